@@ -1,0 +1,98 @@
+/** The C that precedes all kernels. It includes no header: the ones for intrinsics take longer than the kernels. */
+import { LIBRARY_FUNCTIONS } from '../../kernels/language/program.js';
+import type { Target, TargetName } from '../../kernels/language/target.js';
+
+export const C_TYPES = {
+  float32: 'float',
+  float64: 'double',
+  int8: 'signed char',
+  uint8: 'unsigned char',
+  int16: 'short',
+  uint16: 'unsigned short',
+  int32: 'int',
+  uint32: 'unsigned',
+  int64: 'long long',
+  uint64: 'unsigned long long',
+  bool: 'int',
+} as const;
+
+/** Bodies of the vector functions that C has no operator for. */
+interface Helpers {
+  sqrt: string;
+  floor: string;
+  ceil: string;
+  round: string;
+  /** GCC's spelling. */
+  fma: string;
+  /** Stores the first `n` lanes of `a` at `p`. */
+  storeSome: string;
+}
+
+const instruction = (text: string, register: string) => `__asm__("${text}" : "=${register}"(a) : "${register}"(a));`;
+const eachLane = (name: string) => `for (int i = 0; i < LANES; i++) a[i] = __builtin_${name}f(a[i]);`;
+const STORE_EACH = 'for (int i = 0; i < n; i++) ((int32 *)p)[i] = a[i];';
+
+function x86(prefix: string, round: string, register: string) {
+  const rounding = (mode: number) => instruction(`${round} $${mode}, %1, %0`, register);
+  const sqrt = instruction(`${prefix}sqrtps %1, %0`, register);
+  return { sqrt, round: rounding(8), floor: rounding(9), ceil: rounding(10) };
+}
+
+const PORTABLE: Helpers = {
+  ...{ sqrt: eachLane('sqrt'), floor: eachLane('floor'), ceil: eachLane('ceil'), round: eachLane('rint') },
+  fma: 'a * b + c',
+  storeSome: STORE_EACH,
+};
+
+const HELPERS: Partial<Record<TargetName, Helpers>> = {
+  avx512: {
+    ...x86('v', 'vrndscaleps', 'v'),
+    fma: '__builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4)',
+    storeSome: '__builtin_ia32_storedqusi512_mask((int *)p, a, (1 << n) - 1);',
+  },
+  avx2: {
+    ...x86('v', 'vroundps', 'x'),
+    fma: '__builtin_ia32_vfmaddps256(a, b, c)',
+    storeSome: '__builtin_ia32_maskstored256((int32_v *)p, (int32_v){0, 1, 2, 3, 4, 5, 6, 7} < n, a);',
+  },
+  sse: { ...PORTABLE, ...x86('', 'roundps', 'x') },
+  neon: {
+    sqrt: instruction('fsqrt %0.4s, %1.4s', 'w'),
+    floor: instruction('frintm %0.4s, %1.4s', 'w'),
+    ceil: instruction('frintp %0.4s, %1.4s', 'w'),
+    round: instruction('frintn %0.4s, %1.4s', 'w'),
+    fma: '({ __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b)); c; })',
+    storeSome: STORE_EACH,
+  },
+};
+
+export function prelude({ name, lanes }: Target): string {
+  const helpers = HELPERS[name] ?? PORTABLE;
+  // T_v is a vector of T, and T_m is one in memory, at any alignment.
+  const types = Object.entries(C_TYPES).map(([type, c]) => {
+    const [scalar, size] = [type === 'bool' ? 'truth' : type, `vector_size(LANES * sizeof(${c}))`];
+    return `typedef ${c} ${scalar}, ${scalar}_v __attribute__((${size})), ${scalar}_m __attribute__((${size}, aligned(1)));`;
+  });
+  const library = LIBRARY_FUNCTIONS.map((f) => `double ${f}(double${f === 'pow' || f === 'fmod' ? ', double' : ''});`);
+  const unary = (['sqrt', 'floor', 'ceil', 'round'] as const).map(
+    (f) => `INLINE float32_v ${f}_v(float32_v a) { ${helpers[f]} return a; }`,
+  );
+  return `#define LANES ${lanes}
+#define INLINE static inline __attribute__((always_inline))
+${[...types, ...library, ...unary].join('\n')}
+typedef union { int64 integer; float64 real; } slot;
+#define BITCAST(from, to, x) ((union { from a; to b; }){x}).b
+#define SPLAT(x) {${new Array(lanes).fill('x').join(', ')}}
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+INLINE float32_v fma_v(float32_v a, float32_v b, float32_v c) {
+#pragma STDC FP_CONTRACT ON
+  return a * b + c;
+}
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (int32_v){__VA_ARGS__})
+INLINE float32_v fma_v(float32_v a, float32_v b, float32_v c) { return ${helpers.fma}; }
+#endif
+INLINE void store_some(int64 p, int32_v a, int n) { ${helpers.storeSome} }
+`;
+}

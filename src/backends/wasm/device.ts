@@ -1,0 +1,155 @@
+/** The device that runs kernels as WebAssembly. */
+import { fail } from '../../ir/errors.js';
+import { defineKernel, fma, TARGETS, type Target, updates } from '../../kernels/language/index.js';
+import {
+  type Block,
+  chunkCount,
+  type Device,
+  type Launch,
+  MOST_THREADS,
+  missingKernels,
+  type Program,
+  SLOT_BYTES,
+  writeArguments,
+} from '../cpu/device.js';
+import { Heap } from './heap.js';
+import { encodeModule, instantiate } from './module.js';
+import { type Job, Pool, type SpawnWorker } from './pool.js';
+
+export interface WasmOptions {
+  /** 1 by default. */
+  readonly threads?: number;
+  /** Without it there is one thread. */
+  readonly spawnWorker?: SpawnWorker;
+  /** By default, relaxed SIMD where the engine has it. */
+  readonly target?: 'simd128' | 'relaxedSimd';
+}
+
+/** What all devices share. */
+interface Engine {
+  readonly heap: Heap;
+  /** Absent where there is no shared memory. */
+  readonly pool?: Pool;
+  readonly targets: readonly Target[];
+  readonly modules: WebAssembly.Module[];
+  readonly kernels: Map<Target, Map<string, Pick<Job, 'run' | 'kernel'>>>;
+}
+
+const probe = defineKernel('probe', '', { x: updates('float32') }, (k, { x }) => {
+  const value = x.load(0, k.target);
+  x.store(0, fma(value, value, value), k.target);
+});
+
+function startEngine(): Engine {
+  const runs = (target: Target) => globalThis.WebAssembly?.validate(encodeModule([probe.build(target)], false));
+  const targets = [TARGETS.relaxedSimd, TARGETS.simd128].filter(runs);
+  if (targets.length === 0) fail('BACKEND_UNAVAILABLE', 'This JavaScript engine has no WebAssembly SIMD.');
+  const heap = new Heap(typeof SharedArrayBuffer === 'function' && globalThis.crossOriginIsolated !== false);
+  return { heap, pool: heap.shared ? new Pool(heap.memory) : undefined, targets, modules: [], kernels: new Map() };
+}
+
+class WasmDevice implements Device {
+  threads = 1;
+  threadsReason?: string;
+
+  constructor(
+    readonly engine: Engine,
+    readonly target: Target,
+    readonly options: WasmOptions,
+  ) {
+    const { threads = 1, spawnWorker } = options;
+    if (threads === 1) return;
+    if (!spawnWorker) this.threadsReason = 'There are no workers here.';
+    else if (!engine.pool) this.threadsReason = 'There is no shared memory: the page is not cross-origin isolated.';
+    else this.threads = Math.min(threads, MOST_THREADS);
+  }
+
+  allocate(byteLength: number): Block {
+    return this.engine.heap.allocate(byteLength);
+  }
+
+  free(block: Block): void {
+    this.engine.heap.free(block);
+  }
+
+  bytes(block: Block, byteOffset = 0, byteLength = block.byteLength - byteOffset): Uint8Array {
+    return this.engine.heap.bytes(block, byteOffset, byteLength);
+  }
+
+  prepare(launches: readonly Launch[]): Program {
+    const { heap, pool } = this.engine;
+    const kernels = this.#compile(launches);
+    const table = heap.allocate(launches.reduce((sum, { args }) => sum + args.length * SLOT_BYTES, 0));
+    const view = new DataView(heap.memory.buffer);
+    let next = table.address;
+    const jobs = launches.map((launch): Job => {
+      const { run, kernel } = kernels.get(launch.kernel.key) as Job;
+      const args = next;
+      writeArguments(launch, view, args);
+      next += launch.args.length * SLOT_BYTES;
+      return { run, kernel, args: args | 0, count: launch.count, chunks: chunkCount(launch, this.threads) };
+    });
+    if (jobs.some(({ chunks }) => chunks > 1)) this.#staff();
+
+    // While the program lives, its launches keep their blocks from being collected.
+    let held: readonly Launch[] | undefined = launches;
+    const run = (times?: Float64Array) => {
+      if (!held) fail('DISPOSED', 'This program has been disposed.');
+      for (let position = 0; position < jobs.length; position++) {
+        const job = jobs[position];
+        const start = times ? performance.now() : 0;
+        const failed =
+          job.chunks > 1 ? pool?.share(job, this.threads) : job.chunks > 0 && job.run(job.args, 0, job.count, 0);
+        if (times) times[position] = performance.now() - start;
+        if (failed) return position;
+      }
+      return -1;
+    };
+    return {
+      run: () => run(),
+      runAsync: async () => run(),
+      profile() {
+        const milliseconds = new Float64Array(jobs.length);
+        return { failed: run(milliseconds), milliseconds };
+      },
+      dispose() {
+        held = undefined;
+        heap.free(table);
+      },
+    };
+  }
+
+  /** Workers start with the first program that has work for them. */
+  #staff(): void {
+    try {
+      this.engine.pool?.staff(this.threads, this.options.spawnWorker as SpawnWorker, this.engine.modules);
+    } catch (error) {
+      this.threadsReason = `A worker could not start: ${(error as Error).message}`;
+    }
+  }
+
+  #compile(launches: readonly Launch[]): ReadonlyMap<string, Pick<Job, 'run' | 'kernel'>> {
+    const { heap, kernels, modules } = this.engine;
+    const compiled = kernels.get(this.target) ?? new Map();
+    kernels.set(this.target, compiled);
+    const missing = missingKernels(launches, compiled);
+    if (missing.length === 0) return compiled;
+    const programs = missing.map((kernel) => kernel.build(this.target));
+    const module = new WebAssembly.Module(encodeModule(programs, heap.shared));
+    const first = [...kernels.values()].reduce((sum, { size }) => sum + size, 0);
+    instantiate(module, heap.memory).forEach((run, position) => {
+      compiled.set(missing[position].key, { run, kernel: first + position });
+    });
+    modules.push(module);
+    return compiled;
+  }
+}
+
+let engine: Engine | undefined;
+
+export function createWasmDevice(options: WasmOptions = {}): Device {
+  engine ??= startEngine();
+  const target = options.target ? TARGETS[options.target] : engine.targets[0];
+  if (!engine.targets.includes(target)) fail('BACKEND_UNAVAILABLE', `This JavaScript engine has no ${target.name}.`);
+  return new WasmDevice(engine, target, options);
+}
