@@ -9,7 +9,7 @@ export type ErrorCode =
   | 'INVALID_DATA'
   | 'SHAPE_MISMATCH'
   | 'TYPE_MISMATCH'
-  | 'UNKNOWN_RANK'
+  | 'UNKNOWN_SHAPE'
   | 'UNKNOWN_NAME'
   | 'NAME_CLASH'
   | 'UNSUPPORTED_OP'

@@ -17,8 +17,7 @@ export type UnaryFunction =
   | ('exp' | 'expm1' | 'log' | 'log1p' | 'erf')
   | ('sin' | 'cos' | 'tan' | 'asin' | 'acos' | 'atan' | 'sinh' | 'cosh' | 'tanh' | 'asinh' | 'acosh' | 'atanh');
 export type BinaryFunction =
-  | ('add' | 'sub' | 'mul' | 'div' | 'rem' | 'pow' | 'min' | 'max')
-  | ('and' | 'or' | 'xor' | 'shiftLeft' | 'shiftRight');
+  ('add' | 'sub' | 'mul' | 'div' | 'rem' | 'pow' | 'min' | 'max') | ('and' | 'or' | 'xor' | 'shiftLeft' | 'shiftRight');
 export type Comparison = 'equal' | 'less' | 'lessOrEqual';
 /** `select` takes a condition and two choices. `cast` converts, and `bitcast` reinterprets, to the node's type. */
 export type ScalarFunction = UnaryFunction | BinaryFunction | Comparison | 'select' | 'cast' | 'bitcast';

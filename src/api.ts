@@ -1,0 +1,14 @@
+/** The public API, as far as it is the same in Node and in the browser. */
+import { registerBuiltInOps } from './ops/index.js';
+
+registerBuiltInOps();
+
+export { GraphBuilder, type Operand } from './ir/builder.js';
+export type { DType } from './ir/dtype.js';
+export { type ErrorCode, OnnxgradError } from './ir/errors.js';
+export type { Value } from './ir/graph.js';
+export type { ParameterInit } from './ir/initializers.js';
+export type { Feed, Feeds, Model, Port, Results, TensorLike } from './ir/model.js';
+export type { Dim, Shape } from './ir/shape.js';
+export { Tensor, tensor } from './ir/tensor.js';
+export type {} from './ops/index.js';

@@ -1,0 +1,395 @@
+import { opName } from './definition.js';
+import { type DType, isDType } from './dtype.js';
+import type { Element } from './elements.js';
+import { blaming, fail, OnnxgradError, quote } from './errors.js';
+import { extract } from './extract.js';
+import { type EvaluateContext, Graph, type Op, type Phase, Value } from './graph.js';
+import { initialize, type ParameterInit } from './initializers.js';
+import { checkLimit } from './limits.js';
+import { type Feeds, Model, type TensorLike, toTensor } from './model.js';
+import { mixKey, Random } from './random.js';
+import { isStatic, type Shape, sizeOf } from './shape.js';
+import { bindTypes, declaredTypes, defaultOutputCount, literalType } from './signature.js';
+import { type Nested, Tensor, tensor } from './tensor.js';
+import { copyOf, tensorOf } from './tensor-tools.js';
+import { tensorType, type ValueType } from './value-type.js';
+
+declare module './graph.js' {
+  interface Op {
+    /** Builds the same results from other ops. It should also work where sizes are known only at run time. */
+    expand?(b: GraphBuilder, inputs: object): readonly Value[];
+    /**
+     * Tried first when a plan is made: all shapes and `byValue` inputs are known by then. Gives nothing to leave the
+     * op as it is. @internal
+     */
+    specialize?(b: GraphBuilder, inputs: object): readonly Value[] | undefined;
+  }
+}
+
+/** What an op's input may be given as. Plain values become a constant of the type that the op expects there. */
+export type Operand = Value | Tensor | Nested<Element>;
+
+/** What is known of one output before it is computed. */
+export type Inferred = Pick<Value, 'type' | 'known' | 'entries'>;
+
+/** Shapes are computed with tensors of a few elements. Larger ones are not worth computing while building. */
+const LARGEST_FOLDED = 64;
+
+export const NO_SUBGRAPHS: EvaluateContext = {
+  runGraph: () => fail('INVALID_GRAPH', 'a subgraph cannot run here.'),
+};
+
+/** The builder's method for each op. Each family of ops merges its own in. */
+// biome-ignore lint/suspicious/noEmptyInterface: declaration merging fills it
+export interface OpMethods {}
+export interface GraphBuilder extends OpMethods {}
+
+/** Builds a graph, and infers each value's type and shape as it goes, so that a mistake throws on its own line. */
+// biome-ignore lint/suspicious/noUnsafeDeclarationMerging: registering an op installs its method
+export class GraphBuilder {
+  /** @internal */ readonly graph = new Graph();
+  /** Given to the ops that are added from now on. @internal */ phase: Phase = 'forward';
+  /** @internal */ tags: readonly string[] = [];
+  /** Whether an op that cannot run on its inputs is let through, as in a branch that may never be taken. @internal */
+  lenient = false;
+  readonly #seed: number;
+  readonly #names = new Set<string>();
+  readonly #counts = new Map<string, number>();
+  readonly #literals = new Map<string, Value>();
+  readonly #givenNames = new Set<Value>();
+  #prefix = '';
+  #outer: GraphBuilder | undefined;
+  /** For each outer value that this subgraph uses, the input that stands for it. */
+  readonly #captures = new Map<Value, Value>();
+  /** For each subgraph made here, the values of this graph that it captures. */
+  readonly #captured = new WeakMap<Graph, readonly Value[]>();
+
+  /** `seed` decides the parameters that the builder draws. It is 0 by default. */
+  constructor({ seed = 0 }: { seed?: number } = {}) {
+    this.#seed = seed;
+  }
+
+  /** Declares an input. An entry of `shape` is a size, a name such as `'batch'`, or `null`. */
+  input(name: string, type: DType, shape: Shape): Value {
+    if (!isDType(type))
+      fail('INVALID_ARGUMENT', `the input ${quote(name)} has no element type: ${quote(String(type))}.`);
+    const isDim = (dim: unknown) =>
+      dim === null || (typeof dim === 'string' ? dim !== '' : Number.isInteger(dim) && Number(dim) >= 0);
+    if (!Array.isArray(shape) || !shape.every(isDim)) {
+      fail('INVALID_ARGUMENT', `the shape of the input ${quote(name)} must list sizes, names or null, not ${shape}.`);
+    }
+    checkLimit('rank', shape.length, `the rank of the input ${quote(name)}`);
+    return this.graph.addInput(this.claimName(name), tensorType(type, [...shape]));
+  }
+
+  /** Adds a weight: a copy of a tensor, or one drawn from the builder's seed and the weight's name. */
+  parameter(name: string, initial: TensorLike | ParameterInit): Value {
+    if (this.#outer) return this.#lift(this.#outer.parameter(this.#prefix + name, initial));
+    const fullName = this.claimName(this.#prefix + name);
+    const random = () => new Random(this.#seed, mixKey(...Array.from(fullName, (letter) => letter.charCodeAt(0))));
+    const data = blaming(
+      () => `the parameter ${quote(fullName)}`,
+      () =>
+        typeof initial === 'object' && 'init' in initial ? initialize(initial, random()) : copyOf(toTensor(initial)),
+    );
+    return Object.assign(this.graph.addConstant(fullName, data), { isParameter: true, known: undefined });
+  }
+
+  /** Adds a constant that is not trained. Plain numbers are float32, unless `type` says otherwise. */
+  constant(data: Tensor | Nested<Element>, type?: DType): Value {
+    if (data instanceof Tensor) return this.adopt(copyOf(data));
+    const made = tensor(data, type);
+    if (made.size > LARGEST_FOLDED || made.type === 'string') return this.adopt(made);
+    const key = `${made.type}[${made.dims}]${Array.from(made.data as ArrayLike<number>, (x) => (Object.is(x, -0) ? '-0' : x))}`;
+    const value = this.#literals.get(key) ?? this.adopt(made);
+    this.#literals.set(key, value);
+    return value;
+  }
+
+  /** Adds a constant without copying its data, which must never change. @internal */
+  adopt(data: Tensor): Value {
+    return this.graph.addConstant(this.freshName('constant'), data);
+  }
+
+  /** Runs `work`, and puts `name/` before the names of the nodes and parameters that it adds. */
+  scope<T>(name: string, work: () => T): T {
+    const outer = this.#prefix;
+    this.#prefix = `${outer}${name}/`;
+    try {
+      return work();
+    } finally {
+      this.#prefix = outer;
+    }
+  }
+
+  /** @internal */
+  scopedName(name: string): string {
+    return this.#prefix + name;
+  }
+
+  /** Runs `work`, and marks the ops that it adds. @internal */
+  tagging<T>(tags: readonly string[], work: () => T): T {
+    const outer = this.tags;
+    this.tags = [...new Set([...outer, ...tags])];
+    try {
+      return work();
+    } finally {
+      this.tags = outer;
+    }
+  }
+
+  /** Names a computed value, so that it can be fetched, differentiated or cut at. */
+  named(name: string, value: Value): Value {
+    if (!value.producer) fail('INVALID_ARGUMENT', `${value} is an input or a constant, and keeps its name.`);
+    value.name = this.claimName(this.#prefix + name);
+    this.#givenNames.add(value);
+    return value;
+  }
+
+  /** Takes a name that has to be free. @internal */
+  claimName(name: string): string {
+    if (typeof name !== 'string' || name === '') fail('INVALID_ARGUMENT', 'a name must be a string that is not empty.');
+    if (this.#names.has(name)) fail('NAME_CLASH', `the graph already has a value named ${quote(name)}.`);
+    this.#names.add(name);
+    return name;
+  }
+
+  /** Keeps made-up names clear of these, which the caller then gives to values itself. @internal */
+  reserveNames(names: Iterable<string>): void {
+    for (const name of names) this.#names.add(name);
+  }
+
+  /** @internal */
+  freshName(hint: string): string {
+    const stem = this.#prefix + hint;
+    let count = this.#counts.get(stem) ?? 0;
+    while (this.#names.has(`${stem}_${count}`)) count++;
+    this.#counts.set(stem, count + 1);
+    return this.claimName(`${stem}_${count}`);
+  }
+
+  /**
+   * Adds an op that is in no graph yet. The typed methods (`b.abs(x)`) call this; call it yourself to get an op's
+   * optional outputs.
+   */
+  append(op: Op, operands: readonly (Operand | undefined)[], outputCount?: number): readonly Value[] {
+    op.outputCount = outputCount ?? defaultOutputCount(op.definition);
+    op.name ||= this.freshName(op.definition.type);
+    op.phase = this.phase;
+    op.tags = this.tags;
+    const values = operands.map((operand) => (operand instanceof Value ? operand : undefined));
+    const inputs = operands.map((operand, position) => {
+      if (operand === undefined || operand instanceof Value) return operand;
+      if (operand instanceof Tensor) return this.constant(operand);
+      return blaming(
+        () => String(op),
+        () => this.constant(operand, literalType(op.definition, position, values)),
+      );
+    });
+    while (inputs.length > 0 && !inputs.at(-1)) inputs.pop();
+    const captured = op.subgraphs.flatMap(
+      (graph) => this.#captured.get(graph) ?? fail('INVALID_GRAPH', `a subgraph of ${op} comes from another builder.`),
+    );
+    return this.place(
+      op,
+      [...inputs, ...captured].map((input) => input && this.#lift(input)),
+    );
+  }
+
+  /** Adds a copy of an op of another graph. `inputs` has the values that its subgraphs capture too. @internal */
+  copy(op: Op, inputs: Op['inputs']): readonly Value[] {
+    const copy = op.clone();
+    if (this.phase !== 'forward') copy.phase = this.phase;
+    if (this.tags.length > 0) copy.tags = [...new Set([...op.tags, ...this.tags])];
+    return this.place(
+      copy,
+      inputs.map((input) => input && this.#lift(input)),
+    );
+  }
+
+  /** Adds the expansion of an op, in the op's name, phase and marks. @internal */
+  expandOp<T>(op: Op, expand: () => T): T {
+    const outer = [this.#prefix, this.phase, this.tags] as const;
+    [this.#prefix, this.phase, this.tags] = [`${op.name}/`, op.phase, op.tags];
+    try {
+      return expand();
+    } finally {
+      [this.#prefix, this.phase, this.tags] = outer;
+    }
+  }
+
+  /** Adds copies of a graph's ops, on these inputs. Gives its outputs. @internal */
+  inline(graph: Graph, inputs: readonly Value[]): Value[] {
+    const copies = new Map(graph.inputs.map((input, position) => [input, inputs[position]]));
+    const copyOf = (value: Value) => copies.get(value) as Value;
+    for (const value of graph.constants) copies.set(value, this.adopt(value.constant as Tensor));
+    for (const op of graph.ops) {
+      const made = this.copy(
+        op,
+        op.inputs.map((input) => input && copyOf(input)),
+      );
+      op.outputs.forEach((output, position) => void copies.set(output, made[position]));
+    }
+    return graph.outputs.map(copyOf);
+  }
+
+  /** Every op passes through here. A subclass steps in to expand or to fold it. @internal */
+  protected place(op: Op, inputs: Op['inputs']): readonly Value[] {
+    return this.connect(op, inputs, this.infer(op, inputs));
+  }
+
+  /** @internal */
+  protected connect(op: Op, inputs: Op['inputs'], inferred: readonly Inferred[]): readonly Value[] {
+    checkLimit('nodes', this.graph.ops.length, 'the number of nodes');
+    const ports = inferred.map(({ type }) => ({ name: this.freshName(op.definition.type.toLowerCase()), type }));
+    const outputs = this.graph.addOp(op, inputs, ports).map((value, position) => value.knowing(inferred[position]));
+    if (isFoldable(op) && outputs.every(isSmall)) this.#fold(op);
+    return outputs;
+  }
+
+  /** @internal */
+  protected infer(op: Op, inputs: Op['inputs']): readonly Inferred[] {
+    return blaming(
+      () => describe(op, inputs),
+      () => {
+        const bound = bindTypes(op, inputs);
+        try {
+          const inferred = op.setup ? inferBySetup(op, inputs) : inferByExpansion(op, inputs);
+          const count = op.outputCount ?? inferred.length;
+          if (count > inferred.length) fail('INVALID_GRAPH', `it has ${inferred.length} outputs here, not ${count}.`);
+          return inferred.slice(0, count);
+        } catch (error) {
+          if (!this.#tolerates(error)) throw error;
+          return declaredTypes(op, bound).map((type) => ({ type, known: undefined, entries: undefined }));
+        }
+      },
+    );
+  }
+
+  #tolerates(error: unknown): boolean {
+    if (!(error instanceof OnnxgradError)) return false;
+    return (
+      error.code === 'UNKNOWN_SHAPE' || (this.lenient && ['SHAPE_MISMATCH', 'INDEX_OUT_OF_RANGE'].includes(error.code))
+    );
+  }
+
+  #fold(op: Op): void {
+    const inputs = op.nameInputs(op.inputs.map((input) => input?.known));
+    try {
+      const results = blaming(
+        () => describe(op, op.inputs),
+        () => op.evaluate?.(inputs, NO_SUBGRAPHS),
+      );
+      op.outputs.forEach((output, position) => {
+        output.known = results?.[position] as Tensor;
+      });
+    } catch (error) {
+      if (!this.#tolerates(error)) throw error;
+    }
+  }
+
+  /**
+   * Builds a graph for an attribute of an op that this builder is about to get. `body` may use values of the graphs
+   * around it: they are captured. @internal
+   */
+  subgraph(
+    inputs: readonly ValueType[],
+    body: (b: GraphBuilder, inputs: readonly Value[]) => readonly Value[],
+    inner: GraphBuilder = new GraphBuilder(),
+  ): Graph {
+    inner.#outer = this;
+    inner.lenient = true;
+    inner.phase = this.phase;
+    inner.tags = this.tags;
+    const formals = inputs.map((type) => inner.graph.addInput(inner.freshName('input'), type));
+    inner.graph.outputs = body(inner, formals).map((output) => inner.#lift(output));
+    inner.graph.captureCount = inner.#captures.size;
+    this.#captured.set(inner.graph, [...inner.#captures.keys()]);
+    return inner.graph;
+  }
+
+  #lift(value: Value): Value {
+    if (value.graph === this.graph) return value;
+    if (!this.#outer) fail('INVALID_GRAPH', `${value} comes from another builder.`);
+    const outer = this.#outer.#lift(value);
+    const input =
+      this.#captures.get(outer) ?? this.graph.addInput(this.freshName('captured'), outer.type).knowing(outer);
+    this.#captures.set(outer, input);
+    return input;
+  }
+
+  /**
+   * Makes a model that gives these values, under their keys. The builder can go on afterwards.
+   * Listing the inputs under their names leaves out all others, and gives the model's feeds a type.
+   */
+  build<Out extends Record<string, Value>, In extends Record<string, Value> = never>(
+    outputs: Out,
+    { inputs }: { inputs?: In } = {},
+  ): Model<[In] extends [never] ? Feeds : Record<keyof In, TensorLike>, Record<keyof Out, Tensor>> {
+    const named = (record: Record<string, Value>) =>
+      Object.entries(record ?? {}).map(([name, value]) => {
+        if (!(value instanceof Value) || name === '')
+          fail('INVALID_ARGUMENT', `${quote(name)} is no named value of a builder.`);
+        return { name, value: this.#lift(value) };
+      });
+    const results = named(outputs);
+    if (results.length === 0) fail('INVALID_ARGUMENT', 'a model needs at least one output: build({ name: value }).');
+    const ports = inputs && named(inputs);
+    const { graph, copies } = extract(this.graph, {
+      inputs: ports?.map(({ value }) => value),
+      outputs: results.map(({ value }) => value),
+      keep: ports ? [] : this.#givenNames,
+    });
+    const taken = new Map(Array.from(graph.values(), (value) => [value.name, value]));
+    const renamed = new Set<Value>();
+    for (const { name, value } of [...(ports ?? []), ...results]) {
+      const copy = copies.get(value) as Value;
+      if ((taken.get(name) ?? copy) !== copy) fail('NAME_CLASH', `${quote(name)} is the name of another value.`);
+      const isPort = ports?.some((port) => port.value === value);
+      if (!renamed.has(copy) && (isPort || (copy.producer && !this.#givenNames.has(value)))) copy.name = name;
+      renamed.add(copy);
+      taken.set(name, copy);
+    }
+    return new Model(graph, { outputs: results.map(({ name }) => ({ name })) });
+  }
+}
+
+export const describe = (op: Op, inputs: Op['inputs']): string =>
+  inputs.length > 0 ? `${op} on ${inputs.filter(Boolean).slice(0, 6).join(', ')}` : String(op);
+
+/** Whether an op's results can be computed now, and would be the same on every run. */
+export function isFoldable(op: Op, inputs: Op['inputs'] = op.inputs): boolean {
+  return (
+    !!op.evaluate &&
+    inputs.every((input) => !input || input.known) &&
+    !op.definition.random &&
+    op.subgraphs.length === 0
+  );
+}
+
+const isSmall = ({ maybeShape, known }: Value): boolean =>
+  !known && isStatic(maybeShape) && sizeOf(maybeShape) <= LARGEST_FOLDED;
+
+function inferBySetup(op: Op, inputs: Op['inputs']): Inferred[] {
+  const named = op.nameInputs(inputs);
+  return (op.setup?.(named) ?? []).map((type, position) => {
+    const shape = type.kind === 'tensor' ? type.shape : undefined;
+    checkLimit('rank', shape?.length ?? 0, 'the rank of its result');
+    if (shape?.some((dim) => typeof dim === 'number' && !(Number.isInteger(dim) && dim >= 0))) {
+      fail('SHAPE_MISMATCH', `its result would have the shape [${shape}].`);
+    }
+    const holdsShape = position === 0 && type.kind === 'tensor' && /^int(32|64)$/.test(type.dtype) && isStatic(shape);
+    const entries =
+      holdsShape && shape.length <= 1 && sizeOf(shape) <= LARGEST_FOLDED ? op.propagateEntries?.(named) : undefined;
+    // Past 2⁵³ only `evaluate()` is exact.
+    const isKnown = holdsShape && isStatic(entries) && entries.every(Number.isSafeInteger);
+    return { type, entries, known: isKnown ? tensorOf(type.dtype, entries, shape) : undefined };
+  });
+}
+
+function inferByExpansion(op: Op, inputs: Op['inputs']): readonly Inferred[] {
+  const scratch = new GraphBuilder();
+  const standIns = inputs.map((input) => input && scratch.graph.addInput(input.name, input.type).knowing(input));
+  if (!op.expand) throw new TypeError(`${opName(op.definition)} needs a setup() or an expand()`);
+  return op.expand(scratch, op.nameInputs(standIns));
+}

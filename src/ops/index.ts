@@ -1,0 +1,25 @@
+import { installMethods } from '../ir/op-methods.js';
+import { CORE_OPS } from './core/index.js';
+import { registerOps } from './core/registry.js';
+import { ELEMENTWISE_METHODS, ELEMENTWISE_OPS } from './elementwise/index.js';
+import { INDEXING_OPS } from './indexing/index.js';
+import { LINEAR_OPS } from './linear/index.js';
+import { RANDOM_OPS } from './random/index.js';
+import { REDUCE_OPS } from './reduce/index.js';
+import { SHAPE_METHODS, SHAPE_OPS } from './shape/index.js';
+
+/** Every op that comes with onnxgrad. Being exported, it also brings each family's builder methods into the typings. */
+export const BUILT_IN_OPS = {
+  CORE_OPS,
+  ELEMENTWISE_OPS,
+  INDEXING_OPS,
+  LINEAR_OPS,
+  RANDOM_OPS,
+  REDUCE_OPS,
+  SHAPE_OPS,
+};
+
+export function registerBuiltInOps(): void {
+  for (const family of Object.values(BUILT_IN_OPS)) registerOps(family);
+  installMethods({ ...ELEMENTWISE_METHODS, ...SHAPE_METHODS });
+}
