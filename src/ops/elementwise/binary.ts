@@ -22,7 +22,7 @@ export function upgradeBroadcast(b: GraphBuilder, node: FileNode): FileNode {
   return { ...current, inputs: [left, trailing.length > 0 ? b.unsqueeze(right, trailing) : right] };
 }
 
-interface BinaryDefinition<Type extends string, Specs extends AttributeSpecs> extends OpDefinition {
+export interface BinaryDefinition<Type extends string, Specs extends AttributeSpecs> extends OpDefinition {
   readonly type: Type;
   readonly inputs: readonly ['a: T', 'b: T'];
   readonly outputs: readonly ['c: T'] | readonly ['c: bool'];
@@ -62,7 +62,7 @@ function binaryOp<D extends OpDefinition>(
   };
 }
 
-class EqualOp extends binaryOp(comparison('Equal', [1, 7, 11, 13, 19], [...COMPUTABLE, 'string']), (a, b) =>
+export class EqualOp extends binaryOp(comparison('Equal', [1, 7, 11, 13, 19], [...COMPUTABLE, 'string']), (a, b) =>
   a.equal(b),
 ) {
   override evaluate(inputs: Record<'a' | 'b', Tensor>): Tensor[] {

@@ -90,7 +90,7 @@ export class CastOp extends ElementWiseOp<typeof CastOp.definition> {
   }
 }
 
-class CastLikeOp extends Op<typeof CastLikeOp.definition> {
+export class CastLikeOp extends Op<typeof CastLikeOp.definition> {
   static readonly definition = define({
     type: 'CastLike',
     since: [15, 19, 21, 23, 24, 25],
@@ -105,7 +105,7 @@ class CastLikeOp extends Op<typeof CastLikeOp.definition> {
   }
 }
 
-class BitCastOp extends Op<typeof BitCastOp.definition> {
+export class BitCastOp extends Op<typeof BitCastOp.definition> {
   static readonly definition = define({
     type: 'BitCast',
     since: [26],

@@ -8,7 +8,7 @@ import type { Tensor } from '../../ir/tensor.js';
 import { broadcastTo, fillSlots, slotsOf } from '../../ir/tensor-tools.js';
 import { ElementWiseOp, unaryOp } from './template.js';
 
-class WhereOp extends ElementWiseOp<typeof WhereOp.definition> {
+export class WhereOp extends ElementWiseOp<typeof WhereOp.definition> {
   static readonly definition = define({
     type: 'Where',
     since: [9, 16],
@@ -36,7 +36,7 @@ class WhereOp extends ElementWiseOp<typeof WhereOp.definition> {
   }
 }
 
-class ClipOp extends ElementWiseOp<typeof ClipOp.definition> {
+export class ClipOp extends ElementWiseOp<typeof ClipOp.definition> {
   static readonly definition = define({
     type: 'Clip',
     since: [1, 6, 11, 12, 13],

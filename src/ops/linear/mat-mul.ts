@@ -106,11 +106,11 @@ class MatMulGradOp extends GradOp<MatMulOp> {
     // A weight that a whole batch shares gets one long product, not one for each sample and then a sum.
     const rows = (x: Value) => (right.rank === 2 && x.rank > 2 ? b.flatten(x, { axis: -1 }) : x);
     const dRight = b.matMul(swapAxes(b, rows(left)), rows(dy));
-    const fit = (gradient: Value, matrix: Value, other: Value, input: Value) => {
+    const shapedLike = (gradient: Value, matrix: Value, other: Value, input: Value) => {
       const summed = other.rank > 2 ? sumToShape(b, gradient, shapeOf(b, matrix)) : gradient;
       return input.rank === 1 ? b.reshape(summed, [-1]) : summed;
     };
-    return [fit(dLeft, left, right, inputs.left), fit(dRight, right, rows(left), inputs.right)];
+    return [shapedLike(dLeft, left, right, inputs.left), shapedLike(dRight, right, rows(left), inputs.right)];
   }
 }
 

@@ -45,7 +45,7 @@ class ExpandGradOp extends FirstInputGradOp {
   }
 }
 
-class ConstantOfShapeOp extends Op<typeof ConstantOfShapeOp.definition> {
+export class ConstantOfShapeOp extends Op<typeof ConstantOfShapeOp.definition> {
   static readonly definition = define({
     type: 'ConstantOfShape',
     since: [9, 20, 21, 23, 24, 25],
@@ -67,7 +67,7 @@ class ConstantOfShapeOp extends Op<typeof ConstantOfShapeOp.definition> {
   }
 }
 
-class RangeOp extends Op<typeof RangeOp.definition> {
+export class RangeOp extends Op<typeof RangeOp.definition> {
   static readonly definition = define({
     type: 'Range',
     since: [11, 27],

@@ -107,7 +107,7 @@ export class ReshapeOp extends ReshapingOp<typeof ReshapeOp.definition> {
   override specialize(): undefined {}
 }
 
-class FlattenOp extends ReshapingOp<typeof FlattenOp.definition> {
+export class FlattenOp extends ReshapingOp<typeof FlattenOp.definition> {
   static readonly definition = define({
     type: 'Flatten',
     since: [1, 9, 11, 13, 21, 23, 24, 25],
@@ -124,7 +124,7 @@ class FlattenOp extends ReshapingOp<typeof FlattenOp.definition> {
   }
 }
 
-class SqueezeOp extends ReshapingOp<typeof SqueezeOp.definition> {
+export class SqueezeOp extends ReshapingOp<typeof SqueezeOp.definition> {
   static readonly definition = define({
     type: 'Squeeze',
     since: [1, 11, 13, 21, 23, 24, 25],
@@ -145,7 +145,7 @@ class SqueezeOp extends ReshapingOp<typeof SqueezeOp.definition> {
   }
 }
 
-class UnsqueezeOp extends ReshapingOp<typeof UnsqueezeOp.definition> {
+export class UnsqueezeOp extends ReshapingOp<typeof UnsqueezeOp.definition> {
   static readonly definition = define({
     type: 'Unsqueeze',
     since: [1, 11, 13, 21, 23, 24, 25],
