@@ -147,3 +147,44 @@ export class TestSchedule implements Schedule {
     return failed;
   }
 }
+
+/** Values in [-1, 1) under a random axis order, with gaps and reversed axes now and then. */
+export function randomView(
+  s: TestSchedule,
+  random: ReturnType<typeof seeded>,
+  dims: number[],
+  dtype: DType = 'float32',
+) {
+  const isPlain = random.next() < 0.6;
+  const steps = dims.map(() => (isPlain ? 1 : random.pick([1, 1, 1, 2, -1])));
+  const whole = dims.map((size, axis) => size * Math.abs(steps[axis]));
+  const value = () => (dtype === 'int32' ? random.int(-9, 9) : 2 * random.next() - 1);
+  const view = s.filled(dtype, whole, value, random.next() < 0.4 ? undefined : random.order(dims.length));
+  if (random.next() < 0.3) s.constants.add(view.buffer);
+  const start = dims.map((size, axis) => (steps[axis] < 0 ? Math.max(size - 1, 0) : 0));
+  return {
+    ...view,
+    dims,
+    offset: offsetOf(view, start),
+    strides: view.strides.map((stride, axis) => stride * steps[axis]),
+  };
+}
+
+/** The greatest difference, as a share of the greatest expected value. NaN if either side has one. */
+export function relativeError(got: readonly number[], expected: ArrayLike<number>): number {
+  if (got.length !== expected.length) return Infinity;
+  const scale = got.reduce((most, _, i) => Math.max(most, Math.abs(expected[i])), 1);
+  return got.reduce((most, value, i) => Math.max(most, Math.abs(value - expected[i])), 0) / scale;
+}
+
+/** Reads a view at a position in the shape that it broadcasts to. */
+export function reader(s: TestSchedule, view: View) {
+  const memory = s.memory(view);
+  const strides = view.strides.map((stride, axis) => (view.dims[axis] === 1 ? 0 : stride));
+  return (position: readonly number[]) => {
+    let offset = view.offset;
+    for (let axis = 1; axis <= strides.length; axis++)
+      offset += position[position.length - axis] * strides[strides.length - axis];
+    return memory[offset];
+  };
+}

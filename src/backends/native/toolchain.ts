@@ -122,7 +122,7 @@ export class Toolchain {
 
 async function start(): Promise<Toolchain> {
   try {
-    // A name that is no literal keeps bundlers and the type checker from demanding an optional package.
+    // A name that is no literal keeps the type checker from demanding an optional package.
     const optional = 'koffi';
     const koffi: Koffi = (await import(optional)).default;
     return new Toolchain(koffi, findCompiler(), new KernelCache(defaultCacheFolder()));

@@ -1,0 +1,116 @@
+/** Elementwise work on the sums of a product while they are still in cache: a bias, an activation, a residual. */
+import type { DType } from '../../ir/dtype.js';
+import { inputReplacer, Scalar, scalarFolder, scalarKey } from '../../ir/scalar.js';
+import {
+  hasVectors,
+  type KernelBuilder,
+  type Pointer,
+  reads,
+  type Span,
+  type Variables,
+  vectorizes,
+  writes,
+} from '../language/index.js';
+import type { Schedule, View } from '../schedule.js';
+import { type Axis, axesOf, broadcast } from './axes.js';
+import { offsetAt, offsetsOf, offsetsParameter } from './offsets.js';
+
+export interface Epilogue {
+  /** They broadcast to the dims of the product. */
+  readonly operands: readonly View[];
+  /** Input 0 is the sum, and input i + 1 is operand i. Each result has an output of its own. */
+  readonly results: readonly Scalar[];
+}
+
+/** An epilogue with its outputs. All views have the same dims, and the outputs have the same strides. */
+export interface Destination extends Epilogue {
+  readonly outputs: readonly View[];
+}
+
+export function allocateDestination(
+  s: Schedule,
+  type: DType,
+  dims: readonly number[],
+  axisOrder?: readonly number[],
+  { operands, results }: Epilogue = { operands: [], results: [Scalar.input(0, type)] },
+): Destination {
+  return {
+    results,
+    operands: operands.map((operand) => broadcast(operand, dims)),
+    outputs: results.map((result) => s.allocate(result.type, dims, axisOrder)),
+  };
+}
+
+/** Gives all its views the same new shape. */
+export function mapViews({ operands, outputs, results }: Destination, change: (view: View) => View): Destination {
+  return { results, operands: operands.map(change), outputs: outputs.map(change) };
+}
+
+/** Vector instructions that a transcendental function takes, about. */
+const FUNCTION_COST = 20;
+const CHEAP_KINDS = /^(add|sub|mul|min|max|neg|abs|select|less|lessOrEqual|equal|and|or|not|input|constant)$/;
+
+/**
+ * What a kernel needs to write a destination. The last axis is the columns, along which outputs are contiguous.
+ * `rowAxes` puts the other axes in the order in which the kernel numbers its rows.
+ */
+export function planEpilogue(s: Schedule, destination: Destination, rowAxes = (axes: Axis[]) => axes) {
+  const { operands, outputs, results } = destination;
+  const rowsOf = (view: View) => offsetsOf(s, rowAxes(axesOf(view).slice(0, -1)));
+  const columnStride = (view: View) => view.strides[view.strides.length - 1];
+  const layouts = operands.map((view) => (['repeated', 'contiguous'] as const)[columnStride(view)] ?? 'strided');
+  const rows = offsetsParameter(s.target);
+  const signature = {
+    operands: operands.map(({ dtype }) => ({ data: reads(dtype), rows, columnStride: 'index' as const })),
+    outputs: outputs.map(({ dtype }) => writes(dtype)),
+    outputRows: rows,
+  };
+  let cost = outputs.length;
+  results.forEach(
+    scalarFolder<void>(({ kind }) => {
+      cost += CHEAP_KINDS.test(kind) ? 1 : FUNCTION_COST;
+    }),
+  );
+
+  /** Starts on a row, at a column. The function that it gives finishes the sums `index` columns further on. */
+  const openRow = (k: KernelBuilder, variables: Variables<typeof signature>, row: Scalar, column: Scalar) => {
+    const start = k.let(offsetAt(variables.outputRows, row).add(column));
+    const targets = variables.outputs.map((output) => k.let(output.at(start)));
+    const loaders = variables.operands.map(({ data, rows, columnStride }, position) => {
+      const first = k.let(data.at(offsetAt(rows, row).add(column.mul(columnStride))));
+      if (layouts[position] === 'contiguous') return (index: Scalar, span: Span) => first.load(index, span);
+      if (layouts[position] === 'repeated') return () => first.load();
+      return (index: Scalar, span: Span) => first.loadStrided(index.mul(columnStride), columnStride, span);
+    });
+    return (index: Scalar, span: Span, sum: Scalar) => {
+      const inputs = [sum, ...loaders.map((load) => load(index, span))];
+      const values = results.map(inputReplacer((position) => inputs[position]));
+      for (const [position, value] of values.entries()) targets[position].store(index, value, span);
+    };
+  };
+  const isWide = vectorizes(results) && operands.every(({ dtype }) => hasVectors(dtype));
+
+  return {
+    key: `${operands.map(({ dtype }) => dtype)} ${layouts} ${scalarKey(results)}`,
+    signature,
+    args: {
+      operands: operands.map((data) => ({ data, rows: rowsOf(data), columnStride: columnStride(data) })),
+      outputs,
+      outputRows: rowsOf(outputs[0]),
+    },
+    /** Of one vector. */
+    cost,
+    /** Finishes `count` columns of a row, from `column` on, whose sums lie in a line at `sums`. */
+    finishRow(
+      k: KernelBuilder,
+      variables: Variables<typeof signature>,
+      { row, column, count, sums }: { row: Scalar; column: Scalar; count: Scalar; sums: Pointer },
+    ): void {
+      const finish = openRow(k, variables, row, column);
+      const lanes = isWide && hasVectors(sums.type) ? k.target.lanes : 1;
+      k.forSpans(0, count, lanes, (index, span) => finish(index, span, sums.load(index, span)));
+    },
+  };
+}
+
+export type EpiloguePlan = ReturnType<typeof planEpilogue>;

@@ -1,0 +1,87 @@
+/** Copies matrices into narrow panels, which a product then reads from end to end. */
+import type { DType } from '../../ir/dtype.js';
+import type { Scalar } from '../../ir/scalar.js';
+import { defineKernel, hasVectors, indices, reads, type Target, writes } from '../language/index.js';
+import type { Schedule, View } from '../schedule.js';
+import { type Axis, divideUp, merged, range, roundUp, volume } from './axes.js';
+import { offsetAt, offsetsOf, offsetsParameter } from './offsets.js';
+
+export const lanesFor = (target: Target, type: DType): number => (hasVectors(type) ? target.lanes : 1);
+
+/** A work item, for a source whose columns are neighbours and for any other. Each reads long runs of the source. */
+const ACROSS = { depth: 16, panels: 32 };
+const ALONG = { depth: 512, panels: 1 };
+const COST_PER_VECTOR = 8;
+
+function packKernel(target: Target, type: DType) {
+  const offsets = offsetsParameter(target);
+  const signature = {
+    source: { data: reads(type), batches: offsets, depths: offsets, columnStride: 'index' },
+    packed: writes(type),
+    size: { depth: 'index', columns: 'index', panels: 'index', width: 'index', pitch: 'index' },
+    block: { depth: 'index', panels: 'index' },
+    grid: indices(3),
+  } as const;
+  return defineKernel('packPanels', type, signature, (k, { source, packed, size, block, grid }) => {
+    const lanes = lanesFor(target, type);
+    const { columnStride, depths } = source;
+    k.for(k.begin, k.end, (item) => {
+      const [batch, depthBlock, panelBlock] = k.unravel(item, grid);
+      const matrix = k.let(source.data.at(offsetAt(source.batches, batch)));
+      const [top, firstPanel] = [k.let(depthBlock.mul(block.depth)), k.let(panelBlock.mul(block.panels))];
+      const bottom = k.let(top.add(block.depth).min(size.depth));
+      k.for(firstPanel, firstPanel.add(block.panels).min(size.panels), (panel) =>
+        k.forSpans(0, size.pitch, lanes, (within) => {
+          // Lanes past the last column repeat it or are zero, so that no junk slows the arithmetic.
+          const column = panel.mul(size.width).add(within).min(size.columns.sub(1));
+          const span = { lanes, count: k.let(size.columns.sub(column)) };
+          const from = k.let(matrix.at(column.mul(columnStride)));
+          const to = k.let(packed.at(batch.mul(size.panels).add(panel).mul(size.depth).mul(size.pitch).add(within)));
+          const put = (depth: Scalar, value: Scalar) => to.store(depth.mul(size.pitch), value, { lanes });
+          const copy = () =>
+            k.for(top, bottom, (depth) => put(depth, k.masked(from.load(offsetAt(depths, depth), span), span, 0)));
+          const transposeOrGather = () => {
+            const next = k.local(top);
+            k.while(depths.stride.equal(1).and(next.value.add(lanes).lessOrEqual(bottom)), () => {
+              const starts = range(lanes).map((lane) => span.count.sub(1).min(lane).mul(columnStride));
+              const square = k.transpose(starts.map((start) => from.load(start.add(next.value), span)));
+              for (const [line, value] of square.entries()) put(next.value.add(line), value);
+              next.set(next.value.add(lanes));
+            });
+            k.for(next.value, bottom, (depth) =>
+              put(depth, from.loadStrided(offsetAt(depths, depth), columnStride, span)),
+            );
+          };
+          k.if(columnStride.equal(1), copy, transposeOrGather);
+        }),
+      );
+    });
+  });
+}
+
+export interface Matrices {
+  readonly data: View;
+  readonly batches: readonly Axis[];
+  readonly depths: readonly Axis[];
+  readonly columns: Axis;
+}
+
+/** Gives a dense [batch, panel, depth, pitch] view with `width` columns in a panel. The pitch is whole vectors. */
+export function packPanels(s: Schedule, { data, batches, depths, columns }: Matrices, width: number): View {
+  const lanes = lanesFor(s.target, data.dtype);
+  const [depth, panels, pitch] = [volume(depths), divideUp(columns.size, width), roundUp(width, lanes)];
+  const packed = s.allocate(data.dtype, [volume(batches), panels, depth, pitch]);
+  const block = columns.stride === 1 ? ACROSS : ALONG;
+  const grid = [volume(batches), divideUp(depth, block.depth), divideUp(panels, block.panels)];
+  const source = { data, batches: offsetsOf(s, batches), depths: offsetsOf(s, depths), columnStride: columns.stride };
+  const gathers = columns.stride !== 1 && merged(depths).at(-1)?.stride !== 1;
+  s.launch(
+    packKernel(s.target, data.dtype),
+    { source, packed, size: { depth, columns: columns.size, panels, width, pitch }, block, grid },
+    {
+      count: grid[0] * grid[1] * grid[2],
+      cost: ((grid[0] * panels * depth * pitch) / lanes) * (COST_PER_VECTOR + (gathers ? 2 * lanes : 0)),
+    },
+  );
+  return packed;
+}
