@@ -1,0 +1,74 @@
+/**
+ * The three convolutions, over any number of spatial axes, in float32 or float64. Views have ONNX's dims and any
+ * strides. Results are channels-last in memory: a view for each result of the epilogue, or one if there is none.
+ */
+import { axesOf, divided, withAxes } from '../contraction/axes.js';
+import { allocateDestination, type Epilogue, mapViews } from '../contraction/epilogue.js';
+import type { Schedule, View } from '../schedule.js';
+import { depthwiseCorrelation, depthwiseWeightGradient } from './depthwise.js';
+import { asImage, type ConvGeometry, type Correlation, channelsLast, windowsOf } from './geometry.js';
+import { implicitCorrelation, implicitWeightGradient } from './implicit.js';
+import { padImage } from './pad.js';
+import { phasesOf } from './phases.js';
+
+export type { ConvGeometry };
+
+const isDepthwise = (group: number, inputs: number, outputs: number) => group === inputs && group === outputs;
+
+function correlate(s: Schedule, x: View, group: number, channels: number, correlations: readonly Correlation[]): void {
+  if (isDepthwise(group, x.dims[1], channels)) {
+    const image = s.dense(asImage(x));
+    for (const correlation of correlations) depthwiseCorrelation(s, image, correlation);
+    return;
+  }
+  const windowSets = correlations.map(({ windows }) => windows);
+  const padded = padImage(s, asImage(x), windowSets);
+  for (const correlation of correlations) implicitCorrelation(s, padded, correlation);
+}
+
+/** `w` is [output channels, input channels / group, ...kernel], and `dims` are those of the result. */
+export function conv(
+  s: Schedule,
+  x: View,
+  w: View,
+  geometry: ConvGeometry,
+  dims: readonly number[],
+  epilogue?: Epilogue,
+): View[] {
+  const results = allocateDestination(s, x.dtype, dims, channelsLast(dims.length), epilogue);
+  const [filters, inputs, ...taps] = axesOf(w);
+  const [group, outputs] = divided(filters, geometry.group);
+  const weights = withAxes(w, [group, ...taps, inputs, outputs]);
+  const whole = { windows: windowsOf(geometry, dims), weights, destination: mapViews(results, asImage) };
+  if (!dims.includes(0)) correlate(s, x, geometry.group, dims[1], [whole]);
+  return [...results.outputs];
+}
+
+/** `w` is [input channels, output channels / group, ...kernel]. With conv's own `w`, this is its input's gradient. */
+export function convTranspose(
+  s: Schedule,
+  x: View,
+  w: View,
+  geometry: ConvGeometry,
+  dims: readonly number[],
+  epilogue?: Epilogue,
+): View[] {
+  const results = allocateDestination(s, x.dtype, dims, channelsLast(dims.length), epilogue);
+  const [filters, outputs, ...taps] = axesOf(w);
+  const [group, inputs] = divided(filters, geometry.group);
+  const weights = withAxes(w, [group, ...taps, inputs, outputs]);
+  const whole = { windows: windowsOf(geometry, dims), weights, destination: mapViews(results, asImage) };
+  if (!dims.includes(0)) correlate(s, x, geometry.group, dims[1], phasesOf(whole));
+  return [...results.outputs];
+}
+
+/** The gradient of conv's `w`, from its input and its output's gradient. In memory, the output channel is innermost. */
+export function convWeightGradient(s: Schedule, x: View, dy: View, geometry: ConvGeometry): View {
+  const windows = windowsOf(geometry, dy.dims);
+  const slopes = s.dense(asImage(dy));
+  const gradient = isDepthwise(geometry.group, x.dims[1], dy.dims[1])
+    ? depthwiseWeightGradient(s, s.dense(asImage(x)), slopes, windows)
+    : implicitWeightGradient(s, padImage(s, asImage(x), [windows]), slopes, windows, geometry.group);
+  const axes = axesOf(gradient);
+  return withAxes(gradient, [...axes.slice(-2).reverse(), ...axes.slice(0, -2)]);
+}
