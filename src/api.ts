@@ -3,6 +3,7 @@ import { registerBuiltInOps } from './ops/index.js';
 
 registerBuiltInOps();
 
+export { type DifferentiateOptions, differentiate } from './autograd/differentiate.js';
 export { GraphBuilder, type Operand } from './ir/builder.js';
 export type { DType } from './ir/dtype.js';
 export { type ErrorCode, OnnxgradError } from './ir/errors.js';

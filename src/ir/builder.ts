@@ -35,6 +35,9 @@ export type Inferred = Pick<Value, 'type' | 'known' | 'entries'>;
 /** Shapes are computed with tensors of a few elements. Larger ones are not worth computing while building. */
 const LARGEST_FOLDED = 64;
 
+/** Starts the tag of the ops in one `recompute` scope. */
+export const RECOMPUTE_TAG = 'recompute:';
+
 export const NO_SUBGRAPHS: EvaluateContext = {
   runGraph: () => fail('INVALID_GRAPH', 'a subgraph cannot run here.'),
 };
@@ -136,6 +139,14 @@ export class GraphBuilder {
     } finally {
       this.tags = outer;
     }
+  }
+
+  /**
+   * Runs `work`, and marks the values inside it to be computed again in the backward pass instead of being kept.
+   * Those that are used outside it are kept.
+   */
+  recompute<T>(work: () => T): T {
+    return this.tagging([`${RECOMPUTE_TAG}${this.freshName('segment')}`], work);
   }
 
   /** Names a computed value, so that it can be fetched, differentiated or cut at. */

@@ -27,6 +27,11 @@ export interface OpDefinition {
   readonly movedToInput?: Readonly<Record<string, number>>;
   /** Declares that no gradient flows through the op, although it may take and give floats. */
   readonly noGradient?: boolean;
+  /**
+   * The op quantizes. Its integer results carry a float32 gradient, and its expansion is differentiated as if it did
+   * not round.
+   */
+  readonly straightThrough?: boolean;
   /** The op gives other results on each run, so it is neither folded nor merged. */
   readonly random?: boolean;
   /** The name of its builder method, where that is not its type in camelCase. `false` gives it none. */
