@@ -1,5 +1,6 @@
 import type { MethodsOf } from '../../ir/op-methods.js';
 import { ArgMaxOp, ArgMinOp } from './arg-extreme.js';
+import { CumProdOp, CumSumOp } from './cumulative.js';
 import { DERIVED_REDUCE_OPS } from './derived.js';
 import { FOLD_OPS } from './reduce.js';
 import { HardmaxOp, LogSoftmaxOp, SoftmaxOp } from './softmax.js';
@@ -10,6 +11,8 @@ export const REDUCE_OPS = [
   SoftmaxOp,
   LogSoftmaxOp,
   HardmaxOp,
+  CumSumOp,
+  CumProdOp,
   ...FOLD_OPS,
   ...DERIVED_REDUCE_OPS,
 ] as const;

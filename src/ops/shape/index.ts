@@ -7,6 +7,7 @@ import { ShapeOp, SizeOp } from './measure.js';
 import { RESHAPE_OPS } from './reshape.js';
 import { SliceOp } from './slice.js';
 import { SplitOp, type SplitOptions, split } from './split.js';
+import { TileOp } from './tile.js';
 import { TransposeOp } from './transpose.js';
 
 export const SHAPE_OPS = [
@@ -16,6 +17,7 @@ export const SHAPE_OPS = [
   SliceOp,
   ConcatOp,
   SplitOp,
+  TileOp,
   ...RESHAPE_OPS,
   ...EXPAND_OPS,
 ] as const;
