@@ -123,4 +123,22 @@ describe.each(await testDevices())('convolutions on %s', (_, device) => {
     ['a depth of several passes', square(1, 40, 20, [6, 6], 5, 2)],
     ['depthwise slices', { ...square(3, 1, 1, [30, 30], 3, 1), group: 20 }],
   ])('equal their twins with %s', (_, problem) => check(device, seeded(1), problem, 'float32', 3e-6));
+
+  it("equal their twins at the sizes that take Winograd's way", () => {
+    const random = seeded(7);
+    for (let round = 0; round < 12; round++) {
+      const [space, padsBegin, padsEnd] = [
+        [6, 22],
+        [0, 3],
+        [0, 2],
+      ].map(([least, most]) => [0, 1].map(() => random.int(least, most)));
+      const problem = {
+        ...square(random.int(0, 2), random.int(24, 41), random.int(24, 41), space, 3, 0),
+        padsBegin,
+        padsEnd,
+      };
+      check(device, random, problem, 'float32', 5e-6, round % 2 === 1);
+    }
+    check(device, random, square(1, 256, 96, [14, 14], 3, 1), 'float32', 5e-6);
+  });
 });

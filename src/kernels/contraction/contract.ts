@@ -3,7 +3,7 @@ import { byteLength } from '../../ir/dtype.js';
 import type { Schedule, View } from '../schedule.js';
 import { type Axis, axesOf, divideUp, merged, range, repeated, roundUp, volume } from './axes.js';
 import { type Destination, planEpilogue } from './epilogue.js';
-import { multiplyKernel, SINGLE_ROW_PANELS } from './multiply.js';
+import { multiplyKernel, singleRowPanels } from './multiply.js';
 import { offsetsOf, offsetTable } from './offsets.js';
 import { lanesFor, type Matrices, packPanels } from './pack.js';
 
@@ -64,17 +64,22 @@ function arrangeB(s: Schedule, b: Matrices, width: number, strips: number) {
 /** A is read in place, unless it is transposed: then a strip takes a little of many cache lines, for each panel. */
 function arrangeA(s: Schedule, data: View, batches: Axis[], rows: Axis[], depths: Axis[], panels: number) {
   const inBytes = ({ size, stride }: Axis) => ({ size, stride: byteLength(data.dtype, 1) * stride });
-  const [columns, ...moreRows] = merged(rows);
-  const isTransposed = moreRows.length === 0 && columns?.stride === 1;
+  const [columns = repeated(1), ...moreRows] = merged(rows);
+  const isTransposed = moreRows.length === 0 && columns.stride === 1;
   const isFar = byteLength(data.dtype, Math.abs(merged(depths).at(-1)?.stride ?? 0)) > NEAR_BYTES;
-  if (!(isTransposed && isFar && panels > FEW_PANELS && volume(batches) === 1)) {
-    return { data, rows: offsetsOf(s, [...batches, ...rows]), depthBytes: offsetTable(s, depths.map(inBytes)) };
+  if (!(isTransposed && isFar && panels > FEW_PANELS)) {
+    const depthBytes = offsetTable(s, depths.map(inBytes));
+    return { data, rows: offsetsOf(s, [...batches, ...rows]), rowsPerBatch: volume(rows), depthBytes };
   }
   const height = s.target.tile.rows;
   const packed = packPanels(s, { data, batches, depths, columns }, height);
-  const [, strips, depth] = axesOf(packed);
-  const packedRows = offsetsOf(s, [strips, { size: height, stride: 1 }]);
-  return { data: packed, rows: packedRows, depthBytes: offsetTable(s, [inBytes(depth)]) };
+  const [matrices, strips, depth] = axesOf(packed);
+  return {
+    data: packed,
+    rows: offsetsOf(s, [matrices, strips, { size: height, stride: 1 }]),
+    rowsPerBatch: strips.size * height,
+    depthBytes: offsetTable(s, [inBytes(depth)]),
+  };
 }
 
 export function contract(s: Schedule, { name, a, b, depthRank, destination, slices }: Contraction): void {
@@ -108,7 +113,8 @@ export function contract(s: Schedule, { name, a, b, depthRank, destination, slic
   const [across, down] = chooseBlocks(s, tiles, least, parts * batches);
 
   // One cache line more keeps the lines of a strip from falling into the same cache sets.
-  const pitch = roundUp(divideUp(tiles.panels, across), SINGLE_ROW_PANELS) * width + fitting(CACHE_LINE_BYTES, 1);
+  const pitch =
+    roundUp(divideUp(tiles.panels, across), singleRowPanels(s.target)) * width + fitting(CACHE_LINE_BYTES, 1);
   const threadStride = pitch * tile.rows * (passes === 1 ? 1 : divideUp(tiles.strips, down));
   const scratch = { data: s.allocate(type, [s.threads, threadStride]), threadStride, pitch };
 

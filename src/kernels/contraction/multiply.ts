@@ -23,8 +23,8 @@ import { offsetAt, offsetsParameter } from './offsets.js';
 import { lanesFor } from './pack.js';
 
 /** Up to this many rows left over are done one by one, against several panels at once. This is matrix times vector. */
-const MOST_SINGLE_ROWS = 2;
-export const SINGLE_ROW_PANELS = 4;
+const mostSingleRows = ({ tile }: Target) => Math.max(1, Math.floor(tile.rows / 3));
+export const singleRowPanels = ({ tile }: Target): number => Math.floor((2 * tile.rows) / 3);
 
 interface Tile {
   /** The start of each row of A. */
@@ -79,7 +79,7 @@ function accumulate(k: KernelBuilder, { rows, panels, vectors, sums, ahead }: Ti
 export function multiplyKernel(name: string, target: Target, type: DType, epilogue: EpiloguePlan) {
   const offsets = offsetsParameter(target);
   const signature = {
-    a: { data: reads(type), rows: offsets, depthBytes: reads(target.index) },
+    a: { data: reads(type), rows: offsets, rowsPerBatch: 'index', depthBytes: reads(target.index) },
     b: { data: reads(type), batches: offsets, panelStride: 'index', step: 'index', stepBytes: 'index' },
     size: { rows: 'index', columns: 'index', depth: 'index' },
     /** Slices of the depth, batches, blocks of columns, blocks of rows. */
@@ -95,6 +95,7 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
     const { tile } = target;
     const lanes = lanesFor(target, type);
     const width = tile.vectors * lanes;
+    const half = Math.floor(tile.vectors / 2);
     /** The `part`th of `parts` nearly equal ranges, which start at multiples of `unit`. */
     const share = (total: Scalar, unit: number, part: Scalar, parts: Scalar) => {
       const units = total.add(unit - 1).div(unit);
@@ -110,7 +111,7 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
       const count = k.let(right.sub(left));
       const panels = k.let(count.add(width - 1).div(width));
       const block = k.let(b.data.at(offsetAt(b.batches, batch).add(left.div(width).mul(b.panelStride))));
-      const rowOfA = (row: Scalar) => k.let(a.data.at(offsetAt(a.rows, batch.mul(size.rows).add(row))));
+      const rowOfA = (row: Scalar) => k.let(a.data.at(offsetAt(a.rows, batch.mul(a.rowsPerBatch).add(row))));
       const strips = bottom.sub(top).add(tile.rows - 1);
       const aheadStep = k.let(b.stepBytes.div(strips.div(tile.rows)));
 
@@ -134,7 +135,7 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
         const row = k.local(top);
         k.while(row.value.less(bottom), () => {
           const remaining = k.let(bottom.sub(row.value));
-          const height = k.let(remaining.greater(MOST_SINGLE_ROWS).select(remaining.min(tile.rows), 1));
+          const height = k.let(remaining.greater(mostSingleRows(target)).select(remaining.min(tile.rows), 1));
           const line = row.value.sub(top).mul(scratch.rowStep);
           const sums = k.let(scratch.data.at(k.thread.mul(scratch.threadStride).add(line)));
           const wholeStrip = () => {
@@ -143,9 +144,9 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
               const from = block.withAddress(ahead.value).at(panel.mul(b.panelStride));
               const place = { rows, panels: [panelAt(panel)], sums: k.let(sums.at(panel.mul(width))) };
               k.if(
-                count.sub(panel.mul(width)).greater(width / 2),
+                count.sub(panel.mul(width)).greater(half * lanes),
                 () => accumulate(k, { ...place, vectors: tile.vectors, ahead: { from, step: aheadStep } }, pass),
-                () => accumulate(k, { ...place, vectors: tile.vectors / 2 }, pass),
+                () => accumulate(k, { ...place, vectors: half }, pass),
               );
             });
             ahead.set(ahead.value.add(aheadPerStrip));
@@ -153,14 +154,14 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
           const singleRow = () => {
             const rows = [rowOfA(row.value)];
             const group = (first: Scalar) => {
-              const some = range(SINGLE_ROW_PANELS).map((next) => panelAt(first.add(next).min(panels.sub(1))));
+              const some = range(singleRowPanels(target)).map((next) => panelAt(first.add(next).min(panels.sub(1))));
               accumulate(
                 k,
                 { rows, panels: some, vectors: tile.vectors, sums: k.let(sums.at(first.mul(width))) },
                 pass,
               );
             };
-            k.for(0, panels, group, SINGLE_ROW_PANELS);
+            k.for(0, panels, group, singleRowPanels(target));
           };
           k.if(height.equal(1), singleRow, wholeStrip);
 

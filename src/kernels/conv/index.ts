@@ -10,6 +10,7 @@ import { asImage, type ConvGeometry, type Correlation, channelsLast, windowsOf }
 import { implicitCorrelation, implicitWeightGradient } from './implicit.js';
 import { padImage } from './pad.js';
 import { phasesOf } from './phases.js';
+import { winogradCorrelation, winogradFor, winogradWeightGradient } from './winograd.js';
 
 export type { ConvGeometry };
 
@@ -19,6 +20,11 @@ function correlate(s: Schedule, x: View, group: number, channels: number, correl
   if (isDepthwise(group, x.dims[1], channels)) {
     const image = s.dense(asImage(x));
     for (const correlation of correlations) depthwiseCorrelation(s, image, correlation);
+    return;
+  }
+  const winograd = correlations.length === 1 && winogradFor(x, correlations[0].windows, group, channels);
+  if (winograd) {
+    winogradCorrelation(s, winograd, s.dense(asImage(x)), correlations[0]);
     return;
   }
   const windowSets = correlations.map(({ windows }) => windows);
@@ -62,13 +68,20 @@ export function convTranspose(
   return [...results.outputs];
 }
 
+/** Gives [...taps, input channel of a group, output channel]. */
+function correlateWithSlopes(s: Schedule, x: View, dy: View, geometry: ConvGeometry): View {
+  const { group } = geometry;
+  const windows = windowsOf(geometry, dy.dims);
+  const [image, slopes] = [asImage(x), s.dense(asImage(dy))];
+  if (isDepthwise(group, x.dims[1], dy.dims[1])) return depthwiseWeightGradient(s, s.dense(image), slopes, windows);
+  const winograd = winogradFor(x, windows, group, dy.dims[1]);
+  if (winograd) return winogradWeightGradient(s, winograd, s.dense(image), slopes, windows);
+  return implicitWeightGradient(s, padImage(s, image, [windows]), slopes, windows, group);
+}
+
 /** The gradient of conv's `w`, from its input and its output's gradient. In memory, the output channel is innermost. */
 export function convWeightGradient(s: Schedule, x: View, dy: View, geometry: ConvGeometry): View {
-  const windows = windowsOf(geometry, dy.dims);
-  const slopes = s.dense(asImage(dy));
-  const gradient = isDepthwise(geometry.group, x.dims[1], dy.dims[1])
-    ? depthwiseWeightGradient(s, s.dense(asImage(x)), slopes, windows)
-    : implicitWeightGradient(s, padImage(s, asImage(x), [windows]), slopes, windows, geometry.group);
+  const gradient = correlateWithSlopes(s, x, dy, geometry);
   const axes = axesOf(gradient);
   return withAxes(gradient, [...axes.slice(-2).reverse(), ...axes.slice(0, -2)]);
 }

@@ -26,8 +26,9 @@ export const TARGETS: Readonly<Record<TargetName, Target>> = {
   neon: { ...native, name: 'neon', lanes: 4, tile: { rows: 6, vectors: 4 } },
   // Plain C for any processor. It has the shape of AVX-512, so that any machine can test those tiles.
   portable: { ...native, name: 'portable', lanes: 16, fma: false, tile: { rows: 8, vectors: 2 } },
-  simd128: { ...wasm, name: 'simd128', fma: false, tile: { rows: 5, vectors: 2 } },
-  relaxedSimd: { ...wasm, name: 'relaxedSimd', fma: true, tile: { rows: 6, vectors: 2 } },
+  // V8 does all the loads of a step before its arithmetic, so the operands need registers of their own.
+  simd128: { ...wasm, name: 'simd128', fma: false, tile: { rows: 2, vectors: 4 } },
+  relaxedSimd: { ...wasm, name: 'relaxedSimd', fma: true, tile: { rows: 3, vectors: 3 } },
 };
 
 /** A kernel may load, and must ignore, this many bytes past the end of any buffer. */

@@ -1,0 +1,114 @@
+/**
+ * 3 by 3 convolutions of stride 1 with fewer multiplications, by Winograd's minimal filtering.
+ *
+ * Tiles of the input, and the weights, are taken as polynomials and evaluated at a few points. There the convolution
+ * is one matrix product over the channels for each point. A 4 by 4 tile of outputs so takes 36 products in place of
+ * 144. The error is a few millionths of the outputs' scale, and a NaN reaches every output of the tiles that read it.
+ */
+import { Scalar } from '../../ir/scalar.js';
+import { axesOf, divideUp, range, repeated, withAxes } from '../contraction/axes.js';
+import { contract } from '../contraction/contract.js';
+import { allocateDestination } from '../contraction/epilogue.js';
+import type { Schedule, View } from '../schedule.js';
+import type { Correlation, Window } from './geometry.js';
+import { allocatePlanes, fromPlanes, type Matrix, type Tiling, toPlanes } from './tiles.js';
+
+const TAPS = 3;
+/** With fewer channels on either side, the transforms cost more than the products save. */
+const LEAST_CHANNELS = 24;
+/** Transformed weights are larger, and each image must have this many tiles to make up for reading them. */
+const LEAST_TILES = 12;
+
+/** Each matrix takes its part of the convolution to the points. Its transpose brings that part back. */
+export interface Winograd {
+  /** Outputs along a tile's side. */
+  readonly size: number;
+  readonly input: Matrix;
+  readonly weights: Matrix;
+  readonly output: Matrix;
+}
+
+/** The coefficients of the product of (x - root), from the constant term up. */
+const withRoots = (roots: readonly number[]) =>
+  roots.reduce((terms, root) => [...terms, 0].map((term, power) => (terms[power - 1] ?? 0) - root * term), [1]);
+
+/** The Toom-Cook construction, for these points and the one at infinity. */
+function atPoints(points: readonly number[]): Winograd {
+  const size = points.length + 2 - TAPS;
+  const others = (point: number) => points.filter((other) => other !== point);
+  const powers = (count: number, scale: (point: number) => number) => [
+    ...points.map((point) => range(count).map((power) => point ** power * scale(point))),
+    range(count).map((power) => Number(power === count - 1)),
+  ];
+  return {
+    size,
+    input: [...points.map((point) => [...withRoots(others(point)), 0]), withRoots(points)],
+    weights: powers(TAPS, (point) => others(point).reduce((scale, other) => scale / (point - other), 1)),
+    output: powers(size, () => 1),
+  };
+}
+
+/** Largest first. Points near 1 in size lose the fewest digits, and these are exact in binary. */
+const VARIANTS = [atPoints([0, 0.625, -0.625, 1.5, -1.5]), atPoints([0, 1, -1])];
+
+const transposed = (matrix: Matrix): Matrix => matrix[0].map((_, column) => matrix.map((row) => row[column]));
+
+function tiling({ size }: Winograd, windows: readonly Window[]): Tiling {
+  return {
+    counts: windows.map(({ outputs }) => divideUp(outputs, size)),
+    step: size,
+    pads: windows.map(({ pad }) => pad),
+  };
+}
+
+/** The variant that pays for a convolution of `x`, which has ONNX's dims, if any does. */
+export function winogradFor(x: View, windows: readonly Window[], group: number, outputs: number): Winograd | undefined {
+  const fits = windows.every(({ taps, stride, dilation }) => taps === TAPS && stride === 1 && dilation === 1);
+  if (!fits || windows.length !== 2 || group !== 1 || x.dtype !== 'float32') return undefined;
+  if (Math.min(x.dims[1], outputs) < LEAST_CHANNELS) return undefined;
+  return VARIANTS.find(({ size }) => {
+    const [down, across] = windows.map(({ outputs }) => outputs);
+    return Math.min(down, across) >= size && divideUp(down, size) * divideUp(across, size) >= LEAST_TILES;
+  });
+}
+
+/** [point, row, depth] times [point, depth, column]. */
+function multiplyPlanes(s: Schedule, a: View, b: View): View {
+  const products = allocatePlanes(s, a.dims[0], a.dims[1], b.dims[2]);
+  const destination = { operands: [], results: [Scalar.input(0, 'float32')], outputs: [products] };
+  const right = withAxes(b, axesOf(b).toSpliced(1, 0, repeated(a.dims[1])));
+  contract(s, { name: 'winogradProduct', a, b: right, depthRank: 1, destination });
+  return products;
+}
+
+/** Weights [down, across, input, output] as one small image for each input channel. */
+function asImages(weights: View): View {
+  const [down, across, inputs, outputs] = axesOf(weights).slice(-4);
+  return withAxes(weights, [inputs, down, across, outputs]);
+}
+
+/** `x` is a dense image. */
+export function winogradCorrelation(s: Schedule, variant: Winograd, x: View, correlation: Correlation): void {
+  const whole = { counts: [1, 1], step: TAPS, pads: [0, 0] };
+  const weights = toPlanes(s, variant.weights, s.dense(asImages(correlation.weights)), whole);
+  const inputs = toPlanes(s, variant.input, x, tiling(variant, correlation.windows));
+  fromPlanes(s, transposed(variant.output), multiplyPlanes(s, inputs, weights), correlation.destination);
+}
+
+/** Both images are dense. Gives [down, across, input channel, output channel]. */
+export function winogradWeightGradient(
+  s: Schedule,
+  variant: Winograd,
+  x: View,
+  dy: View,
+  windows: readonly Window[],
+): View {
+  const tiles = tiling(variant, windows);
+  const inputs = toPlanes(s, variant.input, x, tiles);
+  const slopes = toPlanes(s, variant.output, dy, { ...tiles, pads: [0, 0] });
+  const [points, tile, channel] = axesOf(inputs);
+  const products = multiplyPlanes(s, withAxes(inputs, [points, channel, tile]), slopes);
+  const gradient = allocateDestination(s, 'float32', [TAPS, TAPS, channel.size, dy.dims[3]]);
+  fromPlanes(s, transposed(variant.weights), products, { ...gradient, outputs: gradient.outputs.map(asImages) });
+  return gradient.outputs[0];
+}
