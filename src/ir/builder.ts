@@ -251,11 +251,16 @@ export class GraphBuilder {
 
   /** @internal */
   protected connect(op: Op, inputs: Op['inputs'], inferred: readonly Inferred[]): readonly Value[] {
-    checkLimit('nodes', this.graph.ops.length, 'the number of nodes');
-    const ports = inferred.map(({ type }) => ({ name: this.freshName(op.definition.type.toLowerCase()), type }));
+    const ports = this.portsFor(op, inferred);
     const outputs = this.graph.addOp(op, inputs, ports).map((value, position) => value.knowing(inferred[position]));
     if (isFoldable(op) && outputs.every(isSmall)) this.#fold(op);
     return outputs;
+  }
+
+  /** @internal */
+  protected portsFor(op: Op, inferred: readonly Inferred[]): Pick<Value, 'name' | 'type'>[] {
+    checkLimit('nodes', this.graph.ops.length, 'the number of nodes');
+    return inferred.map(({ type }) => ({ name: this.freshName(op.definition.type.toLowerCase()), type }));
   }
 
   /** @internal */

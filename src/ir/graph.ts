@@ -232,6 +232,15 @@ export class Graph {
     return op.outputs;
   }
 
+  /** Makes the users of one value read another, which must be computed before them. */
+  replaceUses(old: Value, replacement: Value): void {
+    for (const use of old.uses.splice(0)) {
+      use.op.inputs = use.op.inputs.with(use.position, replacement);
+      replacement.uses.push(use);
+    }
+    if (this.outputs.includes(old)) this.outputs = this.outputs.map((value) => (value === old ? replacement : value));
+  }
+
   *values(): Generator<Value> {
     yield* this.inputs;
     yield* this.constants;

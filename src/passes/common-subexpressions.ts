@@ -1,0 +1,21 @@
+import type { Graph, Op, Value } from '../ir/graph.js';
+import { constantKey, identityOf, opKey } from './keys.js';
+
+/** Lets the first of several ops that compute the same serve the users of all. Says whether it changed anything. */
+export function mergeCommonSubexpressions(graph: Graph): boolean {
+  const first = new Map<string, Op>();
+  const valueKey = (value: Value | undefined) => value && (value.constant ? constantKey(value.constant) : identityOf(value));
+  let changed = false;
+  for (const op of graph.ops) {
+    const own = opKey(op, op.inputs);
+    if (own === undefined) continue;
+    // Merging a recomputed op with its original would keep the very value that it is there to drop.
+    const key = `${op.phase === 'recompute'} ${own} ${op.inputs.map(valueKey).join(' ')}`;
+    const twin = first.get(key);
+    if (twin) {
+      for (const [position, output] of op.outputs.entries()) graph.replaceUses(output, twin.outputs[position]);
+      changed = true;
+    } else first.set(key, op);
+  }
+  return changed;
+}

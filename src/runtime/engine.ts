@@ -1,0 +1,246 @@
+import { fail, quote, suggest } from '../ir/errors.js';
+import type { EvaluateContext, Graph, Value } from '../ir/graph.js';
+import { mixKey } from '../ir/random.js';
+import { type Data, Tensor } from '../ir/tensor.js';
+import { copyOf } from '../ir/tensor-tools.js';
+import { formatType, tensorType, typeOfData } from '../ir/value-type.js';
+import { constantKey, contentKey, identityOf } from '../passes/keys.js';
+import { OPTIMIZATIONS } from '../passes/optimize.js';
+import type { Backend, BackendName, Bindings, KernelTiming } from './backend.js';
+import { chooseBackend } from './choose-backend.js';
+import { ConstantFolder } from './constant-folder.js';
+import { evaluateAnew } from './evaluate.js';
+import { type Fallback, type Job, makePlan, type Plan, type PlanContext } from './planner.js';
+import { RecentMap } from './recent.js';
+import { finish, finishNow, settled, type Task } from './task.js';
+
+/** How and where to run. */
+export interface RunOptions {
+  /** `'auto'`, the default, takes `native` where that works, and otherwise `wasm`. */
+  readonly backend?: BackendName | 'auto';
+  /** By default, as many as the process has cores to itself. */
+  readonly threads?: number;
+  /** `false` makes it an error that a node has no kernel on the backend. */
+  readonly fallback?: boolean;
+  /** Decides what random ops draw. */
+  readonly seed?: number;
+  /** Optimizations to switch off, by name, to measure them or to narrow a fault down. */
+  readonly disable?: readonly string[];
+  /** An instruction set to keep to, for tests. @internal */
+  readonly target?: string;
+}
+
+/** What a profiled run gathers. */
+export interface Recording {
+  readonly timings: KernelTiming[];
+  arenaBytes: number;
+}
+
+/** Bounds the memory of plans when input shapes keep changing. A model with data-dependent shapes has several a run. */
+const MOST_PLANS = 256;
+
+export const copyData = (data: Data): Data => (data instanceof Tensor ? copyOf(data) : (data?.map(copyData) ?? null));
+
+/** A graph to run, some of whose inputs and outputs may be variables. */
+export const jobOf = (graph: Graph, { reads = [], writes = [] }: Partial<Bindings> = {}): Job => ({ graph, reads, writes, byValue: [] });
+
+/** Plans and runs graphs on one backend, one call after another. Executors and trainers each have one. */
+export class Engine {
+  readonly fallbacks: Fallback[] = [];
+  /** While this is set, runs are profiled into it. */
+  recording: Recording | undefined;
+  readonly #plans = new RecentMap<string, Plan>(MOST_PLANS, (plan) => plan.compiled?.segment.dispose());
+  readonly #folder = new ConstantFolder();
+  readonly #noted = new Set<string>();
+  /** Tensors that never change, so that the body of a loop can be planned for them. */
+  readonly #constants = new WeakSet<Tensor>();
+  /** Results that nothing else refers to. */
+  readonly #unshared = new WeakSet<Tensor>();
+  readonly #bodies = new WeakMap<Graph, Job>();
+  readonly #seed: number;
+  #round = 0;
+  #keysDrawn = 0;
+  #pending: Promise<unknown> | undefined;
+  #disposed = false;
+
+  private constructor(
+    readonly backend: Backend,
+    /** Why a faster backend, or more threads, are not in use. */
+    readonly reasons: readonly string[],
+    private readonly options: RunOptions,
+    private readonly without: ReadonlySet<string>,
+  ) {
+    this.#seed = options.seed ?? Math.random();
+  }
+
+  static async create(options: RunOptions): Promise<Engine> {
+    const { backend: name = 'auto', threads, target, seed = 0, disable = [] } = options;
+    if (!Number.isFinite(seed)) fail('INVALID_ARGUMENT', `seed must be a finite number, not ${seed}.`);
+    const unknown = disable.find((pass) => !OPTIMIZATIONS.includes(pass));
+    if (unknown !== undefined) fail('INVALID_ARGUMENT', `There is no optimization ${quote(unknown)}. ${suggest(unknown, OPTIMIZATIONS)}`);
+    const without = new Set(disable);
+    const { backend, reasons } = await chooseBackend(name, { threads, without, target });
+    return new Engine(backend, [...reasons, ...(backend.threadsReason ? [backend.threadsReason] : [])], options, without);
+  }
+
+  /** Makes what random ops draw from now on a function of the seed and this number, such as a training step's. */
+  restartRandom(round: number): void {
+    [this.#round, this.#keysDrawn] = [round, 0];
+  }
+
+  /**
+   * Runs a task at once, or else after those that are under way. In that case `inputs` are copied first, so the caller
+   * may always reuse its arrays as soon as this returns.
+   */
+  async enqueue<T>(inputs: readonly Data[], task: (inputs: readonly Data[]) => Task<T>): Promise<T> {
+    this.#checkOpen();
+    const kept = this.#pending ? inputs.map(copyData) : inputs;
+    const start = () => finish(this.#tidily(task(kept)));
+    const result = this.#pending ? this.#pending.then(start) : start();
+    if (result instanceof Promise) {
+      const release = () => {
+        if (this.#pending === pending) this.#pending = undefined;
+      };
+      const pending: Promise<void> = result.then(release, release);
+      this.#pending = pending;
+    }
+    return result;
+  }
+
+  /** Runs a task that does not wait. */
+  now<T>(task: Task<T>): T {
+    this.#checkOpen();
+    if (this.#pending) fail('INVALID_ARGUMENT', 'A run is still under way: await it before a synchronous one.');
+    return finishNow(this.#tidily(task));
+  }
+
+  *#tidily<T>(task: Task<T>): Task<T> {
+    this.#plans.trim();
+    return yield* task;
+  }
+
+  #checkOpen(): void {
+    if (this.#disposed) fail('DISPOSED', 'It has been disposed.');
+  }
+
+  /** Takes one item for each input that is no variable, and gives one, the caller's own, for each such output. */
+  *run(job: Job, inputs: readonly Data[], mayWait = true): Task<Data[]> {
+    const results = yield* this.#run(job, inputs, this.backend, mayWait);
+    return results.map((data) => (data instanceof Tensor && this.#unshared.delete(data) ? data : copyData(data)));
+  }
+
+  *#run(first: Job, inputs: readonly Data[], backend: Backend, mayWait: boolean): Task<Data[]> {
+    let data = inputs as Data[];
+    for (let job: Job | undefined = first; job; ) {
+      const plan = this.#planFor(job, data, backend);
+      data = yield* this.#follow(plan, data, backend, mayWait);
+      job = plan.rest;
+    }
+    return data;
+  }
+
+  #planFor(job: Job, data: readonly Data[], backend: Backend): Plan {
+    let next = 0;
+    const fed = job.graph.inputs.map((_, position) => (job.reads[position] ? undefined : data[next++]));
+    const isFixed = (x: Data | undefined, position: number): x is Tensor => x instanceof Tensor && (job.byValue[position] || this.#constants.has(x));
+    let key = `${identityOf(job)}`;
+    fed.forEach((x, position) => {
+      if (x === undefined) return;
+      if (isFixed(x, position)) key += ` ${this.#constants.has(x) ? constantKey(x) : contentKey(x)}`;
+      else key += x instanceof Tensor ? ` ${x.type}${x.dims}` : ` ${formatType(typeOfData(x))}`;
+    });
+    return this.#plans.obtain(key, () => {
+      const given = fed.map((x, position) => {
+        const variable = job.reads[position];
+        if (x === undefined) return { type: tensorType(variable?.type ?? 'float32', variable?.dims) };
+        if (isFixed(x, position)) return { type: typeOfData(x), data: this.#constants.has(x) ? x : copyOf(x) };
+        const declared = job.graph.inputs[position].type;
+        return { type: x instanceof Tensor || declared.kind === 'unknown' ? typeOfData(x) : declared };
+      });
+      return makePlan(job, given, this.#contextFor(backend));
+    });
+  }
+
+  #contextFor(backend: Backend): PlanContext {
+    const noteFallbacks = (fallbacks: readonly Fallback[]) => {
+      if (this.options.fallback === false && fallbacks.length > 0) {
+        const listed = fallbacks.map(({ node, reason }) => `\n  ${quote(node)}: ${reason}`);
+        fail('NO_KERNEL', `With fallback: false, every node needs a kernel.${listed.join('')}`);
+      }
+      for (const fallback of fallbacks) {
+        const key = `${fallback.node} ${fallback.reason}`;
+        if (!this.#noted.has(key)) this.fallbacks.push(fallback);
+        this.#noted.add(key);
+      }
+    };
+    return { backend, folder: this.#folder, without: this.without, noteFallbacks };
+  }
+
+  *#follow(plan: Plan, inputs: readonly Data[], backend: Backend, mayWait: boolean): Task<Data[]> {
+    const held = new Map<Value, Data>(plan.inputs.map((value, position) => [value, inputs[position]]));
+    const hold = (values: readonly Value[], data: readonly Data[]) => values.forEach((value, i) => void held.set(value, data[i]));
+    const dataOf = (value: Value): Data => value.constant ?? (held.get(value) as Data);
+    for (const [key, seed] of plan.randomKeys) {
+      held.set(key, new Tensor('uint32', Uint32Array.of(mixKey(seed ?? this.#seed, this.#round, this.#keysDrawn++)), []));
+    }
+    const usedLater = [...plan.hostOps.flatMap((op) => op.inputs), ...plan.results].filter((value) => value !== undefined);
+    // The caller may write to its feeds as soon as anything is waited for.
+    const secure = <T>(result: T): T => {
+      if (!(result instanceof Promise)) return result;
+      for (const value of new Set(usedLater)) {
+        const data = held.get(value);
+        if (data && !(data instanceof Tensor && this.#unshared.has(data))) held.set(value, copyData(data));
+      }
+      return result;
+    };
+
+    if (plan.compiled) {
+      const { segment, inputs: reads, outputs } = plan.compiled;
+      if (this.recording) this.recording.arenaBytes = Math.max(this.recording.arenaBytes, segment.arenaBytes);
+      const results = yield* settled(secure(segment.run(reads.map(dataOf) as Tensor[], mayWait, this.recording?.timings)));
+      if (segment.ownsResults) for (const result of results) this.#unshared.add(result);
+      hold(outputs, results);
+    }
+    for (const value of usedLater) {
+      const variable = plan.variables.get(value);
+      if (variable && !held.has(value)) held.set(value, yield* settled(secure(variable.read())));
+      if (value.constant && plan.hostOps.length > 0) this.#constants.add(value.constant);
+    }
+    for (const op of plan.hostOps) {
+      const start = performance.now();
+      hold(op.outputs, evaluateAnew(op, op.inputs.map((input) => input && dataOf(input)), this.#hostContext(backend)));
+      if (op.subgraphs.length > 0) continue;
+      const milliseconds = performance.now() - start;
+      this.recording?.timings.push({ kernel: `${op.definition.type} (reference)`, nodes: [op.name], milliseconds, flops: 0, bytes: 0 });
+    }
+    return plan.results.map(dataOf);
+  }
+
+  #hostContext(backend: Backend): EvaluateContext {
+    return {
+      runGraph: (graph, inputs) => {
+        const job = this.#bodies.get(graph) ?? jobOf(graph);
+        this.#bodies.set(graph, job);
+        if (backend.host) {
+          const reason = `${backend.name} leaves subgraphs that are not unrolled to ${backend.host.name}`;
+          this.#contextFor(backend).noteFallbacks([{ node: graph.name, op: 'subgraph', reason }]);
+        }
+        // A plan that is evicted here has run its compiled part, which is all that disposing takes from it.
+        this.#plans.trim();
+        return finishNow(this.#run(job, inputs, backend.host ?? backend, false));
+      },
+    };
+  }
+
+  /** Frees everything, once the calls that are under way have ended. */
+  dispose(): void {
+    if (this.#disposed) return;
+    this.#disposed = true;
+    const free = () => {
+      this.#plans.trim(0);
+      this.backend.dispose();
+    };
+    if (this.#pending) this.#pending.then(free);
+    else free();
+  }
+}
