@@ -13,3 +13,8 @@ export type { Feed, Feeds, Model, Port, Results, TensorLike } from './ir/model.j
 export type { Dim, Shape } from './ir/shape.js';
 export { Tensor, tensor } from './ir/tensor.js';
 export type {} from './ops/index.js';
+export type { BackendName } from './runtime/backend.js';
+export type { RunOptions } from './runtime/engine.js';
+export { Executor } from './runtime/executor.js';
+export type { Fallback } from './runtime/planner.js';
+export type { Profile } from './runtime/profile.js';

@@ -4,7 +4,8 @@ import { constantKey, identityOf, opKey } from './keys.js';
 /** Lets the first of several ops that compute the same serve the users of all. Says whether it changed anything. */
 export function mergeCommonSubexpressions(graph: Graph): boolean {
   const first = new Map<string, Op>();
-  const valueKey = (value: Value | undefined) => value && (value.constant ? constantKey(value.constant) : identityOf(value));
+  const valueKey = (value: Value | undefined) =>
+    value && (value.constant ? constantKey(value.constant) : identityOf(value));
   let changed = false;
   for (const op of graph.ops) {
     const own = opKey(op, op.inputs);

@@ -28,7 +28,11 @@ function attributeKey(value: unknown): string {
   if (value instanceof Tensor) return constantKey(value);
   if (value instanceof Graph) return `#${identityOf(value)}`;
   if (Array.isArray(value)) return `[${value.map(attributeKey)}]`;
-  return typeof value === 'string' || typeof value === 'object' ? JSON.stringify(value) : Object.is(value, -0) ? '-0' : String(value);
+  return typeof value === 'string' || typeof value === 'object'
+    ? JSON.stringify(value)
+    : Object.is(value, -0)
+      ? '-0'
+      : String(value);
 }
 
 /** Gives nothing for an op that must not stand in for another. */

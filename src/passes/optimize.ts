@@ -8,7 +8,13 @@ const PASSES: Readonly<Record<string, (graph: Graph) => boolean>> = {
 };
 
 /** What `without` may name: the passes, and what the planner and the backends do on their own. */
-export const OPTIMIZATIONS: readonly string[] = [...Object.keys(PASSES), 'constant-folding', 'fusion', 'epilogues', 'in-place'];
+export const OPTIMIZATIONS: readonly string[] = [
+  ...Object.keys(PASSES),
+  'constant-folding',
+  'fusion',
+  'epilogues',
+  'in-place',
+];
 
 export function optimize(source: Graph, without: ReadonlySet<string>): Graph {
   return Object.entries(PASSES).reduce(

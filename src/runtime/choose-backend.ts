@@ -12,13 +12,18 @@ export function provideBackends(provided: Partial<Record<BackendName, BackendFac
 }
 
 async function start(name: BackendName, options: BackendOptions): Promise<Backend> {
-  const factory = factories.get(name) ?? fail('BACKEND_UNAVAILABLE', `The ${name} backend does not exist on this platform.`);
+  const factory =
+    factories.get(name) ?? fail('BACKEND_UNAVAILABLE', `The ${name} backend does not exist on this platform.`);
   return factory(options);
 }
 
 /** Also gives the reason for each faster backend that `auto` passed over. */
-export async function chooseBackend(name: BackendName | 'auto', options: BackendOptions): Promise<{ backend: Backend; reasons: string[] }> {
-  if (!NAMES.includes(name)) fail('INVALID_ARGUMENT', `There is no backend ${quote(String(name))}. ${suggest(String(name), NAMES)}`);
+export async function chooseBackend(
+  name: BackendName | 'auto',
+  options: BackendOptions,
+): Promise<{ backend: Backend; reasons: string[] }> {
+  if (!NAMES.includes(name))
+    fail('INVALID_ARGUMENT', `There is no backend ${quote(String(name))}. ${suggest(String(name), NAMES)}`);
   const { threads } = options;
   if (threads !== undefined && !(Number.isInteger(threads) && threads >= 1)) {
     fail('INVALID_ARGUMENT', `threads must be a whole number from 1 up, not ${threads}.`);

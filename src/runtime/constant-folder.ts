@@ -39,7 +39,10 @@ export class ConstantFolder {
       const key = opKey(op, inputs);
       if (key === undefined) return evaluate();
       this.#remembered.trim();
-      return this.#remembered.obtain(`${key} ${inputs.map((input) => input?.known && constantKey(input.known))}`, evaluate);
+      return this.#remembered.obtain(
+        `${key} ${inputs.map((input) => input?.known && constantKey(input.known))}`,
+        evaluate,
+      );
     }
     const results = evaluate();
     for (const result of results) this.#tables.add((result as Tensor).data);

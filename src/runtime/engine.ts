@@ -42,7 +42,12 @@ const MOST_PLANS = 256;
 export const copyData = (data: Data): Data => (data instanceof Tensor ? copyOf(data) : (data?.map(copyData) ?? null));
 
 /** A graph to run, some of whose inputs and outputs may be variables. */
-export const jobOf = (graph: Graph, { reads = [], writes = [] }: Partial<Bindings> = {}): Job => ({ graph, reads, writes, byValue: [] });
+export const jobOf = (graph: Graph, { reads = [], writes = [] }: Partial<Bindings> = {}): Job => ({
+  graph,
+  reads,
+  writes,
+  byValue: [],
+});
 
 /** Plans and runs graphs on one backend, one call after another. Executors and trainers each have one. */
 export class Engine {
@@ -77,10 +82,16 @@ export class Engine {
     const { backend: name = 'auto', threads, target, seed = 0, disable = [] } = options;
     if (!Number.isFinite(seed)) fail('INVALID_ARGUMENT', `seed must be a finite number, not ${seed}.`);
     const unknown = disable.find((pass) => !OPTIMIZATIONS.includes(pass));
-    if (unknown !== undefined) fail('INVALID_ARGUMENT', `There is no optimization ${quote(unknown)}. ${suggest(unknown, OPTIMIZATIONS)}`);
+    if (unknown !== undefined)
+      fail('INVALID_ARGUMENT', `There is no optimization ${quote(unknown)}. ${suggest(unknown, OPTIMIZATIONS)}`);
     const without = new Set(disable);
     const { backend, reasons } = await chooseBackend(name, { threads, without, target });
-    return new Engine(backend, [...reasons, ...(backend.threadsReason ? [backend.threadsReason] : [])], options, without);
+    return new Engine(
+      backend,
+      [...reasons, ...(backend.threadsReason ? [backend.threadsReason] : [])],
+      options,
+      without,
+    );
   }
 
   /** Makes what random ops draw from now on a function of the seed and this number, such as a training step's. */
@@ -142,7 +153,8 @@ export class Engine {
   #planFor(job: Job, data: readonly Data[], backend: Backend): Plan {
     let next = 0;
     const fed = job.graph.inputs.map((_, position) => (job.reads[position] ? undefined : data[next++]));
-    const isFixed = (x: Data | undefined, position: number): x is Tensor => x instanceof Tensor && (job.byValue[position] || this.#constants.has(x));
+    const isFixed = (x: Data | undefined, position: number): x is Tensor =>
+      x instanceof Tensor && (job.byValue[position] || this.#constants.has(x));
     let key = `${identityOf(job)}`;
     fed.forEach((x, position) => {
       if (x === undefined) return;
@@ -178,12 +190,18 @@ export class Engine {
 
   *#follow(plan: Plan, inputs: readonly Data[], backend: Backend, mayWait: boolean): Task<Data[]> {
     const held = new Map<Value, Data>(plan.inputs.map((value, position) => [value, inputs[position]]));
-    const hold = (values: readonly Value[], data: readonly Data[]) => values.forEach((value, i) => void held.set(value, data[i]));
+    const hold = (values: readonly Value[], data: readonly Data[]) =>
+      values.forEach((value, i) => void held.set(value, data[i]));
     const dataOf = (value: Value): Data => value.constant ?? (held.get(value) as Data);
     for (const [key, seed] of plan.randomKeys) {
-      held.set(key, new Tensor('uint32', Uint32Array.of(mixKey(seed ?? this.#seed, this.#round, this.#keysDrawn++)), []));
+      held.set(
+        key,
+        new Tensor('uint32', Uint32Array.of(mixKey(seed ?? this.#seed, this.#round, this.#keysDrawn++)), []),
+      );
     }
-    const usedLater = [...plan.hostOps.flatMap((op) => op.inputs), ...plan.results].filter((value) => value !== undefined);
+    const usedLater = [...plan.hostOps.flatMap((op) => op.inputs), ...plan.results].filter(
+      (value) => value !== undefined,
+    );
     // The caller may write to its feeds as soon as anything is waited for.
     const secure = <T>(result: T): T => {
       if (!(result instanceof Promise)) return result;
@@ -197,7 +215,9 @@ export class Engine {
     if (plan.compiled) {
       const { segment, inputs: reads, outputs } = plan.compiled;
       if (this.recording) this.recording.arenaBytes = Math.max(this.recording.arenaBytes, segment.arenaBytes);
-      const results = yield* settled(secure(segment.run(reads.map(dataOf) as Tensor[], mayWait, this.recording?.timings)));
+      const results = yield* settled(
+        secure(segment.run(reads.map(dataOf) as Tensor[], mayWait, this.recording?.timings)),
+      );
       if (segment.ownsResults) for (const result of results) this.#unshared.add(result);
       hold(outputs, results);
     }
@@ -208,10 +228,23 @@ export class Engine {
     }
     for (const op of plan.hostOps) {
       const start = performance.now();
-      hold(op.outputs, evaluateAnew(op, op.inputs.map((input) => input && dataOf(input)), this.#hostContext(backend)));
+      hold(
+        op.outputs,
+        evaluateAnew(
+          op,
+          op.inputs.map((input) => input && dataOf(input)),
+          this.#hostContext(backend),
+        ),
+      );
       if (op.subgraphs.length > 0) continue;
       const milliseconds = performance.now() - start;
-      this.recording?.timings.push({ kernel: `${op.definition.type} (reference)`, nodes: [op.name], milliseconds, flops: 0, bytes: 0 });
+      this.recording?.timings.push({
+        kernel: `${op.definition.type} (reference)`,
+        nodes: [op.name],
+        milliseconds,
+        flops: 0,
+        bytes: 0,
+      });
     }
     return plan.results.map(dataOf);
   }

@@ -21,7 +21,8 @@ export function evaluateAnew(op: Op, inputs: readonly (Data | undefined)[], cont
     const data = inputs[position];
     if (!input || data === undefined) return undefined;
     // A sequence may be empty and an optional absent, so their data says less than their declared type.
-    if (!(data instanceof Tensor)) return b.graph.addInput(input.name, input.type.kind === 'unknown' ? typeOfData(data) : input.type);
+    if (!(data instanceof Tensor))
+      return b.graph.addInput(input.name, input.type.kind === 'unknown' ? typeOfData(data) : input.type);
     const value = b.graph.addInput(input.name, typeOfData(data));
     value.known = op.needsValue(position, inputs.length) ? data : undefined;
     return value;

@@ -37,13 +37,16 @@ export class Executor<In = Feeds, Out = Results> {
   private constructor(model: Model<In, Out>, engine: Engine) {
     this.#model = model;
     this.#engine = engine;
-    this.#overridable = new Map(model.graph.constants.filter((value) => value.overridable).map((value) => [value.name, value]));
+    this.#overridable = new Map(
+      model.graph.constants.filter((value) => value.overridable).map((value) => [value.name, value]),
+    );
     this.#hasBackward = model.graph.ops.some(({ phase }) => phase === 'backward');
   }
 
   /** Fails if the model has ops that are not known here, or if a backend that is named cannot start. */
   static async create<In, Out>(model: Model<In, Out>, options: RunOptions = {}): Promise<Executor<In, Out>> {
-    if (!(model instanceof Model)) fail('INVALID_ARGUMENT', 'Executor.create takes a model, from `await loadModel()` or from a builder.');
+    if (!(model instanceof Model))
+      fail('INVALID_ARGUMENT', 'Executor.create takes a model, from `await loadModel()` or from a builder.');
     checkSupported(model.graph);
     return new Executor(model, await Engine.create(options));
   }
@@ -79,7 +82,8 @@ export class Executor<In = Feeds, Out = Results> {
   runSync(feeds: In, options?: { outputs?: undefined }): Out;
   runSync<Name extends string>(feeds: In, options: Fetch<Name>): Record<Name, Tensor>;
   runSync(feeds: In, options?: Partial<Fetch<string>>): unknown {
-    if (this.#engine.backend.host) fail('INVALID_ARGUMENT', `${this.backend} cannot run synchronously: use \`await executor.run()\`.`);
+    if (this.#engine.backend.host)
+      fail('INVALID_ARGUMENT', `${this.backend} cannot run synchronously: use \`await executor.run()\`.`);
     const { variant, data } = this.#read(feeds, options?.outputs);
     return this.#engine.now(this.#compute(variant, data, false));
   }
@@ -104,7 +108,9 @@ export class Executor<In = Feeds, Out = Results> {
     const fed = Object.entries(feeds ?? {}).flatMap(([name, feed]) => (feed === undefined ? [] : [name]));
     const overridden = fed.filter((name) => this.#overridable.has(name)).sort();
     this.#variants.trim();
-    const variant = this.#variants.obtain(JSON.stringify([outputs, overridden]), () => this.#variantFor(outputs, overridden));
+    const variant = this.#variants.obtain(JSON.stringify([outputs, overridden]), () =>
+      this.#variantFor(outputs, overridden),
+    );
     const data = readFeeds(variant.inputs, feeds);
     if (this.#hasBackward) checkNamedDims(variant.inputs, data);
     return { variant, data };
@@ -115,7 +121,11 @@ export class Executor<In = Feeds, Out = Results> {
     const names = [...(outputs ?? model.outputs.map(({ name }) => name))];
     const inputs = [...model.graph.inputs, ...overridden.map((name) => this.#overridable.get(name) as Value)];
     const { graph } = extract(model.graph, { inputs, outputs: outputs?.map((name) => model.value(name)) });
-    return { job: jobOf(graph), names, inputs: inputs.map(({ name, type, overridable }) => ({ name, type: overridable ?? type })) };
+    return {
+      job: jobOf(graph),
+      names,
+      inputs: inputs.map(({ name, type, overridable }) => ({ name, type: overridable ?? type })),
+    };
   }
 
   /** Frees the executor's memory, once the runs that are under way have ended. */

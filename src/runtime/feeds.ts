@@ -17,34 +17,59 @@ function fits(data: Data, type: ValueType): boolean {
   }
   if (!(data instanceof Tensor) || data.type !== type.dtype) return false;
   const { shape } = type;
-  return !shape || (shape.length === data.dims.length && shape.every((dim, axis) => typeof dim !== 'number' || dim === data.dims[axis]));
+  return (
+    !shape ||
+    (shape.length === data.dims.length &&
+      shape.every((dim, axis) => typeof dim !== 'number' || dim === data.dims[axis]))
+  );
 }
 
 function readFeed({ name, type }: Input, feed: Feed): Data {
   let data: Data;
   try {
-    data = blaming(() => `The feed ${quote(name)}`, () => toData(feed));
+    data = blaming(
+      () => `The feed ${quote(name)}`,
+      () => toData(feed),
+    );
   } catch (error) {
-    throw error instanceof OnnxgradError && error.code === 'INVALID_TENSOR' ? new OnnxgradError('INVALID_FEED', error.message) : error;
+    throw error instanceof OnnxgradError && error.code === 'INVALID_TENSOR'
+      ? new OnnxgradError('INVALID_FEED', error.message)
+      : error;
   }
-  if (!fits(data, type)) fail('INVALID_FEED', `The input ${quote(name)} takes ${formatType(type)}, but was fed ${formatType(typeOfData(data))}.`);
+  if (!fits(data, type))
+    fail(
+      'INVALID_FEED',
+      `The input ${quote(name)} takes ${formatType(type)}, but was fed ${formatType(typeOfData(data))}.`,
+    );
   return data;
 }
 
 /** Gives the data for each input, without copying it. */
 export function readFeeds(inputs: readonly Input[], feeds: unknown): Data[] {
-  if (typeof feeds !== 'object' || feeds === null || Array.isArray(feeds) || feeds instanceof Tensor || feeds instanceof Map) {
-    fail('INVALID_FEED', `Feeds are an object with a tensor for each input: { ${inputs.map(({ name }) => quote(name)).join(', ')} }.`);
+  if (
+    typeof feeds !== 'object' ||
+    feeds === null ||
+    Array.isArray(feeds) ||
+    feeds instanceof Tensor ||
+    feeds instanceof Map
+  ) {
+    fail(
+      'INVALID_FEED',
+      `Feeds are an object with a tensor for each input: { ${inputs.map(({ name }) => quote(name)).join(', ')} }.`,
+    );
   }
   const given = feeds as Record<string, Feed | undefined>;
   const names = new Set(inputs.map(({ name }) => name));
   for (const name of Object.keys(given)) {
-    if (!names.has(name) && given[name] !== undefined) fail('INVALID_FEED', `There is no input ${quote(name)}. ${suggest(name, names)}`);
+    if (!names.has(name) && given[name] !== undefined)
+      fail('INVALID_FEED', `There is no input ${quote(name)}. ${suggest(name, names)}`);
   }
   return inputs.map((input) => {
     const feed = Object.hasOwn(given, input.name) ? given[input.name] : undefined;
     if (feed !== undefined) return readFeed(input, feed);
-    return input.type.kind === 'optional' ? null : fail('INVALID_FEED', `The input ${quote(input.name)}, ${formatType(input.type)}, was not fed.`);
+    return input.type.kind === 'optional'
+      ? null
+      : fail('INVALID_FEED', `The input ${quote(input.name)}, ${formatType(input.type)}, was not fed.`);
   });
 }
 
@@ -62,7 +87,10 @@ export function checkNamedDims(inputs: readonly Input[], data: readonly Data[]):
       const first = seen.get(dim) ?? { size, input: name };
       seen.set(dim, first);
       if (first.size !== size && (first.size === 1 || size === 1)) {
-        fail('INVALID_FEED', `The dimension ${quote(dim)} is ${first.size} in ${quote(first.input)}, but ${size} in ${quote(name)}.`);
+        fail(
+          'INVALID_FEED',
+          `The dimension ${quote(dim)} is ${first.size} in ${quote(first.input)}, but ${size} in ${quote(name)}.`,
+        );
       }
     });
   });

@@ -29,7 +29,11 @@ export interface Plan {
   readonly inputs: readonly Value[];
   readonly randomKeys: ReadonlyMap<Value, number | undefined>;
   readonly variables: ReadonlyMap<Value, Variable>;
-  readonly compiled?: { readonly segment: Segment; readonly inputs: readonly Value[]; readonly outputs: readonly Value[] };
+  readonly compiled?: {
+    readonly segment: Segment;
+    readonly inputs: readonly Value[];
+    readonly outputs: readonly Value[];
+  };
   readonly hostOps: readonly Op[];
   /** What could not be planned yet. It gives the plan's results, from `results`. */
   readonly rest?: Job;
@@ -45,8 +49,16 @@ export interface PlanContext {
 }
 
 function fallbackOf(op: Op, { name }: Backend): Fallback {
-  const types = new Set([...op.inputs, ...op.outputs].flatMap((value) => (value ? [value.type.kind === 'tensor' ? value.dtype : value.type.kind] : [])));
-  return { node: op.name, op: opName(op.definition), reason: `${name} has no ${opName(op.definition)} kernel for ${[...types].join(', ')}` };
+  const types = new Set(
+    [...op.inputs, ...op.outputs].flatMap((value) =>
+      value ? [value.type.kind === 'tensor' ? value.dtype : value.type.kind] : [],
+    ),
+  );
+  return {
+    node: op.name,
+    op: opName(op.definition),
+    reason: `${name} has no ${opName(op.definition)} kernel for ${[...types].join(', ')}`,
+  };
 }
 
 /** Ops on constants alone run once, while planning, which is no fallback. */
@@ -63,7 +75,9 @@ function opsWithoutKernel(graph: Graph, backend: Backend): Op[] {
 export function makePlan(job: Job, given: readonly { type: ValueType; data?: Tensor }[], context: PlanContext): Plan {
   const { backend, without } = context;
   const b = new Specializer(backend, context.folder, !without.has('constant-folding'));
-  const inputs = given.map(({ type, data }, i) => (data ? b.adopt(data) : b.graph.addInput(job.graph.inputs[i].name, type)));
+  const inputs = given.map(({ type, data }, i) =>
+    data ? b.adopt(data) : b.graph.addInput(job.graph.inputs[i].name, type),
+  );
   const outputs = b.inline(job.graph, inputs);
   const variables = new Map(inputs.flatMap((value, i) => (job.reads[i] ? [[value, job.reads[i]] as const] : [])));
 
@@ -83,9 +97,13 @@ export function makePlan(job: Job, given: readonly { type: ValueType; data?: Ten
   const left = outputs.filter((_, i) => !writesNow[i]);
   const leftWrites = outputs.flatMap((_, i) => (writesNow[i] ? [] : [job.writes[i]]));
   const hasRest = postponed.length > 0 || leftWrites.some(Boolean);
-  const handedOn = [...new Set([...readBy(postponed), ...left])].filter((value) => !value.constant && !isPostponed(value));
+  const handedOn = [...new Set([...readBy(postponed), ...left])].filter(
+    (value) => !value.constant && !isPostponed(value),
+  );
 
-  const computed = [...new Set([...readBy(hostOps), ...handedOn])].filter((value) => value.producer && !isOnHost(value));
+  const computed = [...new Set([...readBy(hostOps), ...handedOn])].filter(
+    (value) => value.producer && !isOnHost(value),
+  );
   const stored = outputs.filter((_, i) => writesNow[i]);
   const needed = ancestorsOf([...computed, ...stored]);
   const sources = b.graph.inputs.filter((value) => needed.has(value));
@@ -103,7 +121,10 @@ export function makePlan(job: Job, given: readonly { type: ValueType; data?: Ten
     inputs: fed(inputs),
     randomKeys: new Map([...b.randomKeys].filter(([key]) => needed.has(key) || handedOn.includes(key))),
     variables,
-    compiled: graph.outputs.length > 0 ? { segment: backend.compile(graph, bindings), inputs: fed(sources), outputs: computed } : undefined,
+    compiled:
+      graph.outputs.length > 0
+        ? { segment: backend.compile(graph, bindings), inputs: fed(sources), outputs: computed }
+        : undefined,
     hostOps,
     rest: hasRest
       ? {

@@ -38,7 +38,8 @@ export class Specializer extends GraphBuilder {
 
   protected override place(op: Op, inputs: Op['inputs']): readonly Value[] {
     const given = inputs.filter((input) => input !== undefined);
-    const waitsFor = (ops: ReadonlySet<Op>) => ops.size > 0 && given.some(({ producer }) => producer && ops.has(producer));
+    const waitsFor = (ops: ReadonlySet<Op>) =>
+      ops.size > 0 && given.some(({ producer }) => producer && ops.has(producer));
     if (waitsFor(this.postponed)) return this.#setAside(op, inputs, this.postponed);
     const needsHost = !!op.evaluate && given.some(({ type }) => !isNumeric(type));
     if (waitsFor(this.onHost)) return this.#setAside(op, inputs, needsHost ? this.onHost : this.postponed);
@@ -71,10 +72,14 @@ export class Specializer extends GraphBuilder {
     const inferred = op.setup ? this.infer(op, inputs) : void blaming(subject, () => bindTypes(op, inputs));
     if (inferred?.every(({ known }) => known)) return inferred.map(({ known }) => this.adopt(known as Tensor));
     for (const { type } of op.subgraphs.length === 0 ? (inferred ?? []) : []) {
-      if (type.kind === 'tensor' && isStatic(type.shape)) blaming(subject, () => checkDims(type.dtype, type.shape as number[]));
+      if (type.kind === 'tensor' && isStatic(type.shape))
+        blaming(subject, () => checkDims(type.dtype, type.shape as number[]));
     }
     const rewritten = (method: 'specialize' | 'expand') =>
-      blaming(() => String(op), () => this.expandOp(op, () => op[method]?.(this, op.nameInputs(inputs))))?.slice(0, op.outputCount);
+      blaming(
+        () => String(op),
+        () => this.expandOp(op, () => op[method]?.(this, op.nameInputs(inputs))),
+      )?.slice(0, op.outputCount);
     const specialized = op.specialize && rewritten('specialize');
     if (specialized) return specialized;
 
@@ -82,14 +87,18 @@ export class Specializer extends GraphBuilder {
     const isKnown = isFoldable(op, inputs);
     if (!hasKernel && !isKnown && op.expand) return rewritten('expand') as Value[];
     // An expansion of known inputs folds op by op, where there is no `evaluate()` to do it at once.
-    if (!op.evaluate && op.expand && inputs.every((input) => !input || input.known)) return rewritten('expand') as Value[];
-    if (!hasKernel && !op.evaluate) fail('UNSUPPORTED_OP', `${subject()}: ${opName(op.definition)} has no implementation.`);
+    if (!op.evaluate && op.expand && inputs.every((input) => !input || input.known))
+      return rewritten('expand') as Value[];
+    if (!hasKernel && !op.evaluate)
+      fail('UNSUPPORTED_OP', `${subject()}: ${opName(op.definition)} has no implementation.`);
 
     const results = inferred ?? this.infer(op, inputs);
     const types = results.map(({ type }) => type);
     const leavesToKernel = hasKernel && (!this.foldsAll || this.folder.prefersKernel(op, inputs, types));
-    if (isKnown && types.every(({ kind }) => kind === 'tensor') && !leavesToKernel) return this.#fold(op, inputs, results);
-    if (needsHost || op.subgraphs.length > 0 || !types.every((type) => isNumeric(type) && hasStaticShape(type))) this.onHost.add(op);
+    if (isKnown && types.every(({ kind }) => kind === 'tensor') && !leavesToKernel)
+      return this.#fold(op, inputs, results);
+    if (needsHost || op.subgraphs.length > 0 || !types.every((type) => isNumeric(type) && hasStaticShape(type)))
+      this.onHost.add(op);
     return this.#add(op, inputs, results);
   }
 
@@ -97,7 +106,12 @@ export class Specializer extends GraphBuilder {
     // The op is connected in a graph that is thrown away, and must not stay among its inputs' uses.
     this.#add(op, inputs, inferred, new Graph());
     for (const input of inputs) input?.uses.pop();
-    const results = this.folder.fold(op, inputs, () => evaluateOp(op, inputs.map((input) => input?.known)));
+    const results = this.folder.fold(op, inputs, () =>
+      evaluateOp(
+        op,
+        inputs.map((input) => input?.known),
+      ),
+    );
     return inferred.map((_, position) => this.adopt(results[position] as Tensor));
   }
 }

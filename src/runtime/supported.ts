@@ -4,7 +4,10 @@ import type { Graph, Op } from '../ir/graph.js';
 
 /** The nodes that nothing here can run, in subgraphs too. */
 export function unsupportedOps(graph: Graph): Op[] {
-  return graph.ops.flatMap((op) => [...(op.evaluate || op.expand || op.specialize ? [] : [op]), ...op.subgraphs.flatMap(unsupportedOps)]);
+  return graph.ops.flatMap((op) => [
+    ...(op.evaluate || op.expand || op.specialize ? [] : [op]),
+    ...op.subgraphs.flatMap(unsupportedOps),
+  ]);
 }
 
 /** Throws one error that lists every missing op. */
@@ -16,6 +19,13 @@ export function checkSupported(graph: Graph): void {
     missing.get(name)?.push(op);
   }
   if (missing.size === 0) return;
-  const lines = Array.from(missing, ([name, [first, ...rest]]) => `\n  ${name}: ${quote(first.name)}${rest.length > 0 ? ` and ${rest.length} more` : ''}`);
-  fail('UNSUPPORTED_OP', `The model uses ops that are not known here. Define them with onnxgrad/extend, or cut them off with model.extract().${lines.join('')}`);
+  const lines = Array.from(
+    missing,
+    ([name, [first, ...rest]]) =>
+      `\n  ${name}: ${quote(first.name)}${rest.length > 0 ? ` and ${rest.length} more` : ''}`,
+  );
+  fail(
+    'UNSUPPORTED_OP',
+    `The model uses ops that are not known here. Define them with onnxgrad/extend, or cut them off with model.extract().${lines.join('')}`,
+  );
 }

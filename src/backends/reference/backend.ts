@@ -32,14 +32,25 @@ function compile(graph: Graph, { reads, writes }: Bindings): Segment {
 
   function run(inputs: readonly Tensor[], _mayWait: boolean, timings?: KernelTiming[]): Tensor[] {
     let next = 0;
-    const held = new Map(graph.inputs.map((value, i) => [value, (reads[i] as HeldTensor | undefined)?.data ?? inputs[next++]]));
+    const held = new Map(
+      graph.inputs.map((value, i) => [value, (reads[i] as HeldTensor | undefined)?.data ?? inputs[next++]]),
+    );
     const dataOf = (value: Value) => value.constant ?? (held.get(value) as Tensor);
     for (const op of graph.ops) {
       const start = performance.now();
-      const results = evaluateOp(op, op.inputs.map((input) => input && dataOf(input)));
+      const results = evaluateOp(
+        op,
+        op.inputs.map((input) => input && dataOf(input)),
+      );
       for (const [position, output] of op.outputs.entries()) held.set(output, results[position] as Tensor);
       for (const input of op.inputs) if (input && lastReader.get(input) === op) held.delete(input);
-      timings?.push({ kernel: op.definition.type, nodes: [op.name], milliseconds: performance.now() - start, flops: 0, bytes: 0 });
+      timings?.push({
+        kernel: op.definition.type,
+        nodes: [op.name],
+        milliseconds: performance.now() - start,
+        flops: 0,
+        bytes: 0,
+      });
     }
     const outputs = graph.outputs.map(dataOf);
     for (const [position, variable] of writes.entries()) variable?.write(outputs[position]);
