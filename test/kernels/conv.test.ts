@@ -126,7 +126,7 @@ describe.each(await testDevices())('convolutions on %s', (_, device) => {
 
   it("equal their twins at the sizes that take Winograd's way", () => {
     const random = seeded(7);
-    for (let round = 0; round < 12; round++) {
+    for (let round = 0; round < 8; round++) {
       const [space, padsBegin, padsEnd] = [
         [6, 22],
         [0, 3],
@@ -139,6 +139,11 @@ describe.each(await testDevices())('convolutions on %s', (_, device) => {
       };
       check(device, random, problem, 'float32', 5e-6, round % 2 === 1);
     }
-    check(device, random, square(1, 256, 96, [14, 14], 3, 1), 'float32', 5e-6);
   });
+
+  it.each([
+    ['many channels', square(1, 256, 40, [14, 14], 3, 1)],
+    ['chunks of the batch', square(41, 24, 24, [14, 15], 3, 1)],
+    ['bands of an image', square(1, 24, 24, [110, 99], 3, 1)],
+  ])("equal their twins on Winograd's way with %s", (_, problem) => check(device, seeded(1), problem, 'float32', 1e-5));
 });

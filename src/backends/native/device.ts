@@ -51,6 +51,7 @@ class NativeDevice implements Device {
     }
     const first = Number(this.toolchain.koffi.address(new Uint8Array(buffer, 0, 1)));
     const block = { address: Math.ceil(first / BLOCK_ALIGNMENT) * BLOCK_ALIGNMENT, byteLength };
+    this.toolchain.runtime.preferLargePages(block.address, byteLength);
     memories.set(block, { buffer, start: block.address - first });
     return block;
   }

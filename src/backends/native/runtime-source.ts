@@ -9,6 +9,7 @@ export const RUNTIME_SOURCE = `
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <time.h>
 
 typedef long long int64;
@@ -152,6 +153,14 @@ int run(const launch *launches, int count, int threads, double *times) {
   }
   set_float_mode(mode);
   return failed;
+}
+
+/* Large pages take fewer faults to fill, and fewer misses to walk. This is only advice. */
+void prefer_large_pages(int64 address, int64 bytes) {
+#ifdef MADV_HUGEPAGE
+  int64 page = 1 << 21, first = (address + page - 1) & -page, last = (address + bytes) & -page;
+  if (first < last) madvise((void *)first, last - first, MADV_HUGEPAGE);
+#endif
 }
 
 /* Libraries are never closed: other threads may be in them. */

@@ -24,6 +24,7 @@ interface Runtime {
     async(...args: [...RunArguments, (error: Error | null, failed: number) => void]): void;
   };
   find(path: string, name: string): number | bigint;
+  preferLargePages(address: number, bytes: number): void;
 }
 
 /** Less source than this compiles faster than a second compiler starts. */
@@ -63,7 +64,8 @@ export class Toolchain {
       const find = library.func('uintptr_t find(const char *, const char *)') as Runtime['find'];
       // This keeps the library loaded after koffi lets go of it, while its threads still wait in it.
       find(path, 'run');
-      return { run, find };
+      const preferLargePages = library.func('void prefer_large_pages(int64_t, int64_t)') as Runtime['preferLargePages'];
+      return { run, find, preferLargePages };
     };
     const cached = cache.find(key);
     const libraries = process.platform === 'linux' ? ['-ldl'] : [];

@@ -25,6 +25,12 @@ export function divided({ size, stride }: Axis, count: number): [Axis, Axis] {
   ];
 }
 
+/** `size` positions of one axis of a view: every `step`th, from `first`. */
+export function along(view: View, axis: number, first: number, size: number, step = 1): View {
+  const stride = view.strides[axis];
+  return withAxes(view, axesOf(view).with(axis, { size, stride: step * stride }), first * stride);
+}
+
 export const volume = (axes: readonly Axis[]): number => axes.reduce((count, { size }) => count * size, 1);
 
 /** By ONNX's rule: axes align at the end, and those of size 1 repeat. */

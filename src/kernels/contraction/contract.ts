@@ -18,6 +18,8 @@ export interface Contraction {
   readonly destination: Destination;
   /** Cuts the depth into parts that threads can share. The destination then has one more axis, in front, for them. */
   readonly slices?: number;
+  /** Contractions with the same B, one after another, may share this record. Then only the first packs B. */
+  readonly shared?: { panels?: ReturnType<typeof arrangeB> };
 }
 
 /** The depth of a pass: a strip of A this long leaves most of the first-level cache to the panels that stream by. */
@@ -82,7 +84,8 @@ function arrangeA(s: Schedule, data: View, batches: Axis[], rows: Axis[], depths
   };
 }
 
-export function contract(s: Schedule, { name, a, b, depthRank, destination, slices }: Contraction): void {
+export function contract(s: Schedule, contraction: Contraction): void {
+  const { name, a, b, depthRank, destination, slices, shared = {} } = contraction;
   const type = a.dtype;
   const [aAxes, bAxes] = [axesOf(a), axesOf(b)];
   const outer = range(aAxes.length - depthRank);
@@ -123,7 +126,8 @@ export function contract(s: Schedule, { name, a, b, depthRank, destination, slic
     return [...sliceAxes, ...batchesIn(rest), ...rowsIn(rest)];
   });
   const matrices = { data: b, batches: batchesIn(bAxes), depths: bAxes.slice(outer.length, -1), columns: columnAxis };
-  const panels = arrangeB(s, matrices, width, tiles.strips);
+  shared.panels ??= arrangeB(s, matrices, width, tiles.strips);
+  const { panels } = shared;
   s.launch(
     multiplyKernel(name, s.target, type, epilogue),
     {

@@ -2,17 +2,9 @@
  * A transposed convolution as plain ones. Outputs that are a stride apart meet the same taps, so each remainder, or
  * phase, is a correlation of stride 1 with some of the taps in reverse order.
  */
-import { type Axis, axesOf, divideUp, range, withAxes } from '../contraction/axes.js';
+import { along, divideUp, range } from '../contraction/axes.js';
 import { mapViews } from '../contraction/epilogue.js';
-import type { View } from '../schedule.js';
 import type { Correlation, Window } from './geometry.js';
-
-/** Every `step`th position of one axis of a view, from `first`. */
-function everyNth(view: View, axis: number, first: number, step: number, size: number): View {
-  const axes = axesOf(view);
-  const picked: Axis = { size, stride: step * axes[axis].stride };
-  return withAxes(view, axes.with(axis, picked), first * axes[axis].stride);
-}
 
 function splitAxis({ windows, weights, destination }: Correlation, axis: number): Correlation[] {
   const { outputs, taps, stride, dilation, pad } = windows[axis];
@@ -28,8 +20,8 @@ function splitAxis({ windows, weights, destination }: Correlation, axis: number)
     };
     return {
       windows: windows.with(axis, window),
-      weights: everyNth(weights, axis + 1, last, -gap, window.taps),
-      destination: mapViews(destination, (image) => everyNth(image, axis + 1, phase, stride, window.outputs)),
+      weights: along(weights, axis + 1, last, window.taps, -gap),
+      destination: mapViews(destination, (image) => along(image, axis + 1, phase, window.outputs, stride)),
     };
   });
 }
