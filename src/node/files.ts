@@ -1,0 +1,102 @@
+import { randomUUID } from 'node:crypto';
+import { chmod, type FileHandle, open, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { basename, dirname, isAbsolute, join, relative, sep } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { type ErrorCode, fail, OnnxgradError, quote } from '../ir/errors.js';
+import type { FileAccess, FileToWrite, RangeReader } from '../onnx/file-access.js';
+
+/** One call of the system reads less than 2 GiB. */
+const LARGEST_READ = 2 ** 30;
+const LARGEST_MESSAGE = 2 ** 31;
+
+function coded(code: ErrorCode, doing: string, cause: unknown): OnnxgradError {
+  if (cause instanceof OnnxgradError) return cause;
+  return new OnnxgradError(code, `cannot ${doing}: ${(cause as Error).message}.`, { cause });
+}
+
+async function readRange(handle: FileHandle, offset: number, length: number, signal?: AbortSignal): Promise<Uint8Array> {
+  const bytes = new Uint8Array(length);
+  for (let done = 0; done < length; ) {
+    signal?.throwIfAborted();
+    const { bytesRead } = await handle.read(bytes, done, Math.min(length - done, LARGEST_READ), offset + done);
+    if (bytesRead === 0) return bytes.slice(0, done);
+    done += bytesRead;
+  }
+  return bytes;
+}
+
+async function openRanges(path: string): Promise<RangeReader> {
+  const refuse = (cause: unknown) => Promise.reject(coded('EXTERNAL_DATA', 'read external data', cause));
+  // Asked before opening, because opening a pipe waits for its writer.
+  const stats = await stat(path).catch(refuse);
+  if (!stats.isFile()) fail('EXTERNAL_DATA', `${quote(path)} is no regular file.`);
+  const handle = await open(path).catch(refuse);
+  return {
+    read: (offset, length) => readRange(handle, offset, Math.max(0, Math.min(length, stats.size - offset))).catch(refuse),
+    close: () => handle.close(),
+  };
+}
+
+async function openBeside(path: string, location: string): Promise<RangeReader> {
+  const resolve = (one: string) =>
+    realpath(one).catch((cause) => Promise.reject(coded('EXTERNAL_DATA', 'find external data', cause)));
+  const target = await resolve(join(dirname(path), location));
+  const isIn = (folder: string) => {
+    const way = relative(folder, target);
+    return way.split(sep)[0] !== '..' && !isAbsolute(way);
+  };
+  // In a download cache the model is a link too, and both files lie in the folder that it leads to.
+  if (!isIn(await resolve(dirname(path))) && !isIn(dirname(await resolve(path)))) {
+    fail('EXTERNAL_DATA', `${quote(location)} is a link that leads out of the model's folder.`);
+  }
+  return openRanges(target);
+}
+
+async function read(path: string, signal?: AbortSignal): Promise<Uint8Array> {
+  let handle: FileHandle | undefined;
+  try {
+    const stats = await stat(path);
+    if (!stats.isFile()) fail('IO_ERROR', 'it is no regular file.');
+    if (stats.size > LARGEST_MESSAGE) fail('LIMIT_EXCEEDED', `it has ${stats.size} bytes, past ONNX's limit of 2 GiB.`);
+    handle = await open(path);
+    return await readRange(handle, 0, stats.size, signal);
+  } catch (cause) {
+    throw coded('IO_ERROR', 'read it', cause);
+  } finally {
+    await handle?.close();
+  }
+}
+
+async function write(files: readonly FileToWrite[]): Promise<void> {
+  const drafts: [draft: string, path: string][] = [];
+  try {
+    for (const { path, chunks } of files) {
+      const old = await stat(path).catch(() => undefined);
+      if (old && !old.isFile()) fail('IO_ERROR', `cannot write ${quote(path)}: it is no regular file.`);
+      const draft = join(dirname(path), `.${randomUUID()}.partial`);
+      drafts.push([draft, path]);
+      await writeFile(draft, chunks, { flag: 'wx', flush: true });
+      if (old) await chmod(draft, old.mode);
+    }
+    for (const [draft, path] of drafts) await rename(draft, path);
+  } catch (cause) {
+    await Promise.allSettled(drafts.map(([draft]) => rm(draft, { force: true })));
+    throw coded('IO_ERROR', `write ${files.map(({ path }) => quote(path)).join(' and ')}`, cause);
+  }
+}
+
+export const NODE_FILES: FileAccess = {
+  pathOf(url) {
+    try {
+      return fileURLToPath(url);
+    } catch (cause) {
+      throw coded('INVALID_ARGUMENT', `use ${quote(url.href)}`, cause);
+    }
+  },
+  nameOf: basename,
+  beside: (path, location) => join(dirname(path), location),
+  read,
+  open: openRanges,
+  openBeside,
+  write,
+};

@@ -1,0 +1,75 @@
+/** Between bytes and messages. */
+import protobuf from 'protobufjs/minimal.js';
+import { fail, OnnxgradError } from '../ir/errors.js';
+import { messages } from './generated/codec.js';
+import type { Int64, ModelProto, TensorProto } from './messages.js';
+
+interface Messages {
+  ModelProto: ModelProto;
+  TensorProto: TensorProto;
+}
+
+const codecs = messages as {
+  [K in keyof Messages]: {
+    decode(reader: protobuf.Reader): Messages[K];
+    encode(message: Messages[K], writer: protobuf.Writer): protobuf.Writer;
+  };
+};
+
+/** Copies each run of bytes, which aligns it for a typed array and lets go of the file. */
+class CopyingReader extends protobuf.Reader {
+  override discardUnknown = false;
+
+  override bytes(): Uint8Array {
+    return new Uint8Array(super.bytes());
+  }
+
+  override raw(start: number, end: number): Uint8Array {
+    return new Uint8Array(this.buf.subarray(start, end));
+  }
+}
+
+export function decode<K extends keyof Messages>(kind: K, bytes: Uint8Array): Messages[K] {
+  try {
+    return codecs[kind].decode(new CopyingReader(bytes));
+  } catch (cause) {
+    const { message } = cause as Error;
+    if (/depth/.test(message)) fail('LIMIT_EXCEEDED', `its messages nest past the limit of ${protobuf.util.recursionLimit}.`);
+    throw new OnnxgradError('INVALID_FILE', `it is cut short, damaged or not ONNX (${message}).`, { cause });
+  }
+}
+
+export function encode<K extends keyof Messages>(kind: K, message: Messages[K]): Uint8Array {
+  try {
+    // Not `Writer.create()`, whose Buffers share their memory with others.
+    const bytes = codecs[kind].encode(message, new protobuf.Writer()).finish();
+    return bytes.length === bytes.buffer.byteLength ? bytes : bytes.slice();
+  } catch (error) {
+    if (/depth/.test((error as Error).message)) {
+      fail('LIMIT_EXCEEDED', `its messages would nest past the limit of ${protobuf.util.recursionLimit}.`);
+    }
+    throw error;
+  }
+}
+
+/** A copy of a message with some fields changed. Unlike a spread, it keeps unknown fields and defaults. */
+export function changed<T extends object>(message: T | undefined, fields: Partial<T>): T {
+  if (!message) return fields as T;
+  return Object.assign(Object.create(Object.getPrototypeOf(message), Object.getOwnPropertyDescriptors(message)), fields);
+}
+
+export const bigIntOf = (x: Int64): bigint =>
+  typeof x === 'object' ? (BigInt(x.high | 0) << 32n) | BigInt(x.low >>> 0) : BigInt(x);
+export const numberOf = (x: Int64): number => (typeof x === 'object' ? (x.high | 0) * 2 ** 32 + (x.low >>> 0) : Number(x));
+
+export function int64Of(x: number | bigint): Int64 {
+  if (Number.isSafeInteger(x)) return x as number;
+  // The greatest int64, which files use for "no end", rounds up past the range when it is read as a number.
+  const exact = BigInt(x);
+  return String(exact >= 2n ** 63n ? 2n ** 63n - 1n : exact < -(2n ** 63n) ? -(2n ** 63n) : exact);
+}
+
+const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
+const encoder = new TextEncoder();
+export const textOf = (bytes: Uint8Array): string => decoder.decode(bytes);
+export const bytesOfText = (text: string): Uint8Array => encoder.encode(text);

@@ -1,0 +1,31 @@
+/** What models and values remember of the file that they came from. */
+import type { Value } from '../ir/graph.js';
+import type { Tensor } from '../ir/tensor.js';
+import type { ModelProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto } from './messages.js';
+
+/** The message that a constant is stored in. A node is a Constant whose value is no dense tensor. */
+export type Holder = TensorProto | SparseTensorProto | NodeProto;
+
+export interface Slot {
+  readonly holder: Holder;
+  /** Set where the holder has given up its data. */
+  readonly refill?: (data: Tensor) => TensorProto;
+}
+
+export interface ModelOrigin {
+  readonly file: ModelProto;
+  /** Where the file stores each constant of the model, by name. Those of functions and upgrades have no place. */
+  readonly slots: ReadonlyMap<string, Slot>;
+  /** The constants as they were read. */
+  readonly unchanged: WeakSet<Tensor>;
+}
+
+export interface ValueOrigin {
+  readonly info?: ValueInfoProto;
+  readonly tensor?: TensorProto;
+}
+
+export const originOf = (value: Value): ValueOrigin => (value.origin as ValueOrigin | undefined) ?? {};
+
+/** The key of the metadata by which a tensor that onnxgrad wrote says whether it is a weight: 'true' or 'false'. */
+export const PARAMETER_KEY = 'onnxgrad.parameter';

@@ -1,0 +1,64 @@
+/** From the bytes of a file to a `Model`. */
+import { fail } from '../ir/errors.js';
+import type { Graph, Value } from '../ir/graph.js';
+import { Model } from '../ir/model.js';
+import type { Tensor } from '../ir/tensor.js';
+import type { ValueType } from '../ir/value-type.js';
+import { findWeights, markParameters } from '../ops/core/weights.js';
+import { decode, numberOf, textOf } from './codec.js';
+import type { ModelProto } from './messages.js';
+import { type ModelOrigin, originOf, PARAMETER_KEY } from './origin.js';
+import { GraphReader } from './read-graph.js';
+import { readType } from './types.js';
+
+/** What people get in place of a model, by how it starts. */
+const MISTAKES: readonly [start: RegExp, what: string][] = [
+  [/^version https:\/\/git-lfs/, 'a Git LFS pointer, not the model. Fetch that with `git lfs pull`'],
+  [/^\s*<(!doctype|html|head|body|\?xml)/i, 'a web page, not a model. Use the link to the raw file'],
+  [/^\s*\{\s*"/, 'JSON, not a model'],
+  [/^PK\p{Cc}\p{Cc}/u, 'a zip archive, such as a PyTorch checkpoint. Unpack it, or export it to ONNX'],
+  [/^.{4}ORTM/s, "in onnxruntime's own .ort format. Use the .onnx file that it was made from"],
+];
+const LONGEST_START = 256;
+
+export function decodeModel(bytes: Uint8Array): ModelProto {
+  if (bytes.length === 0) fail('INVALID_FILE', 'it is empty.');
+  const start = textOf(bytes.subarray(0, LONGEST_START));
+  for (const [pattern, what] of MISTAKES) if (pattern.test(start)) fail('INVALID_FILE', `it is ${what}.`);
+  const file = decode('ModelProto', bytes);
+  if (!file.graph) fail('INVALID_FILE', 'it holds no graph: it is cut short, or no ONNX model.');
+  if (file.opsetImport.length === 0 && numberOf(file.irVersion) >= 3) {
+    fail('INVALID_FILE', 'it imports no opset: it is cut short, or was written without one.');
+  }
+  return file;
+}
+
+/** The declared type, unless that says less than the inferred one or contradicts it. */
+function portType(declared: ValueType, { type }: Value): ValueType | undefined {
+  if (declared.kind !== 'tensor') return declared.kind === 'unknown' ? undefined : declared;
+  if (type.kind === 'unknown') return declared;
+  return type.kind === 'tensor' && type.dtype === declared.dtype && declared.shape ? declared : undefined;
+}
+
+function weightsOf(graph: Graph): Value[] {
+  const likely = findWeights(graph);
+  return graph.constants.filter((value) => {
+    const stated = originOf(value).tensor?.metadataProps?.find(({ key }) => key === PARAMETER_KEY);
+    // A constant with no origin was made by an upgrade.
+    return stated ? stated.value === 'true' : likely.has(value) && value.origin !== undefined;
+  });
+}
+
+/** External data has to be read into the file's tensors before. */
+export function readModel(file: ModelProto): Model {
+  const reader = new GraphReader(file);
+  const graph = reader.read(numberOf(file.irVersion));
+  markParameters(weightsOf(graph));
+  const outputs = file.graph.output.map(({ name, type }, position) => ({
+    name,
+    type: portType(readType(type), graph.outputs[position]),
+  }));
+  const unchanged = new WeakSet(graph.constants.map(({ constant }) => constant as Tensor));
+  const origin: ModelOrigin = { file, slots: reader.constants.slots, unchanged };
+  return new Model(graph, { outputs, origin, keepsNodes: true });
+}

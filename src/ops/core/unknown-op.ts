@@ -1,0 +1,32 @@
+import type { OpDefinition } from '../../ir/definition.js';
+import { type Graph, Op } from '../../ir/graph.js';
+import type { ValueType } from '../../ir/value-type.js';
+
+/**
+ * A node of an op, or an opset, that onnxgrad does not know. It can be inspected and saved, but has no way to run.
+ * Its `attrs` are its subgraphs alone: the other attributes stay in its `origin`, as the file has them.
+ */
+export class UnknownOp extends Op {
+  private readonly described: OpDefinition;
+
+  /** `opset` is the version of the domain that the file imports, and `declared` the outputs' types as it states them. */
+  constructor(
+    { domain, type }: Pick<OpDefinition, 'domain' | 'type'>,
+    readonly opset: number,
+    readonly declared: readonly ValueType[],
+    subgraphs: Readonly<Record<string, Graph>>,
+  ) {
+    super(subgraphs);
+    const ports = { inputs: ['...inputs?: any'], outputs: ['...outputs: any'] };
+    // Nothing says that two such nodes give the same results, so they count as random and are never merged.
+    this.described = { domain: domain || undefined, type, since: [opset], random: true, ...ports };
+  }
+
+  override get definition(): OpDefinition {
+    return this.described;
+  }
+
+  override setup(): readonly ValueType[] {
+    return this.declared;
+  }
+}
