@@ -12,6 +12,7 @@ export type { ParameterInit } from './ir/initializers.js';
 export type { Feed, Feeds, Model, Port, Results, TensorLike } from './ir/model.js';
 export type { Dim, Shape } from './ir/shape.js';
 export { Tensor, tensor } from './ir/tensor.js';
+export { type DataSource, type LoadOptions, loadModel, type ModelSource } from './onnx/load.js';
 export type {} from './ops/index.js';
 export type { BackendName } from './runtime/backend.js';
 export type { RunOptions } from './runtime/engine.js';

@@ -14,7 +14,12 @@ function coded(code: ErrorCode, doing: string, cause: unknown): OnnxgradError {
   return new OnnxgradError(code, `cannot ${doing}: ${(cause as Error).message}.`, { cause });
 }
 
-async function readRange(handle: FileHandle, offset: number, length: number, signal?: AbortSignal): Promise<Uint8Array> {
+async function readRange(
+  handle: FileHandle,
+  offset: number,
+  length: number,
+  signal?: AbortSignal,
+): Promise<Uint8Array> {
   const bytes = new Uint8Array(length);
   for (let done = 0; done < length; ) {
     signal?.throwIfAborted();
@@ -32,7 +37,8 @@ async function openRanges(path: string): Promise<RangeReader> {
   if (!stats.isFile()) fail('EXTERNAL_DATA', `${quote(path)} is no regular file.`);
   const handle = await open(path).catch(refuse);
   return {
-    read: (offset, length) => readRange(handle, offset, Math.max(0, Math.min(length, stats.size - offset))).catch(refuse),
+    read: (offset, length) =>
+      readRange(handle, offset, Math.max(0, Math.min(length, stats.size - offset))).catch(refuse),
     close: () => handle.close(),
   };
 }

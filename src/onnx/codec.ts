@@ -34,7 +34,8 @@ export function decode<K extends keyof Messages>(kind: K, bytes: Uint8Array): Me
     return codecs[kind].decode(new CopyingReader(bytes));
   } catch (cause) {
     const { message } = cause as Error;
-    if (/depth/.test(message)) fail('LIMIT_EXCEEDED', `its messages nest past the limit of ${protobuf.util.recursionLimit}.`);
+    if (/depth/.test(message))
+      fail('LIMIT_EXCEEDED', `its messages nest past the limit of ${protobuf.util.recursionLimit}.`);
     throw new OnnxgradError('INVALID_FILE', `it is cut short, damaged or not ONNX (${message}).`, { cause });
   }
 }
@@ -55,12 +56,16 @@ export function encode<K extends keyof Messages>(kind: K, message: Messages[K]):
 /** A copy of a message with some fields changed. Unlike a spread, it keeps unknown fields and defaults. */
 export function changed<T extends object>(message: T | undefined, fields: Partial<T>): T {
   if (!message) return fields as T;
-  return Object.assign(Object.create(Object.getPrototypeOf(message), Object.getOwnPropertyDescriptors(message)), fields);
+  return Object.assign(
+    Object.create(Object.getPrototypeOf(message), Object.getOwnPropertyDescriptors(message)),
+    fields,
+  );
 }
 
 export const bigIntOf = (x: Int64): bigint =>
   typeof x === 'object' ? (BigInt(x.high | 0) << 32n) | BigInt(x.low >>> 0) : BigInt(x);
-export const numberOf = (x: Int64): number => (typeof x === 'object' ? (x.high | 0) * 2 ** 32 + (x.low >>> 0) : Number(x));
+export const numberOf = (x: Int64): number =>
+  typeof x === 'object' ? (x.high | 0) * 2 ** 32 + (x.low >>> 0) : Number(x);
 
 export function int64Of(x: number | bigint): Int64 {
   if (Number.isSafeInteger(x)) return x as number;

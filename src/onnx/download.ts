@@ -24,7 +24,12 @@ function refusal(code: ErrorCode, url: URL): (cause: Error) => never {
 }
 
 /** Reads a body up to its end, or until there are `enough` bytes. */
-async function readBody(response: Response, enough: number, refuse: (cause: Error) => never, transfer: Transfer): Promise<Uint8Array> {
+async function readBody(
+  response: Response,
+  enough: number,
+  refuse: (cause: Error) => never,
+  transfer: Transfer,
+): Promise<Uint8Array> {
   // The length of a compressed body is not that of what arrives.
   const total = response.headers.has('content-encoding') ? 0 : Number(response.headers.get('content-length'));
   const chunks: Uint8Array[] = [];
@@ -85,7 +90,9 @@ export function openUrl(url: URL, end: number, transfer: Transfer): RangeReader 
       await checkStatus(response, refuse);
       if (response.status === PARTIAL_CONTENT) {
         const bytes = await readBody(response, length, refuse, transfer);
-        return bytes.length > length ? refuse(new Error('the server sends another range than the one asked for')) : bytes;
+        return bytes.length > length
+          ? refuse(new Error('the server sends another range than the one asked for'))
+          : bytes;
       }
       whole = await readBody(response, end, refuse, transfer);
       return whole.slice(offset, offset + length);

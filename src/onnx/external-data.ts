@@ -29,7 +29,8 @@ export function externalParts(file: ModelProto): Map<string, ExternalPart[]> {
   const parts = new Map<string, ExternalPart[]>();
   for (const tensor of tensorsOf(file)) {
     if (tensor.dataLocation !== EXTERNAL_LOCATION) continue;
-    const refuse = (problem: string) => fail('EXTERNAL_DATA', `the external tensor ${quote(tensor.name ?? '')} ${problem}.`);
+    const refuse = (problem: string) =>
+      fail('EXTERNAL_DATA', `the external tensor ${quote(tensor.name ?? '')} ${problem}.`);
     const entries = new Map(tensor.externalData?.map(({ key, value }) => [key, value]));
     const { type, size } = headerOf(tensor);
     if (type === 'string') refuse('holds strings, which have no raw form');

@@ -40,7 +40,9 @@ function encodeMessage(source: unknown): Uint8Array {
   try {
     return own?.encode?.(source).finish() ?? encode('ModelProto', source as ModelProto);
   } catch (cause) {
-    throw new OnnxgradError('INVALID_ARGUMENT', `the object is no valid ModelProto: ${(cause as Error).message}`, { cause });
+    throw new OnnxgradError('INVALID_ARGUMENT', `the object is no valid ModelProto: ${(cause as Error).message}`, {
+      cause,
+    });
   }
 }
 
@@ -71,7 +73,9 @@ class Loading {
       };
       return download(source, { signal, onChunk });
     }
-    return typeof source === 'string' ? fileAccess().read(source, signal) : new Uint8Array(await (source as Blob).arrayBuffer());
+    return typeof source === 'string'
+      ? fileAccess().read(source, signal)
+      : new Uint8Array(await (source as Blob).arrayBuffer());
   }
 
   async #open(location: string, parts: readonly ExternalPart[]): Promise<RangeReader> {
@@ -80,13 +84,18 @@ class Loading {
     const key = [location, steps.join('/')].find((one) => Object.hasOwn(externalData, one));
     let place: Located | undefined;
     if (key !== undefined) {
-      place = locateData(externalData[key]) ?? fail('INVALID_ARGUMENT', `externalData[${quote(key)}] is no path, URL, bytes or Blob.`);
+      place =
+        locateData(externalData[key]) ??
+        fail('INVALID_ARGUMENT', `externalData[${quote(key)}] is no path, URL, bytes or Blob.`);
     } else if (typeof this.source === 'string') {
       return this.#counting(await fileAccess().openBeside(this.source, steps.join('/')));
     } else if (this.source instanceof URL && this.source.host) {
       place = new URL(steps.map(encodeURIComponent).join('/'), this.source);
     } else {
-      fail('EXTERNAL_DATA', `it keeps data in ${quote(location)}. Pass that as { externalData: { ${quote(location)}: data } }.`);
+      fail(
+        'EXTERNAL_DATA',
+        `it keeps data in ${quote(location)}. Pass that as { externalData: { ${quote(location)}: data } }.`,
+      );
     }
     if (place instanceof URL) {
       const end = parts.reduce((last, { offset, length }) => Math.max(last, offset + length), 0);
@@ -96,7 +105,9 @@ class Loading {
     const data = place;
     return this.#counting({
       read: async (offset, length) =>
-        data instanceof Blob ? new Uint8Array(await data.slice(offset, offset + length).arrayBuffer()) : data.slice(offset, offset + length),
+        data instanceof Blob
+          ? new Uint8Array(await data.slice(offset, offset + length).arrayBuffer())
+          : data.slice(offset, offset + length),
     });
   }
 
@@ -136,13 +147,18 @@ class Loading {
 }
 
 /** Reads an ONNX model. Ops that onnxgrad does not know are no error until the model is to run. */
-export async function loadModel<In = Feeds, Out = Results>(source: ModelSource, options: LoadOptions = {}): Promise<Model<In, Out>> {
+export async function loadModel<In = Feeds, Out = Results>(
+  source: ModelSource,
+  options: LoadOptions = {},
+): Promise<Model<In, Out>> {
   const located = locateData(source) ?? encodeMessage(source);
   try {
     return (await new Loading(located, options).run()) as Model<unknown, unknown> as Model<In, Out>;
   } catch (error) {
-    const subject = typeof located === 'string' ? quote(located) : located instanceof URL ? describeUrl(located) : 'the model';
-    if (options.signal?.aborted) throw new OnnxgradError('ABORTED', `loading ${subject} was aborted.`, { cause: options.signal.reason });
+    const subject =
+      typeof located === 'string' ? quote(located) : located instanceof URL ? describeUrl(located) : 'the model';
+    if (options.signal?.aborted)
+      throw new OnnxgradError('ABORTED', `loading ${subject} was aborted.`, { cause: options.signal.reason });
     if (error instanceof RangeError && /allocation failed/.test(error.message)) {
       throw new OnnxgradError('OUT_OF_MEMORY', `cannot load ${subject}: there is not enough memory.`, { cause: error });
     }

@@ -30,7 +30,8 @@ function capturesOf(graph: GraphProto): readonly string[] {
 function namesUsedBy(node: NodeProto): readonly string[] {
   if (node.attribute.length === 0) return node.input;
   // Gradient names the values that it reads in its attributes.
-  const named = node.opType === 'Gradient' ? node.attribute.flatMap(({ s, strings = [] }) => (s?.length ? [s] : strings)) : [];
+  const named =
+    node.opType === 'Gradient' ? node.attribute.flatMap(({ s, strings = [] }) => (s?.length ? [s] : strings)) : [];
   return [...node.input, ...subgraphsOf(node).flatMap(capturesOf), ...named.map(textOf)];
 }
 
@@ -56,7 +57,10 @@ export function inRunningOrder(nodes: readonly NodeProto[]): NodeProto[] {
       const producer = producers.get(name);
       if (!producer || placed.has(producer)) continue;
       if (waiting.has(producer)) {
-        fail('INVALID_GRAPH', `the graph has a cycle: ${describeNode(top.node)} reads ${quote(name)}, which depends on it.`);
+        fail(
+          'INVALID_GRAPH',
+          `the graph has a cycle: ${describeNode(top.node)} reads ${quote(name)}, which depends on it.`,
+        );
       }
       stack.push(visit(producer));
     }

@@ -90,13 +90,16 @@ export class GraphReader {
       bind(scope, info.name, Object.assign(inputs[position], { name: info.name, origin: { info } }));
     });
     for (const one of proto.initializer) this.constants.add(scope, one.name ?? '', readTensor(one), one);
-    for (const one of proto.sparseInitializer) this.constants.add(scope, one.values?.name ?? '', readSparseTensor(one), one);
+    for (const one of proto.sparseInitializer)
+      this.constants.add(scope, one.values?.name ?? '', readSparseTensor(one), one);
   }
 
   #readBody(scope: Scope, proto: GraphProto): Value[] {
     Object.assign(scope.b.graph, { name: proto.name, origin: proto });
     this.#readNodes(scope, proto.node);
-    return proto.output.map(({ name }) => lookUp(scope, name) ?? fail('INVALID_GRAPH', `the output ${quote(name)} has no value.`));
+    return proto.output.map(
+      ({ name }) => lookUp(scope, name) ?? fail('INVALID_GRAPH', `the output ${quote(name)} has no value.`),
+    );
   }
 
   #readNodes(scope: Scope, nodes: readonly NodeProto[]): void {
@@ -178,7 +181,8 @@ export class GraphReader {
     const { node } = call;
     const domain = domainOf(node);
     if (node.opType === '' || !node.output.some(Boolean)) fail('INVALID_GRAPH', 'a node needs an op and an output.');
-    const opset = scope.opsets.get(domain) ?? fail('INVALID_GRAPH', `the model imports no opset of ${quote(domain || 'ai.onnx')}.`);
+    const opset =
+      scope.opsets.get(domain) ?? fail('INVALID_GRAPH', `the model imports no opset of ${quote(domain || 'ai.onnx')}.`);
     const opClass = domain === '' && opset > NEWEST_OPSET ? undefined : findOp(domain, node.opType, opset);
     if (!opClass) return this.#readUnknownOp(scope, call, opset);
     try {
@@ -220,7 +224,12 @@ export class GraphReader {
       }),
     );
     const declared = node.output.map((output) => readType(scope.declared.get(output)?.type));
-    const op = new UnknownOp({ domain: domainOf(node), type: node.opType }, opset, declared, Object.fromEntries(graphs));
+    const op = new UnknownOp(
+      { domain: domainOf(node), type: node.opType },
+      opset,
+      declared,
+      Object.fromEntries(graphs),
+    );
     const attribute = [...attributes].map(([key, { proto }]) => changed(proto, { name: key }));
     Object.assign(op, { name, origin: changed(node, { attribute }) });
     return scope.b.append(op, inputs, declared.length);

@@ -43,7 +43,10 @@ export function readTensor(proto: TensorProto): Tensor {
   const { type, dims, size } = headerOf(proto);
   const expect = (wanted: number, given: number, unit: string) => {
     if (wanted === given) return;
-    fail('INVALID_TENSOR', `${describe(proto)} is ${type}${formatShape(dims)}, which takes ${wanted} ${unit}, but it has ${given}.`);
+    fail(
+      'INVALID_TENSOR',
+      `${describe(proto)} is ${type}${formatShape(dims)}, which takes ${wanted} ${unit}, but it has ${given}.`,
+    );
   };
   if (proto.dataLocation === EXTERNAL_LOCATION) fail('EXTERNAL_DATA', `${describe(proto)} is stored in another file.`);
   const { array, bits } = DTYPES[type];
@@ -130,4 +133,5 @@ export function decodeTensor(bytes: Uint8Array): { name: string; tensor: Tensor 
   return { name: proto.name ?? '', tensor: readTensor(proto) };
 }
 
-export const encodeTensor = (x: Tensor, name?: string): Uint8Array => encode('TensorProto', { ...writeTensor(x), name });
+export const encodeTensor = (x: Tensor, name?: string): Uint8Array =>
+  encode('TensorProto', { ...writeTensor(x), name });

@@ -28,7 +28,9 @@ export function readType(proto: TypeProto | undefined): ValueType {
 export function writeType(type: ValueType): TypeProto | undefined {
   if (type.kind === 'unknown') return undefined;
   if (type.kind === 'tensor') {
-    const dim = type.shape?.map((size) => (size === null ? {} : typeof size === 'string' ? { dimParam: size } : { dimValue: size }));
+    const dim = type.shape?.map((size) =>
+      size === null ? {} : typeof size === 'string' ? { dimParam: size } : { dimValue: size },
+    );
     return { tensorType: { elemType: DTYPES[type.dtype].code, shape: dim && { dim } } };
   }
   const elemType = writeType(type.element);

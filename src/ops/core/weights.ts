@@ -71,7 +71,8 @@ function reaching(graph: Graph, isSought: (op: Op, position: number) => boolean,
     const { type } = op.definition;
     const carries = CARRIERS.has(type) && op.outputs.some((output) => found.has(output));
     op.inputs.forEach((input, position) => {
-      const isCarried = (carries && (position === 0 || type === 'Concat')) || found.has(capturedAs(op, position) as Value);
+      const isCarried =
+        (carries && (position === 0 || type === 'Concat')) || found.has(capturedAs(op, position) as Value);
       if (input && (isCarried || isSought(op, position))) found.add(input);
     });
   }
