@@ -7,6 +7,8 @@ export const LIMITS = {
   tensorBytes: 2 ** 32,
   /** The working memory of one plan, without the weights. */
   planBytes: 2 ** 34,
+  /** The taps of one window of a convolution or a pool. */
+  windowElements: 2 ** 26,
   rank: 32,
   /** Subgraphs within subgraphs, and functions that call functions. */
   nesting: 64,

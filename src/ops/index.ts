@@ -1,9 +1,12 @@
 import { installMethods } from '../ir/op-methods.js';
+import { CONV_OPS } from './conv/index.js';
 import { CORE_OPS } from './core/index.js';
 import { registerOps } from './core/registry.js';
 import { ELEMENTWISE_METHODS, ELEMENTWISE_OPS } from './elementwise/index.js';
 import { INDEXING_OPS } from './indexing/index.js';
 import { LINEAR_OPS } from './linear/index.js';
+import { LOSS_OPS } from './loss/index.js';
+import { POOL_OPS } from './pool/index.js';
 import { RANDOM_OPS } from './random/index.js';
 import { REDUCE_OPS } from './reduce/index.js';
 import { SHAPE_METHODS, SHAPE_OPS } from './shape/index.js';
@@ -11,6 +14,9 @@ import { SHAPE_METHODS, SHAPE_OPS } from './shape/index.js';
 /** Every op that comes with onnxgrad. Being exported, it also brings each family's builder methods into the typings. */
 export const BUILT_IN_OPS = {
   CORE_OPS,
+  LOSS_OPS,
+  POOL_OPS,
+  CONV_OPS,
   ELEMENTWISE_OPS,
   INDEXING_OPS,
   LINEAR_OPS,

@@ -4,6 +4,7 @@ import type { MethodsOf } from '../../ir/op-methods.js';
 import { ConcatOp } from './concat.js';
 import { EXPAND_OPS } from './expand.js';
 import { ShapeOp, SizeOp } from './measure.js';
+import { PadOp } from './pad.js';
 import { RESHAPE_OPS } from './reshape.js';
 import { SliceOp } from './slice.js';
 import { SplitOp, type SplitOptions, split } from './split.js';
@@ -15,6 +16,7 @@ export const SHAPE_OPS = [
   SizeOp,
   TransposeOp,
   SliceOp,
+  PadOp,
   ConcatOp,
   SplitOp,
   TileOp,

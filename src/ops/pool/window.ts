@@ -1,0 +1,31 @@
+import { attribute, REQUIRED } from '../../ir/attributes.js';
+import type { Value } from '../../ir/graph.js';
+import type { Dims, Shape } from '../../ir/shape.js';
+import {
+  type Geometry,
+  imageShape,
+  perAxis,
+  resultShape,
+  WINDOW_ATTRIBUTES,
+  type WindowAttributes,
+  windowGeometry,
+} from '../conv/geometry.js';
+
+export const POOL_ATTRIBUTES = {
+  ...WINDOW_ATTRIBUTES,
+  ceil_mode: attribute.flag(false),
+  kernel_shape: attribute.ints(REQUIRED),
+};
+
+export type PoolAttributes = WindowAttributes & { readonly kernelShape: Dims };
+
+export function poolGeometry(attrs: PoolAttributes, x: Value): Geometry {
+  const { length } = attrs.kernelShape;
+  return windowGeometry(attrs, imageShape(x, length).slice(2), perAxis('kernel_shape', attrs.kernelShape, length, 1));
+}
+
+export function pooledShape(attrs: PoolAttributes, x: Value): Shape {
+  const [batch, channels, ...sizes] = imageShape(x, attrs.kernelShape.length);
+  const geometry = poolGeometry(attrs, x);
+  return [batch, channels, ...resultShape(attrs, geometry, sizes, geometry.output)];
+}
