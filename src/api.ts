@@ -1,7 +1,10 @@
 /** The public API, as far as it is the same in Node and in the browser. */
+import { GradientOp } from './autograd/gradient-op.js';
+import { registerOps } from './ops/core/registry.js';
 import { registerBuiltInOps } from './ops/index.js';
 
 registerBuiltInOps();
+registerOps([GradientOp]);
 
 export { type DifferentiateOptions, differentiate } from './autograd/differentiate.js';
 export { GraphBuilder, type Operand } from './ir/builder.js';
@@ -19,3 +22,4 @@ export type { RunOptions } from './runtime/engine.js';
 export { Executor } from './runtime/executor.js';
 export type { Fallback } from './runtime/planner.js';
 export type { Profile } from './runtime/profile.js';
+export { checkGradients, type GradientCheck, type GradientCheckOptions } from './train/check-gradients.js';

@@ -6,7 +6,8 @@ import { chooseSegments } from './segments.js';
 /** Where values are computed again: in the builder's `recompute` scopes, also where the pass sees fit, or nowhere. */
 export type Recompute = 'marked' | 'auto' | 'none';
 
-const isRandom = (op: Op): boolean => !!op.definition.random || op.subgraphs.some((graph) => graph.ops.some(isRandom));
+export const isRandom = (op: Op): boolean =>
+  !!op.definition.random || op.subgraphs.some((graph) => graph.ops.some(isRandom));
 
 function segmentsOf(ops: readonly Op[], mode: Recompute, path: ReadonlySet<Value>): Map<Op, unknown> {
   const segments: Map<Op, unknown> = mode === 'auto' ? chooseSegments(ops, path) : new Map();

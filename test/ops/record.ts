@@ -1,6 +1,6 @@
 import type { GraphBuilder, Tensor, Value } from '../../src/node.js';
 
-/** Random floats, in whichever float type the suite is trying. They are inputs, and differentiated. */
+/** Random float32 numbers. They are inputs, and differentiated. */
 export interface RandomFloats {
   dims: number[];
   range: [number, number];
@@ -24,6 +24,8 @@ export interface OpRecord {
   expected?: ((...elements: number[]) => number) | unknown[] | number;
   /** Random floats keep away from these points, at which there is no derivative. */
   kinks?: number[];
+  /** Positions of random floats whose dimensions stay numbers when the suite names all others, as weights' do. */
+  staticInputs?: number[];
   /** For an op that exists only in float32, or that rounds so that finite differences mean nothing. Gives the reason. */
   noFiniteDifferences?: string;
 }
