@@ -9,6 +9,14 @@ export { type Inputs, Op, type Tensors } from './ir/graph.js';
 export type { MethodsOf } from './ir/op-methods.js';
 export type { Scalar } from './ir/scalar.js';
 export { tensorType, type ValueType } from './ir/value-type.js';
-export { forwardIn, forwardInShape, forwardOut, type GradInputs, GradOp, gradOut, optional } from './ops/core/grad-op.js';
+export {
+  forwardIn,
+  forwardInShape,
+  forwardOut,
+  type GradInputs,
+  GradOp,
+  gradOut,
+  optional,
+} from './ops/core/grad-op.js';
 export { registerOps } from './ops/core/registry.js';
 export { ElementWiseOp } from './ops/elementwise/template.js';

@@ -42,7 +42,7 @@ export const NO_SUBGRAPHS: EvaluateContext = {
   runGraph: () => fail('INVALID_GRAPH', 'a subgraph cannot run here.'),
 };
 
-/** The builder's method for each op. Each family of ops merges its own in. */
+/** The builder's method for each op. Each family of ops merges its own in, and so may a custom op. */
 // biome-ignore lint/suspicious/noEmptyInterface: declaration merging fills it
 export interface OpMethods {}
 export interface GraphBuilder extends OpMethods {}

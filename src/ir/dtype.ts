@@ -84,6 +84,7 @@ export const DTYPES: Readonly<Record<DType, DTypeInfo>> = {
   int2: row(26, 'int', 2, Uint8Array, 25),
 };
 
+/** The types that ops compute in and that carry gradients. */
 export const FLOAT: readonly DType[] = ['float32', 'float64', 'float16', 'bfloat16'];
 export const SIGNED: readonly DType[] = ['int64', 'int32', 'int16', 'int8'];
 export const UNSIGNED: readonly DType[] = ['uint64', 'uint32', 'uint16', 'uint8'];

@@ -6,6 +6,7 @@ import type { AttributeSpecs } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import type { Attributes, GivenAttributes, OpDefinition } from '../../ir/definition.js';
 import { type DType, isFloat } from '../../ir/dtype.js';
+import { fail } from '../../ir/errors.js';
 import { Op, type Value } from '../../ir/graph.js';
 import { inputReplacer, Scalar } from '../../ir/scalar.js';
 import { evaluateScalar } from '../../ir/scalar-evaluate.js';
@@ -59,7 +60,7 @@ export abstract class ElementWiseOp<D extends OpDefinition = OpDefinition> exten
 
   /** The gradient of each input, from the result `y` and its gradient `dy`. An input that is left out has none. */
   protected derivatives(_inputs: Operands, _y: Scalar, _dy: Scalar): Operands {
-    return [];
+    return fail('NO_GRADIENT', 'its op has neither derivatives nor noGradient in its definition.');
   }
 
   override setup(inputs: object): ValueType[] {
@@ -146,7 +147,7 @@ export abstract class ElementWiseUnaryOp<D extends OpDefinition = OpDefinition> 
   }
 
   protected override derivatives([x]: readonly Scalar[], y: Scalar, dy: Scalar): Operands {
-    return [this.derivative?.({ x, y, dy })];
+    return this.derivative ? [this.derivative({ x, y, dy })] : super.derivatives([x], y, dy);
   }
 }
 
