@@ -3,11 +3,11 @@ import { chmod, type FileHandle, open, realpath, rename, rm, stat, writeFile } f
 import { basename, dirname, isAbsolute, join, relative, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { type ErrorCode, fail, OnnxgradError, quote } from '../ir/errors.js';
+import { LARGEST_MESSAGE } from '../onnx/codec.js';
 import type { FileAccess, FileToWrite, RangeReader } from '../onnx/file-access.js';
 
 /** One call of the system reads less than 2 GiB. */
 const LARGEST_READ = 2 ** 30;
-const LARGEST_MESSAGE = 2 ** 31;
 
 function coded(code: ErrorCode, doing: string, cause: unknown): OnnxgradError {
   if (cause instanceof OnnxgradError) return cause;

@@ -4,6 +4,9 @@ import { fail, OnnxgradError } from '../ir/errors.js';
 import { messages } from './generated/codec.js';
 import type { Int64, ModelProto, TensorProto } from './messages.js';
 
+/** Protobuf's parsers refuse a message of more bytes. */
+export const LARGEST_MESSAGE = 2 ** 31 - 1;
+
 interface Messages {
   ModelProto: ModelProto;
   TensorProto: TensorProto;

@@ -24,7 +24,7 @@ const PLAIN_FORMS: ReadonlyMap<string, DType> = new Map([
 ]);
 
 export class Constants {
-  readonly slots = new Map<string, Slot>();
+  readonly #holders = new Map<Value, Holder>();
 
   constructor(readonly main: GraphBuilder) {}
 
@@ -37,9 +37,15 @@ export class Constants {
     const dense = 'dataType' in holder ? (holder as TensorProto) : undefined;
     value.origin = { info: scope.declared.get(name), tensor: dense } satisfies ValueOrigin;
     // A function's constant is read once for each call, so no one value can be written back to it.
-    if (b === this.main && !scope.call) this.slots.set(value.name, { holder, refill: dense && hollow(dense, data) });
+    if (b === this.main && !scope.call) this.#holders.set(value, holder);
     bind(scope, name, value);
     return value;
+  }
+
+  /** Where each constant is stored. The file gives up their data, so this comes once it is read in full. */
+  takeSlots(): Map<string, Slot> {
+    const slotOf = (holder: Holder, data: Tensor) => ({ holder, refill: 'dataType' in holder ? hollow(holder, data) : undefined });
+    return new Map(Array.from(this.#holders, ([{ name, constant }, holder]) => [name, slotOf(holder, constant as Tensor)]));
   }
 
   addNode(scope: Scope, node: NodeProto, attributes: ReadonlyMap<string, { proto: AttributeProto }>): void {

@@ -1,5 +1,6 @@
 /** Reads from URLs. */
 import { type ErrorCode, fail, OnnxgradError } from '../ir/errors.js';
+import { LARGEST_MESSAGE } from './codec.js';
 import type { RangeReader } from './file-access.js';
 
 export interface Transfer {
@@ -10,8 +11,6 @@ export interface Transfer {
 
 const PARTIAL_CONTENT = 206;
 const RANGE_NOT_SATISFIABLE = 416;
-/** The most that one message holds. */
-const LARGEST_MESSAGE = 2 ** 31;
 
 /** A URL without its password and query, which may hold secrets, or its data. */
 export const describeUrl = (url: URL): string => (url.host ? url.origin + url.pathname : `a ${url.protocol} URL`);

@@ -1,13 +1,20 @@
 /** Tensors whose bytes are in another file than the model. */
 import { byteLength } from '../ir/dtype.js';
 import { fail, quote } from '../ir/errors.js';
+import { changed } from './codec.js';
 import type { RangeReader } from './file-access.js';
 import type { ModelProto, TensorProto } from './messages.js';
-import { EXTERNAL_LOCATION, headerOf } from './tensors.js';
-import { tensorsOf } from './walk.js';
+import { EXTERNAL_LOCATION, headerOf, NO_DATA } from './tensors.js';
+import { mapTensors, tensorsOf } from './walk.js';
 
 /** As many requests as a browser sends to one server at a time. */
 const READS_AT_ONCE = 6;
+/** Smaller tensors, shapes among them, stay in the model, where shape inference can read them. */
+const SMALLEST_EXTERNAL = 1024;
+/** From this size a tensor starts on a page, so that a runtime can map it into memory. Windows has the largest pages. */
+const SMALLEST_MAPPED = 2 ** 20;
+const PAGE_ALIGNMENT = 2 ** 16;
+const ELEMENT_ALIGNMENT = 64;
 
 export interface ExternalPart {
   readonly tensor: TensorProto;
@@ -68,4 +75,26 @@ export async function readParts(location: string, parts: readonly ExternalPart[]
   };
   await Promise.all(Array.from({ length: READS_AT_ONCE }, () => work().catch((error) => (failure ??= error))));
   if (failure) throw failure;
+}
+
+/** The bytes of a tensor that could be external. Weights that came as a list of floats are still held as one. */
+export function rawDataOf({ rawData, floatData }: TensorProto): Uint8Array | undefined {
+  return floatData instanceof Float32Array ? new Uint8Array(floatData.buffer, floatData.byteOffset, floatData.byteLength) : rawData;
+}
+
+/** Splits a file into the chunks of its external data and the rest, without copying any tensor. */
+export function moveDataOut(file: ModelProto, location: string): { rest: ModelProto; chunks: Uint8Array[] } {
+  const chunks: Uint8Array[] = [];
+  let end = 0;
+  const tensor = (proto: TensorProto): TensorProto => {
+    const bytes = rawDataOf(proto);
+    if (!bytes || bytes.length < SMALLEST_EXTERNAL) return proto;
+    const alignment = bytes.length < SMALLEST_MAPPED ? ELEMENT_ALIGNMENT : PAGE_ALIGNMENT;
+    const offset = Math.ceil(end / alignment) * alignment;
+    chunks.push(new Uint8Array(offset - end), bytes);
+    end = offset + bytes.length;
+    const externalData = Object.entries({ location, offset, length: bytes.length }).map(([key, value]) => ({ key, value: String(value) }));
+    return changed(proto, { ...NO_DATA, externalData, dataLocation: EXTERNAL_LOCATION });
+  };
+  return { rest: mapTensors(file, { tensor }), chunks };
 }

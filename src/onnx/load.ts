@@ -6,7 +6,7 @@ import { describeUrl, download, openUrl } from './download.js';
 import { type ExternalPart, externalParts, readParts, stepsOf } from './external-data.js';
 import { fileAccess, locate, type RangeReader } from './file-access.js';
 import type { ModelProto } from './messages.js';
-import { decodeModel, readModel } from './read-model.js';
+import { decodeModel, readAsUnknown, readModel } from './read-model.js';
 
 /** A path, a URL, bytes or a `Blob`. */
 export type DataSource = string | URL | ArrayBufferLike | ArrayBufferView | Blob;
@@ -132,7 +132,12 @@ class Loading {
   async run(): Promise<Model> {
     this.options.signal?.throwIfAborted();
     const file = await this.#readFile();
-    const external = externalParts(file);
+    let external: ReadonlyMap<string, readonly ExternalPart[]>;
+    try {
+      external = externalParts(file);
+    } catch (error) {
+      return readAsUnknown(file, error);
+    }
     this.#total = [...external.values()].flat().reduce((total, { length }) => total + length, this.#loaded);
     for (const [location, parts] of external) {
       const reader = await this.#open(location, parts);
@@ -142,7 +147,11 @@ class Loading {
         await reader.close?.();
       }
     }
-    return readModel(file);
+    try {
+ return readModel(file);
+} catch (error) {
+ return readAsUnknown(file, error);
+}
   }
 }
 

@@ -62,6 +62,7 @@ export interface NodeProto extends Described {
 export interface AttributeProto {
   name: string;
   type: number;
+  docString?: string;
   refAttrName?: string;
   f?: number;
   i?: Int64;
@@ -106,6 +107,7 @@ export interface ValueInfoProto extends Described {
 }
 
 export interface TypeProto {
+  denotation?: string;
   tensorType?: TensorTypeProto;
   sparseTensorType?: TensorTypeProto;
   sequenceType?: { elemType?: TypeProto };
@@ -114,5 +116,5 @@ export interface TypeProto {
 
 export interface TensorTypeProto {
   elemType: number;
-  shape?: { dim: { dimValue?: Int64; dimParam?: string }[] };
+  shape?: { dim: { dimValue?: Int64; dimParam?: string; denotation?: string }[] };
 }

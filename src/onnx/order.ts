@@ -27,7 +27,7 @@ function capturesOf(graph: GraphProto): readonly string[] {
   return names;
 }
 
-function namesUsedBy(node: NodeProto): readonly string[] {
+export function namesUsedBy(node: NodeProto): readonly string[] {
   if (node.attribute.length === 0) return node.input;
   // Gradient names the values that it reads in its attributes.
   const named =

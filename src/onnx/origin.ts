@@ -18,6 +18,8 @@ export interface ModelOrigin {
   readonly slots: ReadonlyMap<string, Slot>;
   /** The constants as they were read. */
   readonly unchanged: WeakSet<Tensor>;
+  /** Set where the model's graph only stands in for the file's. */
+  readonly isUnread?: boolean;
 }
 
 export interface ValueOrigin {
@@ -25,7 +27,7 @@ export interface ValueOrigin {
   readonly tensor?: TensorProto;
 }
 
-export const originOf = (value: Value): ValueOrigin => (value.origin as ValueOrigin | undefined) ?? {};
+export const originOf = (value: Pick<Value, 'origin'>): ValueOrigin => (value.origin as ValueOrigin | undefined) ?? {};
 
 /** The key of the metadata by which a tensor that onnxgrad wrote says whether it is a weight: 'true' or 'false'. */
 export const PARAMETER_KEY = 'onnxgrad.parameter';

@@ -34,7 +34,7 @@ const declarationsOf = ({ valueInfo, output, input }: GraphProto): Map<string, V
   new Map([...valueInfo, ...output, ...input].map((info) => [info.name, info]));
 
 /** The inputs that are no initializers. */
-function ownInputs({ input, initializer, sparseInitializer }: GraphProto): ValueInfoProto[] {
+export function ownInputs({ input, initializer, sparseInitializer }: GraphProto): ValueInfoProto[] {
   const given = new Set([...initializer, ...sparseInitializer.map(({ values }) => values)].map((one) => one?.name));
   return input.filter(({ name }) => !given.has(name));
 }

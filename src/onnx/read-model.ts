@@ -1,14 +1,15 @@
 /** From the bytes of a file to a `Model`. */
-import { fail } from '../ir/errors.js';
-import type { Graph, Value } from '../ir/graph.js';
+import { fail, OnnxgradError } from '../ir/errors.js';
+import { UnknownOp } from '../ops/core/unknown-op.js';
+import { Graph, type Value } from '../ir/graph.js';
 import { Model } from '../ir/model.js';
 import type { Tensor } from '../ir/tensor.js';
 import type { ValueType } from '../ir/value-type.js';
 import { findWeights, markParameters } from '../ops/core/weights.js';
-import { decode, numberOf, textOf } from './codec.js';
-import type { ModelProto } from './messages.js';
+import { bigIntOf, decode, numberOf, textOf } from './codec.js';
+import type { ModelProto, ValueInfoProto } from './messages.js';
 import { type ModelOrigin, originOf, PARAMETER_KEY } from './origin.js';
-import { GraphReader } from './read-graph.js';
+import { GraphReader, ownInputs } from './read-graph.js';
 import { readType } from './types.js';
 
 /** What people get in place of a model, by how it starts. */
@@ -20,6 +21,7 @@ const MISTAKES: readonly [start: RegExp, what: string][] = [
   [/^.{4}ORTM/s, "in onnxruntime's own .ort format. Use the .onnx file that it was made from"],
 ];
 const LONGEST_START = 256;
+const NEWEST_IR_VERSION = 13;
 
 export function decodeModel(bytes: Uint8Array): ModelProto {
   if (bytes.length === 0) fail('INVALID_FILE', 'it is empty.');
@@ -59,6 +61,24 @@ export function readModel(file: ModelProto): Model {
     type: portType(readType(type), graph.outputs[position]),
   }));
   const unchanged = new WeakSet(graph.constants.map(({ constant }) => constant as Tensor));
-  const origin: ModelOrigin = { file, slots: reader.constants.slots, unchanged };
+  const origin: ModelOrigin = { file, slots: reader.constants.takeSlots(), unchanged };
+  return new Model(graph, { outputs, origin, keepsNodes: true });
+}
+
+/**
+ * A file of an IR version that is not known here may follow other rules, so what cannot be read in it need not be wrong.
+ * Its graph then becomes one unknown op: the model shows its ports and can be saved, and says why it cannot run.
+ */
+export function readAsUnknown(file: ModelProto, error: unknown): Model {
+  const version = bigIntOf(file.irVersion);
+  const isKnown = version >= 0 && version <= NEWEST_IR_VERSION;
+  if (isKnown || !(error instanceof OnnxgradError) || error.code === 'LIMIT_EXCEEDED') throw error;
+  const graph = new Graph();
+  const portOf = ({ name, type }: ValueInfoProto) => ({ name, type: readType(type) });
+  const inputs = ownInputs(file.graph).map(portOf).map(({ name, type }) => graph.addInput(name, type));
+  const outputs = file.graph.output.map(portOf);
+  const op = new UnknownOp({ type: `IR version ${version}` }, 1, outputs.map(({ type }) => type), {});
+  graph.outputs = graph.addOp(Object.assign(op, { name: error.message }), inputs, outputs);
+  const origin: ModelOrigin = { file, slots: new Map(), unchanged: new WeakSet(), isUnread: true };
   return new Model(graph, { outputs, origin, keepsNodes: true });
 }

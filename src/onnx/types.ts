@@ -3,8 +3,15 @@ import { DTYPES, dtypeOfCode } from '../ir/dtype.js';
 import { checkLimit } from '../ir/limits.js';
 import type { Dim } from '../ir/shape.js';
 import { tensorType, UNKNOWN_TYPE, type ValueType } from '../ir/value-type.js';
-import { numberOf } from './codec.js';
+import { changed, numberOf } from './codec.js';
 import type { Int64, TypeProto } from './messages.js';
+
+/** The denotation of a tensor type whose empty shape does not stand for a scalar. */
+const OPEN_RANK = 'onnxgrad.any-rank';
+
+/** ONNX's checker wants a shape on every output of a model, even where the rank depends on the feeds. */
+export const withOpenRank = (proto: TypeProto): TypeProto =>
+  changed(proto, { denotation: OPEN_RANK, tensorType: changed(proto.tensorType, { shape: { dim: [] } }) });
 
 function readDim(dim: { dimValue?: Int64; dimParam?: string }): Dim {
   // Exporters also write an open size as -1, as '' and as '?'.
@@ -20,19 +27,23 @@ export function readType(proto: TypeProto | undefined): ValueType {
   const tensor = proto?.tensorType ?? proto?.sparseTensorType;
   const dtype = tensor && dtypeOfCode(tensor.elemType);
   if (!dtype) return UNKNOWN_TYPE;
+  if (proto?.denotation === OPEN_RANK) return tensorType(dtype);
   checkLimit('rank', tensor.shape?.dim.length ?? 0, 'a declared rank');
   return tensorType(dtype, tensor.shape?.dim.map(readDim));
 }
 
-/** Gives nothing for a type that is unknown, or holds one. */
-export function writeType(type: ValueType): TypeProto | undefined {
-  if (type.kind === 'unknown') return undefined;
+/** `like` is how a file declared the value. It gives the denotations, and stands in for a type that is unknown. */
+export function writeType(type: ValueType, like?: TypeProto): TypeProto | undefined {
+  if (type.kind === 'unknown') return like;
+  const denotation = like?.denotation === OPEN_RANK ? undefined : like?.denotation || undefined;
   if (type.kind === 'tensor') {
-    const dim = type.shape?.map((size) =>
-      size === null ? {} : typeof size === 'string' ? { dimParam: size } : { dimValue: size },
-    );
-    return { tensorType: { elemType: DTYPES[type.dtype].code, shape: dim && { dim } } };
+    const dim = type.shape?.map((size, axis) => ({
+      ...(typeof size === 'string' ? { dimParam: size } : { dimValue: size ?? undefined }),
+      denotation: like?.tensorType?.shape?.dim[axis]?.denotation || undefined,
+    }));
+    return { denotation, tensorType: { elemType: DTYPES[type.dtype].code, shape: dim && { dim } } };
   }
-  const elemType = writeType(type.element);
-  return elemType && (type.kind === 'sequence' ? { sequenceType: { elemType } } : { optionalType: { elemType } });
+  const field = type.kind === 'sequence' ? 'sequenceType' : 'optionalType';
+  const elemType = writeType(type.element, like?.[field]?.elemType);
+  return elemType && { denotation, [field]: { elemType } };
 }
