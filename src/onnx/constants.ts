@@ -44,8 +44,13 @@ export class Constants {
 
   /** Where each constant is stored. The file gives up their data, so this comes once it is read in full. */
   takeSlots(): Map<string, Slot> {
-    const slotOf = (holder: Holder, data: Tensor) => ({ holder, refill: 'dataType' in holder ? hollow(holder, data) : undefined });
-    return new Map(Array.from(this.#holders, ([{ name, constant }, holder]) => [name, slotOf(holder, constant as Tensor)]));
+    const slotOf = (holder: Holder, data: Tensor) => ({
+      holder,
+      refill: 'dataType' in holder ? hollow(holder, data) : undefined,
+    });
+    return new Map(
+      Array.from(this.#holders, ([{ name, constant }, holder]) => [name, slotOf(holder, constant as Tensor)]),
+    );
   }
 
   addNode(scope: Scope, node: NodeProto, attributes: ReadonlyMap<string, { proto: AttributeProto }>): void {

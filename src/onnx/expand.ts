@@ -22,7 +22,11 @@ export function expansionOf(op: Op, lenient: boolean): Graph {
   const inputs = op.inputs.map((input) => input && b.graph.addInput(input.name, input.type).knowing(input));
   b.graph.outputs = blaming(
     () => `cannot save ${op}`,
-    () => b.expandOp(op, () => op.expand?.(b, op.nameInputs(inputs)) ?? fail('UNSUPPORTED_OP', 'it has no expansion into ONNX ops.')),
+    () =>
+      b.expandOp(
+        op,
+        () => op.expand?.(b, op.nameInputs(inputs)) ?? fail('UNSUPPORTED_OP', 'it has no expansion into ONNX ops.'),
+      ),
   );
   return b.graph;
 }

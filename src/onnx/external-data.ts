@@ -79,7 +79,9 @@ export async function readParts(location: string, parts: readonly ExternalPart[]
 
 /** The bytes of a tensor that could be external. Weights that came as a list of floats are still held as one. */
 export function rawDataOf({ rawData, floatData }: TensorProto): Uint8Array | undefined {
-  return floatData instanceof Float32Array ? new Uint8Array(floatData.buffer, floatData.byteOffset, floatData.byteLength) : rawData;
+  return floatData instanceof Float32Array
+    ? new Uint8Array(floatData.buffer, floatData.byteOffset, floatData.byteLength)
+    : rawData;
 }
 
 /** Splits a file into the chunks of its external data and the rest, without copying any tensor. */
@@ -93,7 +95,10 @@ export function moveDataOut(file: ModelProto, location: string): { rest: ModelPr
     const offset = Math.ceil(end / alignment) * alignment;
     chunks.push(new Uint8Array(offset - end), bytes);
     end = offset + bytes.length;
-    const externalData = Object.entries({ location, offset, length: bytes.length }).map(([key, value]) => ({ key, value: String(value) }));
+    const externalData = Object.entries({ location, offset, length: bytes.length }).map(([key, value]) => ({
+      key,
+      value: String(value),
+    }));
     return changed(proto, { ...NO_DATA, externalData, dataLocation: EXTERNAL_LOCATION });
   };
   return { rest: mapTensors(file, { tensor }), chunks };

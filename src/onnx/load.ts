@@ -148,10 +148,10 @@ class Loading {
       }
     }
     try {
- return readModel(file);
-} catch (error) {
- return readAsUnknown(file, error);
-}
+      return readModel(file);
+    } catch (error) {
+      return readAsUnknown(file, error);
+    }
   }
 }
 

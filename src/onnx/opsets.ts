@@ -5,8 +5,8 @@ import { DTYPES, type DType } from '../ir/dtype.js';
 import { fail } from '../ir/errors.js';
 import type { Op } from '../ir/graph.js';
 import type { ValueType } from '../ir/value-type.js';
-import { UnknownOp } from '../ops/core/unknown-op.js';
 import { findOp } from '../ops/core/registry.js';
+import { UnknownOp } from '../ops/core/unknown-op.js';
 import type { Opsets } from './functions.js';
 
 /** The current form of most ops dates from this opset or before. */
@@ -16,15 +16,27 @@ const BFLOAT16_OPSET = 22;
 
 /** The IR version that came with each opset, up to the newest. */
 const IR_VERSIONS: Readonly<Record<string, readonly [opset: number, ir: number][]>> = {
-  '': [[18, 8], [19, 9], [21, 10], [23, 11], [24, 12], [25, 13]],
-  'ai.onnx.ml': [[4, 9], [5, 10]],
+  '': [
+    [18, 8],
+    [19, 9],
+    [21, 10],
+    [23, 11],
+    [24, 12],
+    [25, 13],
+  ],
+  'ai.onnx.ml': [
+    [4, 9],
+    [5, 10],
+  ],
 };
 
 const dtypeIn = (type: ValueType): DType | undefined =>
   type.kind === 'tensor' ? type.dtype : type.kind === 'unknown' ? undefined : dtypeIn(type.element);
 
 function isSame(a: unknown, b: unknown): boolean {
-  return Array.isArray(a) && Array.isArray(b) ? a.length === b.length && a.every((x, i) => Object.is(x, b[i])) : Object.is(a, b);
+  return Array.isArray(a) && Array.isArray(b)
+    ? a.length === b.length && a.every((x, i) => Object.is(x, b[i]))
+    : Object.is(a, b);
 }
 
 /** The attributes that differ from their defaults, by their ONNX names. */
@@ -64,7 +76,10 @@ export function chooseOpsets(ops: Iterable<Op>, types: Iterable<ValueType>): Ops
     const { domain = '', type } = op.definition;
     const chosen = opsets.get(domain) ?? op.opset;
     if (findOp(domain, type, op.opset)?.definition.since.some((opset) => opset > op.opset && opset <= chosen)) {
-      fail('UNSUPPORTED_OP', `${op} cannot be brought from opset ${op.opset} to ${chosen}: an unknown op hides its inputs' types.`);
+      fail(
+        'UNSUPPORTED_OP',
+        `${op} cannot be brought from opset ${op.opset} to ${chosen}: an unknown op hides its inputs' types.`,
+      );
     }
   }
   return opsets;

@@ -1,10 +1,10 @@
 /** From the bytes of a file to a `Model`. */
 import { fail, OnnxgradError } from '../ir/errors.js';
-import { UnknownOp } from '../ops/core/unknown-op.js';
 import { Graph, type Value } from '../ir/graph.js';
 import { Model } from '../ir/model.js';
 import type { Tensor } from '../ir/tensor.js';
 import type { ValueType } from '../ir/value-type.js';
+import { UnknownOp } from '../ops/core/unknown-op.js';
 import { findWeights, markParameters } from '../ops/core/weights.js';
 import { bigIntOf, decode, numberOf, textOf } from './codec.js';
 import type { ModelProto, ValueInfoProto } from './messages.js';
@@ -75,9 +75,16 @@ export function readAsUnknown(file: ModelProto, error: unknown): Model {
   if (isKnown || !(error instanceof OnnxgradError) || error.code === 'LIMIT_EXCEEDED') throw error;
   const graph = new Graph();
   const portOf = ({ name, type }: ValueInfoProto) => ({ name, type: readType(type) });
-  const inputs = ownInputs(file.graph).map(portOf).map(({ name, type }) => graph.addInput(name, type));
+  const inputs = ownInputs(file.graph)
+    .map(portOf)
+    .map(({ name, type }) => graph.addInput(name, type));
   const outputs = file.graph.output.map(portOf);
-  const op = new UnknownOp({ type: `IR version ${version}` }, 1, outputs.map(({ type }) => type), {});
+  const op = new UnknownOp(
+    { type: `IR version ${version}` },
+    1,
+    outputs.map(({ type }) => type),
+    {},
+  );
   graph.outputs = graph.addOp(Object.assign(op, { name: error.message }), inputs, outputs);
   const origin: ModelOrigin = { file, slots: new Map(), unchanged: new WeakSet(), isUnread: true };
   return new Model(graph, { outputs, origin, keepsNodes: true });

@@ -25,15 +25,23 @@ function encodeIfItFits(file: ModelProto): Uint8Array | undefined {
 export function encodeModel(model: Model<unknown, unknown>): Uint8Array {
   return (
     encodeIfItFits(writeModel(model)) ??
-    fail('LIMIT_EXCEEDED', 'the model is above the 2 GiB that one ONNX file holds. saveModel() writes it with external data.')
+    fail(
+      'LIMIT_EXCEEDED',
+      'the model is above the 2 GiB that one ONNX file holds. saveModel() writes it with external data.',
+    )
   );
 }
 
 /** Writes a model as an ONNX file. A file that is there already is replaced only once the new one is whole. */
-export async function saveModel(model: Model<unknown, unknown>, destination: string | URL, { externalData }: SaveOptions = {}): Promise<void> {
+export async function saveModel(
+  model: Model<unknown, unknown>,
+  destination: string | URL,
+  { externalData }: SaveOptions = {},
+): Promise<void> {
   const files = fileAccess();
   const path = typeof destination === 'string' || destination instanceof URL ? locate(destination) : undefined;
-  if (typeof path !== 'string' || path === '') fail('INVALID_ARGUMENT', 'saveModel() takes a model, and then a path or a file: URL.');
+  if (typeof path !== 'string' || path === '')
+    fail('INVALID_ARGUMENT', 'saveModel() takes a model, and then a path or a file: URL.');
   const file = writeModel(model);
   const whole = externalData ? undefined : encodeIfItFits(file);
   if (whole) return files.write([{ path, chunks: [whole] }]);
@@ -43,7 +51,8 @@ export async function saveModel(model: Model<unknown, unknown>, destination: str
     fail('INVALID_ARGUMENT', `the external data cannot go to ${quote(location)}, which is the model's own file.`);
   }
   const { rest, chunks } = moveDataOut(file, location);
-  const bytes = encodeIfItFits(rest) ?? fail('LIMIT_EXCEEDED', 'the model is above 2 GiB even without its larger tensors.');
+  const bytes =
+    encodeIfItFits(rest) ?? fail('LIMIT_EXCEEDED', 'the model is above 2 GiB even without its larger tensors.');
   const data = chunks.length > 0 ? [{ path: files.beside(path, location), chunks }] : [];
   return files.write([...data, { path, chunks: [bytes] }]);
 }

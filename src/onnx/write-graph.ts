@@ -117,7 +117,11 @@ export class GraphWriter {
     const output = graph.outputs.map((value) => {
       const source = names.get(value) as string;
       const name = unclaimed.delete(source) ? source : this.#addIdentity(draft, source, this.#valueNames.take(source));
-      return infoOf(name, value.type, declared?.find((info) => info.name === value.name));
+      return infoOf(
+        name,
+        value.type,
+        declared?.find((info) => info.name === value.name),
+      );
     });
     const input = own.map((value, position) => infoOf(given[position], value.type, originOf(value).info));
     return this.#finish(graph, draft, input, output);
@@ -172,7 +176,8 @@ export class GraphWriter {
     const origin = op.origin as NodeProto | undefined;
     const subgraph = (graph: unknown) => this.#writeSubgraph(graph as Graph, op.capturedBy(graph as Graph, inputs));
     const isUnknown = op instanceof UnknownOp;
-    const isOmitted = (position: number) => isUnknown && origin?.output[position] === '' && !needed.has(op.outputs[position]);
+    const isOmitted = (position: number) =>
+      isUnknown && origin?.output[position] === '' && !needed.has(op.outputs[position]);
     const input = inputs.slice(0, inputs.length - op.captureCount);
     while (input.at(-1) === '') input.pop();
     const node = changed(origin, {

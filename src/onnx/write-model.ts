@@ -12,7 +12,10 @@ import { mapTensors } from './walk.js';
 import { GraphWriter } from './write-graph.js';
 
 /** The file that a model came from, with the model's constants. Gives nothing if a changed one has no place in it. */
-function patchOrigin({ graph }: Model<unknown, unknown>, { file, slots, unchanged }: ModelOrigin): ModelProto | undefined {
+function patchOrigin(
+  { graph }: Model<unknown, unknown>,
+  { file, slots, unchanged }: ModelOrigin,
+): ModelProto | undefined {
   const patches = new Map<Holder, TensorProto>();
   let placed = 0;
   for (const { name, constant } of graph.constants) {
@@ -28,7 +31,8 @@ function patchOrigin({ graph }: Model<unknown, unknown>, { file, slots, unchange
   // What was sparse, or a list of numbers, becomes a plain tensor when it changes.
   return mapTensors(file, {
     tensor: (proto) => patches.get(proto) ?? proto,
-    node: (proto) => patches.has(proto) ? changed(proto, { attribute: [attributeOf('value', 't', patches.get(proto))] }) : undefined,
+    node: (proto) =>
+      patches.has(proto) ? changed(proto, { attribute: [attributeOf('value', 't', patches.get(proto))] }) : undefined,
     graph(proto) {
       const dense = proto.sparseInitializer
         .filter((one) => patches.has(one))
