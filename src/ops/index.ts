@@ -6,10 +6,15 @@ import { ELEMENTWISE_METHODS, ELEMENTWISE_OPS } from './elementwise/index.js';
 import { INDEXING_OPS } from './indexing/index.js';
 import { LINEAR_OPS } from './linear/index.js';
 import { LOSS_OPS } from './loss/index.js';
+import { ML_OPS } from './ml/index.js';
 import { POOL_OPS } from './pool/index.js';
+import { CONTRIBUTED_QUANTIZE_OPS, QUANTIZE_OPS } from './quantize/index.js';
 import { RANDOM_OPS } from './random/index.js';
 import { REDUCE_OPS } from './reduce/index.js';
 import { SHAPE_METHODS, SHAPE_OPS } from './shape/index.js';
+import { SIGNAL_OPS } from './signal/index.js';
+import { TEXT_OPS } from './text/index.js';
+import { OPTIMIZER_OPS } from './training/optimizers.js';
 
 /** Every op that comes with onnxgrad. Being exported, it also brings each family's builder methods into the typings. */
 export const BUILT_IN_OPS = {
@@ -20,7 +25,13 @@ export const BUILT_IN_OPS = {
   ELEMENTWISE_OPS,
   INDEXING_OPS,
   LINEAR_OPS,
+  ML_OPS,
+  OPTIMIZER_OPS,
+  QUANTIZE_OPS,
+  CONTRIBUTED_QUANTIZE_OPS,
   RANDOM_OPS,
+  SIGNAL_OPS,
+  TEXT_OPS,
   REDUCE_OPS,
   SHAPE_OPS,
 };

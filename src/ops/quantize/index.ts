@@ -1,0 +1,36 @@
+import type { MethodsOf } from '../../ir/op-methods.js';
+import { ConvIntegerOp, QLinearConvOp } from './conv.js';
+import { DequantizeLinearOp, DynamicQuantizeLinearOp, QuantizeLinearOp } from './linear.js';
+import {
+  DynamicQuantizeMatMulOp,
+  MatMulIntegerOp,
+  MatMulIntegerToFloatOp,
+  QGemmOp,
+  QLinearMatMulOp,
+} from './mat-mul.js';
+import { GatherBlockQuantizedOp, MatMulBnb4Op, MatMulNBitsOp } from './packed.js';
+import { WRAPPED_OPS } from './wrapped.js';
+
+export const QUANTIZE_OPS = [
+  QuantizeLinearOp,
+  DequantizeLinearOp,
+  DynamicQuantizeLinearOp,
+  MatMulIntegerOp,
+  QLinearMatMulOp,
+  ConvIntegerOp,
+  QLinearConvOp,
+] as const;
+
+declare module '../../ir/builder.js' {
+  interface OpMethods extends MethodsOf<typeof QUANTIZE_OPS> {}
+}
+
+export const CONTRIBUTED_QUANTIZE_OPS = [
+  QGemmOp,
+  MatMulIntegerToFloatOp,
+  DynamicQuantizeMatMulOp,
+  MatMulNBitsOp,
+  MatMulBnb4Op,
+  GatherBlockQuantizedOp,
+  ...WRAPPED_OPS,
+] as const;
