@@ -198,9 +198,7 @@ export class GraphBuilder {
       );
     });
     while (inputs.length > 0 && !inputs.at(-1)) inputs.pop();
-    const captured = op.subgraphs.flatMap(
-      (graph) => this.#captured.get(graph) ?? fail('INVALID_GRAPH', `a subgraph of ${op} comes from another builder.`),
-    );
+    const captured = op.subgraphs.flatMap((graph) => this.capturesOf(graph));
     return this.place(
       op,
       [...inputs, ...captured].map((input) => input && this.#lift(input)),
@@ -322,6 +320,11 @@ export class GraphBuilder {
     inner.graph.captureCount = inner.#captures.size;
     this.#captured.set(inner.graph, [...inner.#captures.keys()]);
     return inner.graph;
+  }
+
+  /** The values of this graph that a subgraph made by `subgraph()` captures. @internal */
+  capturesOf(graph: Graph): readonly Value[] {
+    return this.#captured.get(graph) ?? fail('INVALID_GRAPH', 'a subgraph comes from another builder.');
   }
 
   #lift(value: Value): Value {

@@ -11,7 +11,10 @@ export interface TensorType {
 
 /** What is known of a value before it is computed. Maps, and the results of unknown ops, are `unknown`. */
 export type ValueType =
-  TensorType | { readonly kind: 'sequence' | 'optional'; readonly element: ValueType } | { readonly kind: 'unknown' };
+  | TensorType
+  // `empty` marks one that is sure to hold nothing, and so says nothing against the shapes of what joins it.
+  | { readonly kind: 'sequence' | 'optional'; readonly element: ValueType; readonly empty?: boolean }
+  | { readonly kind: 'unknown' };
 
 export const UNKNOWN_TYPE: ValueType = { kind: 'unknown' };
 
@@ -32,6 +35,7 @@ export function eitherType(a: ValueType, b: ValueType): ValueType {
     return tensorType(a.dtype, other && a.shape?.map((dim, axis) => (dim === other[axis] ? dim : null)));
   }
   if ('element' in a && 'element' in b && a.kind === b.kind) {
+    if (a.empty || b.empty) return a.empty ? b : a;
     return { kind: a.kind, element: eitherType(a.element, b.element) };
   }
   return UNKNOWN_TYPE;

@@ -5,7 +5,7 @@ import { ANY } from '../../ir/dtype.js';
 import { type Inputs, Op, type Tensors, type Value } from '../../ir/graph.js';
 import { type Dim, isStatic, normalizeAxis, range, type Shape, unifyShapes } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
-import { aroundAxis, fillSlots, slotsOf } from '../../ir/tensor-tools.js';
+import { aroundAxis, fillSlots, reshaped, slotsOf } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { forwardInShape, type GradInputs, GradOp, gradOut } from '../core/grad-op.js';
 import { entryOf, joinSizes, maybeEntries } from '../core/shape-tools.js';
@@ -43,6 +43,15 @@ export function concatenate(parts: readonly Tensor[], axis: number): Tensor {
       start += run;
     }
   });
+}
+
+/** Joins tensors of one shape along a new axis. */
+export function stackTensors(parts: readonly Tensor[], given: number): Tensor {
+  const axis = normalizeAxis(given, parts[0].dims.length + 1);
+  return concatenate(
+    parts.map((part) => reshaped(part, part.dims.toSpliced(axis, 0, 1))),
+    axis,
+  );
 }
 
 export class ConcatOp extends Op<typeof ConcatOp.definition> {
