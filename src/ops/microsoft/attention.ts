@@ -1,0 +1,134 @@
+/** onnxruntime's Attention, which projects its input itself, and MultiHeadAttention, which does not. */
+import { attribute, REQUIRED } from '../../ir/attributes.js';
+import type { GraphBuilder } from '../../ir/builder.js';
+import { define } from '../../ir/definition.js';
+import { fail } from '../../ir/errors.js';
+import { type Inputs, Op, type Value } from '../../ir/graph.js';
+import { afterPast, causalMask, keyPositions, maskBias, mergeHeads, scoresOf, splitHeads, weigh } from '../attention/heads.js';
+import { castTo, dimOf, joinSizes, type Size, sizeMath, swapAxes, withRank, zerosOfShape } from '../core/shape-tools.js';
+import { SplitOp } from '../shape/split.js';
+import { MICROSOFT } from './domain.js';
+
+const SHARED_ATTRIBUTES = {
+  num_heads: attribute.int(REQUIRED),
+  mask_filter_value: attribute.float(-10000),
+  scale: attribute.float(0),
+  unidirectional: attribute.flag(false),
+};
+
+interface Settings {
+  readonly maskFilterValue: number;
+  readonly scale: number;
+  readonly unidirectional: boolean;
+}
+
+type Operands = Readonly<Record<'q' | 'k' | 'v', Value> & Record<'mask' | 'bias', Value | undefined>>;
+
+/** A vector holds where each sample ends. Twice as long, it goes on with where each starts. */
+function withinBounds(b: GraphBuilder, bounds: Value, scores: Value): Value {
+  const batch = dimOf(b, scores, 0);
+  const length = joinSizes(b, [batch]);
+  const part = (x: Value, start: Size) =>
+    b.unsqueeze(b.slice(x, joinSizes(b, [start]), joinSizes(b, [sizeMath(b, 'add', start, batch)])), [1, 2, 3]);
+  // A vector of 3 × batch + 2 goes on with running totals instead, which say nothing new.
+  const hasStarts = b.cast(b.equal(joinSizes(b, [dimOf(b, bounds, 0)]), b.mul(length, 2)), { to: 'int64' });
+  const starts = b.mul(part(b.concat([bounds, zerosOfShape(b, length, 'int64')], { axis: 0 }), batch), hasStarts);
+  const keys = keyPositions(b, scores);
+  return b.and(b.less(keys, part(bounds, 0)), b.greaterOrEqual(keys, starts));
+}
+
+function visibleKeys(b: GraphBuilder, mask: Value, scores: Value, past: Size): Value {
+  if (mask.rank === 1) return withinBounds(b, castTo(b, mask, 'int64'), scores);
+  if (mask.rank <= 3) return b.unsqueeze(b.greater(mask, 0), mask.rank === 2 ? [1, 2] : [1]);
+  // A square as large as the longest sequence, of which this step takes its rows.
+  const ends = joinSizes(b, [sizeMath(b, 'add', past, dimOf(b, scores, 2)), dimOf(b, scores, 3)]);
+  return b.greater(b.slice(withRank(mask, 4), joinSizes(b, [past, 0]), ends, [2, 3]), 0);
+}
+
+function attend(b: GraphBuilder, { q, k, v, mask, bias }: Operands, past: Size, settings: Settings): [Value, Value] {
+  let scores = scoresOf(b, q, k, settings.scale || undefined);
+  const { dtype } = scores;
+  if (bias) scores = b.add(scores, castTo(b, bias, dtype));
+  if (mask) scores = b.add(scores, maskBias(b, visibleKeys(b, mask, scores, past), dtype, settings.maskFilterValue));
+  if (settings.unidirectional) scores = b.add(scores, maskBias(b, causalMask(b, scores, past), dtype));
+  return [castTo(b, mergeHeads(b, weigh(b, b.softmax(scores), v)), q.dtype), scores];
+}
+
+const refuseSharedBuffer = (): never =>
+  fail('UNSUPPORTED_OP', "a cache of fixed size works only inside onnxruntime's own search ops. Export without one.");
+
+export class MicrosoftAttentionOp extends Op<typeof MicrosoftAttentionOp.definition> {
+  static readonly definition = define({
+    ...MICROSOFT,
+    type: 'Attention',
+    inputs: ['x: T', 'weights: T', 'bias?: T', 'mask?: M', 'past?: T', 'scoreBias?: T', 'pastLength?: M'],
+    outputs: ['y: T', 'present?: T'],
+    attributes: {
+      ...SHARED_ATTRIBUTES,
+      qkv_hidden_sizes: attribute.ints(),
+      do_rotary: attribute.flag(false),
+      rotary_embedding_dim: attribute.int(0),
+      past_present_share_buffer: attribute.flag(false),
+    },
+  });
+
+  override expand(b: GraphBuilder, { x, weights, bias, mask, past, scoreBias }: Inputs<MicrosoftAttentionOp>): Value[] {
+    const { numHeads, qkvHiddenSizes: sections, doRotary, pastPresentShareBuffer } = this.attrs;
+    if (pastPresentShareBuffer) refuseSharedBuffer();
+    if (doRotary) fail('UNSUPPORTED_OP', 'do_rotary is not supported. Export with RotaryEmbedding nodes instead.');
+    if (sections && sections.length !== 3) fail('INVALID_ATTRIBUTE', 'qkv_hidden_sizes must list three sizes.');
+    const product = b.matMul(withRank(x, 3), withRank(weights, 2));
+    const parts = b.split(bias ? b.add(product, bias) : product, { axis: 2, ...(sections ? { sections } : { numOutputs: 3 }) });
+    const [q, ...fresh] = parts.map((part) => splitHeads(b, part, numHeads));
+    const [k, v] = fresh.map((part, at) => afterPast(b, past && b.gather(withRank(past, 5), at), part));
+    const [y] = attend(b, { q, k, v, mask, bias: scoreBias }, past ? dimOf(b, past, 3) : 0, this.attrs);
+    // Keys and values may differ in size where nobody asks for them.
+    if (this.outputCount === 1) return [y];
+    return [y, b.concat([b.unsqueeze(k, [0]), b.unsqueeze(v, [0])], { axis: 0 })];
+  }
+}
+
+export class MultiHeadAttentionOp extends Op<typeof MultiHeadAttentionOp.definition> {
+  static readonly definition = define({
+    ...MICROSOFT,
+    type: 'MultiHeadAttention',
+    inputs: [
+      'query: T',
+      'key?: T',
+      'value?: T',
+      'bias?: T',
+      'mask?: M',
+      'scoreBias?: T',
+      'pastKey?: T',
+      'pastValue?: T',
+      'pastLength?: M',
+      'cacheIndirection?: M',
+    ],
+    outputs: ['y: T', 'presentKey?: T', 'presentValue?: T', 'scores?: T'],
+    attributes: SHARED_ATTRIBUTES,
+  });
+
+  /** Queries, keys and values as heads. Those that come packed are [batch, tokens, heads, 2 or 3, size]. */
+  private heads(b: GraphBuilder, { query, key, value }: Inputs<MultiHeadAttentionOp>): Value[] {
+    const split = (x: Value) => (x.rank === 4 ? x : splitHeads(b, x, this.attrs.numHeads));
+    const unpack = (x: Value, parts: number[]) => parts.map((at) => swapAxes(b, b.gather(withRank(x, 5), at, { axis: 3 }), 1, 2));
+    if (!key) return unpack(query, [0, 1, 2]);
+    return [split(withRank(query, 3)), ...(value ? [split(key), split(value)] : unpack(key, [0, 1]))];
+  }
+
+  override expand(b: GraphBuilder, inputs: Inputs<MultiHeadAttentionOp>): Value[] {
+    const { key, bias, mask, scoreBias, pastKey, pastValue, pastLength, cacheIndirection } = inputs;
+    if (pastLength || cacheIndirection) refuseSharedBuffer();
+    let heads = this.heads(b, inputs);
+    if (bias) {
+      const widths = heads.map((x) => sizeMath(b, 'mul', dimOf(b, x, 3), this.attrs.numHeads));
+      const biases = b.append(new SplitOp(), [withRank(bias, 1), joinSizes(b, widths)], 3);
+      // Keys and values that come as heads are a cache, and have had their bias added.
+      const isCached = (at: number) => at > 0 && key?.rank === 4;
+      heads = heads.map((x, at) => (isCached(at) ? x : b.add(x, b.reshape(biases[at], [this.attrs.numHeads, 1, -1]))));
+    }
+    const [q, k, v] = [heads[0], afterPast(b, pastKey, heads[1]), afterPast(b, pastValue, heads[2])];
+    const [y, scores] = attend(b, { q, k, v, mask, bias: scoreBias }, pastKey ? dimOf(b, pastKey, 2) : 0, this.attrs);
+    return [y, k, v, castTo(b, scores, q.dtype)];
+  }
+}
