@@ -3,6 +3,7 @@ import type { GraphBuilder } from '../ir/builder.js';
 import { fail } from '../ir/errors.js';
 import type { Value } from '../ir/graph.js';
 import { tensorType, type ValueType } from '../ir/value-type.js';
+import { addData, zerosLikeData } from '../ops/core/data-arithmetic.js';
 import { shapeOf, zerosOfShape } from '../ops/core/shape-tools.js';
 import { isQuantized } from './path.js';
 
@@ -26,10 +27,11 @@ export function refineType(value: Value, type: ValueType): Value {
 
 export function zeroGradient(b: GraphBuilder, value: Value): Value {
   const type = gradientType(value);
-  if (type.kind !== 'tensor') fail('NO_GRADIENT', `${value} is no tensor.`);
+  if (type.kind === 'unknown') fail('NO_GRADIENT', `the type of ${value} is not known.`);
+  if (type.kind !== 'tensor') return zerosLikeData(b, value);
   return refineType(zerosOfShape(b, shapeOf(b, value), type.dtype), type);
 }
 
 export function addGradients(b: GraphBuilder, first: Value, second: Value): Value {
-  return refineType(b.add(first, second), first.type);
+  return refineType(addData(b, first, second), first.type);
 }

@@ -70,7 +70,8 @@ export class BackwardSweep {
     const wants = (position: number) => varying.has(op.inputs[position]);
     const shadow = shadowOf(b, op, context.path);
     if (!shadow.getGradOps) fail('NO_GRADIENT', 'it has neither grad ops nor an expansion.');
-    for (const gradOp of shadow.getGradOps({ wants, differentiate: context.differentiate })) {
+    const flows = (position: number) => this.#gradients.has(op.outputs[position]);
+    for (const gradOp of shadow.getGradOps({ wants, flows, differentiate: context.differentiate })) {
       const served = gradOp.gradOutToNonGradIn();
       if (!served.some(wants)) continue;
       const inputs = gradOp.gradInputs.map((input) => this.#wire(input, op, shadow, gradOp));

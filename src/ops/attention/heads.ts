@@ -30,7 +30,8 @@ export function unpackHeads(b: GraphBuilder, x: Value, heads: Size): Value {
   return reshapeTo(b, withRank(x, 3), [shapeOf(b, x, 0, 2), heads, evenShare(b, dimOf(b, x, 2), heads)]);
 }
 
-export const splitHeads = (b: GraphBuilder, x: Value, heads: Size): Value => swapAxes(b, unpackHeads(b, x, heads), 1, 2);
+export const splitHeads = (b: GraphBuilder, x: Value, heads: Size): Value =>
+  swapAxes(b, unpackHeads(b, x, heads), 1, 2);
 
 export function mergeHeads(b: GraphBuilder, x: Value): Value {
   const width = sizeMath(b, 'mul', dimOf(b, x, 1), dimOf(b, x, 3));

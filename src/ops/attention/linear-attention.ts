@@ -38,7 +38,10 @@ export class LinearAttentionOp extends Op<typeof LinearAttentionOp.definition> {
 
   override expand(b: GraphBuilder, { q, k, v, past, decay, beta }: Inputs<LinearAttentionOp>): Value[] {
     const { kvNumHeads: heads, qNumHeads, scale, updateRule } = this.attrs;
-    for (const [input, name, word] of [[decay, 'decay', 'gated'], [beta, 'beta', 'delta']] as const) {
+    for (const [input, name, word] of [
+      [decay, 'decay', 'gated'],
+      [beta, 'beta', 'delta'],
+    ] as const) {
       if (updateRule.includes(word) === !input) {
         fail('INVALID_GRAPH', `the update rule "${updateRule}" ${input ? 'takes no' : 'needs a'} ${name}.`);
       }

@@ -5,7 +5,17 @@ import { FLOAT } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { unifyDims } from '../../ir/shape.js';
-import { castTo, dimOf, joinSizes, reshapeTo, type Size, shapeOf, sizeMath, widened, withRank } from '../core/shape-tools.js';
+import {
+  castTo,
+  dimOf,
+  joinSizes,
+  reshapeTo,
+  type Size,
+  shapeOf,
+  sizeMath,
+  widened,
+  withRank,
+} from '../core/shape-tools.js';
 import { unpackHeads } from './heads.js';
 
 export interface Rotation {

@@ -12,9 +12,18 @@ import { knownNumber } from '../core/shape-tools.js';
 import type { FileNode } from '../core/upgrade.js';
 import { stackTensors } from '../shape/concat.js';
 import { BodyGradient } from './body-gradient.js';
-import { type AppendLoop, LoopGradOp } from './loop-gradient.js';
 import { onlyElement } from './if.js';
-import { type Carry, carriedInto, expectInputs, joinTypes, looseType, ownInputCount, partOf, settled } from './subgraph.js';
+import { type AppendLoop, LoopGradOp } from './loop-gradient.js';
+import {
+  type Carry,
+  carriedInto,
+  expectInputs,
+  joinTypes,
+  looseType,
+  ownInputCount,
+  partOf,
+  settled,
+} from './subgraph.js';
 import { cutsPlans, dimsOfNoTrips, emptyStack, mostUnrolledTrips, stack } from './unroll.js';
 
 interface LoopInputs<T, Any = T> {
@@ -73,7 +82,10 @@ export class LoopOp extends Op<typeof LoopOp.definition> {
     const most = trips && !cond ? knownNumber(trips) : undefined;
     return results.map((result, at) => {
       if (at >= carried.length) {
-        return tensorType(result.dtype, result.maybeShape && [most === undefined ? null : Math.max(most, 0), ...result.shape]);
+        return tensorType(
+          result.dtype,
+          result.maybeShape && [most === undefined ? null : Math.max(most, 0), ...result.shape],
+        );
       }
       const first = carried[at].type;
       const isUnwrapped = first.kind === 'optional' && result.type.kind !== 'optional';
@@ -84,7 +96,8 @@ export class LoopOp extends Op<typeof LoopOp.definition> {
   /** The number of trips, where it follows from what is known and is at most `limit`. It tries the condition out. */
   private countTrips({ trips, cond, carried, all }: LoopInputs<Value>, limit: number): number | undefined {
     const most = trips ? knownNumber(trips) : Number.POSITIVE_INFINITY;
-    if (most === undefined || (trips && !cond)) return most !== undefined && most <= limit ? Math.max(most, 0) : undefined;
+    if (most === undefined || (trips && !cond))
+      return most !== undefined && most <= limit ? Math.max(most, 0) : undefined;
     const deciding = carriedInto(this.attrs.body, [0], this.carry);
     const part = partOf(this.attrs.body, [0, ...deciding.map((at) => at + 1)]);
     const trial = Object.assign(new GraphBuilder(), { lenient: true });

@@ -37,6 +37,8 @@ export type GradInputs<G extends GradOp> = {
 export interface GradContext {
   /** Whether the gradient of the forward op's input is needed. Grad ops for others are dropped anyway. */
   wants(input: number): boolean;
+  /** Whether a gradient flows to the forward op's output. @internal */
+  flows(output: number): boolean;
   /**
    * The gradient graph of a subgraph. It takes the subgraph's inputs, captures included, and then the gradient of
    * each output in `of`. It gives the gradient of each input in `wrt`. @internal

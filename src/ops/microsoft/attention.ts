@@ -4,8 +4,26 @@ import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
-import { afterPast, causalMask, keyPositions, maskBias, mergeHeads, scoresOf, splitHeads, weigh } from '../attention/heads.js';
-import { castTo, dimOf, joinSizes, type Size, sizeMath, swapAxes, withRank, zerosOfShape } from '../core/shape-tools.js';
+import {
+  afterPast,
+  causalMask,
+  keyPositions,
+  maskBias,
+  mergeHeads,
+  scoresOf,
+  splitHeads,
+  weigh,
+} from '../attention/heads.js';
+import {
+  castTo,
+  dimOf,
+  joinSizes,
+  type Size,
+  sizeMath,
+  swapAxes,
+  withRank,
+  zerosOfShape,
+} from '../core/shape-tools.js';
 import { SplitOp } from '../shape/split.js';
 import { MICROSOFT } from './domain.js';
 
@@ -78,7 +96,10 @@ export class MicrosoftAttentionOp extends Op<typeof MicrosoftAttentionOp.definit
     if (doRotary) fail('UNSUPPORTED_OP', 'do_rotary is not supported. Export with RotaryEmbedding nodes instead.');
     if (sections && sections.length !== 3) fail('INVALID_ATTRIBUTE', 'qkv_hidden_sizes must list three sizes.');
     const product = b.matMul(withRank(x, 3), withRank(weights, 2));
-    const parts = b.split(bias ? b.add(product, bias) : product, { axis: 2, ...(sections ? { sections } : { numOutputs: 3 }) });
+    const parts = b.split(bias ? b.add(product, bias) : product, {
+      axis: 2,
+      ...(sections ? { sections } : { numOutputs: 3 }),
+    });
     const [q, ...fresh] = parts.map((part) => splitHeads(b, part, numHeads));
     const [k, v] = fresh.map((part, at) => afterPast(b, past && b.gather(withRank(past, 5), at), part));
     const [y] = attend(b, { q, k, v, mask, bias: scoreBias }, past ? dimOf(b, past, 3) : 0, this.attrs);
@@ -111,7 +132,8 @@ export class MultiHeadAttentionOp extends Op<typeof MultiHeadAttentionOp.definit
   /** Queries, keys and values as heads. Those that come packed are [batch, tokens, heads, 2 or 3, size]. */
   private heads(b: GraphBuilder, { query, key, value }: Inputs<MultiHeadAttentionOp>): Value[] {
     const split = (x: Value) => (x.rank === 4 ? x : splitHeads(b, x, this.attrs.numHeads));
-    const unpack = (x: Value, parts: number[]) => parts.map((at) => swapAxes(b, b.gather(withRank(x, 5), at, { axis: 3 }), 1, 2));
+    const unpack = (x: Value, parts: number[]) =>
+      parts.map((at) => swapAxes(b, b.gather(withRank(x, 5), at, { axis: 3 }), 1, 2));
     if (!key) return unpack(query, [0, 1, 2]);
     return [split(withRank(query, 3)), ...(value ? [split(key), split(value)] : unpack(key, [0, 1]))];
   }

@@ -13,7 +13,12 @@ class MicrosoftGeluOp extends Op<typeof MicrosoftGeluOp.definition> {
 }
 
 class BiasGeluOp extends Op<typeof BiasGeluOp.definition> {
-  static readonly definition = define({ ...MICROSOFT, type: 'BiasGelu', inputs: ['x: T', 'bias: T'], outputs: ['y: T'] });
+  static readonly definition = define({
+    ...MICROSOFT,
+    type: 'BiasGelu',
+    inputs: ['x: T', 'bias: T'],
+    outputs: ['y: T'],
+  });
 
   override expand(b: GraphBuilder, { x, bias }: Inputs<BiasGeluOp>): Value[] {
     return [b.gelu(b.add(x, bias))];
@@ -21,7 +26,12 @@ class BiasGeluOp extends Op<typeof BiasGeluOp.definition> {
 }
 
 class FastGeluOp extends Op<typeof FastGeluOp.definition> {
-  static readonly definition = define({ ...MICROSOFT, type: 'FastGelu', inputs: ['x: T', 'bias?: T'], outputs: ['y: T'] });
+  static readonly definition = define({
+    ...MICROSOFT,
+    type: 'FastGelu',
+    inputs: ['x: T', 'bias?: T'],
+    outputs: ['y: T'],
+  });
 
   override expand(b: GraphBuilder, { x, bias }: Inputs<FastGeluOp>): Value[] {
     return [b.gelu(bias ? b.add(x, bias) : x, { approximate: 'tanh' })];

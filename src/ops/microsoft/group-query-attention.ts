@@ -3,7 +3,16 @@ import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
-import { keyPositions, maskBias, mergeHeads, paddedTo, scoresOf, softcapped, splitHeads, weigh } from '../attention/heads.js';
+import {
+  keyPositions,
+  maskBias,
+  mergeHeads,
+  paddedTo,
+  scoresOf,
+  softcapped,
+  splitHeads,
+  weigh,
+} from '../attention/heads.js';
 import { anglesAt, rotate } from '../attention/rotary-embedding.js';
 import { castTo, dimOf, iota, joinSizes, shapeOf, withRank, zerosOfShape } from '../core/shape-tools.js';
 import { MICROSOFT } from './domain.js';

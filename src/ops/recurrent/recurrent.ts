@@ -7,7 +7,17 @@ import { fail } from '../../ir/errors.js';
 import { Op, type Value } from '../../ir/graph.js';
 import { type Dim, range, repeat, unifyDims } from '../../ir/shape.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
-import { castTo, dimOf, expectShape, iota, joinSizes, swapAxes, widened, withRank, zerosOfShape } from '../core/shape-tools.js';
+import {
+  castTo,
+  dimOf,
+  expectShape,
+  iota,
+  joinSizes,
+  swapAxes,
+  widened,
+  withRank,
+  zerosOfShape,
+} from '../core/shape-tools.js';
 import { type FileNode, withoutAttributes } from '../core/upgrade.js';
 import { type Activation, activationsOf } from './activations.js';
 
@@ -129,7 +139,9 @@ export abstract class RecurrentOp<D extends OpDefinition> extends Op<D> {
       const projected = cell.bias ? b.add(product, cell.bias) : product;
       const carried = [inputs.initialH, inputs.initialC]
         .slice(0, stateCount)
-        .map((given) => (given ? own(timeFirst(given)) : zerosOfShape(b, joinSizes(b, [dimOf(b, x, 1), hidden]), x.dtype)));
+        .map((given) =>
+          given ? own(timeFirst(given)) : zerosOfShape(b, joinSizes(b, [dimOf(b, x, 1), hidden]), x.dtype),
+        );
       const reverse = side === 1 || direction === 'reverse';
       const scanned = within ? [projected, within] : [projected];
       const run = b.scan({ inputs: scanned, carried, reverse }, (inner, states, [slice, isWithin]) => {

@@ -231,7 +231,9 @@ export class SequenceEraseOp extends Op<typeof SequenceEraseOp.definition> {
     const place = knownPlace(sequence, position);
     if (!place) return undefined;
     const [items, at] = place;
-    return [items.length > 1 ? b.sequenceConstruct(items.toSpliced(at, 1)) : b.sequenceEmpty({ dtype: items[0].dtype })];
+    return [
+      items.length > 1 ? b.sequenceConstruct(items.toSpliced(at, 1)) : b.sequenceEmpty({ dtype: items[0].dtype }),
+    ];
   }
 
   override evaluate({ sequence, position }: Tensors<SequenceEraseOp>): Data[] {
