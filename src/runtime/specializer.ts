@@ -7,6 +7,7 @@ import { bindTypes } from '../ir/signature.js';
 import { checkDims, type Tensor } from '../ir/tensor.js';
 import type { ValueType } from '../ir/value-type.js';
 import { RandomKeyOp } from '../ops/random/uniform.js';
+import { knownItems } from '../ops/sequence/items.js';
 import type { Backend } from './backend.js';
 import type { ConstantFolder } from './constant-folder.js';
 import { evaluateOp } from './evaluate.js';
@@ -38,11 +39,12 @@ export class Specializer extends GraphBuilder {
 
   protected override place(op: Op, inputs: Op['inputs']): readonly Value[] {
     const given = inputs.filter((input) => input !== undefined);
-    const waitsFor = (ops: ReadonlySet<Op>) =>
-      ops.size > 0 && given.some(({ producer }) => producer && ops.has(producer));
-    if (waitsFor(this.postponed)) return this.#setAside(op, inputs, this.postponed);
+    const comesFrom = (ops: ReadonlySet<Op>, { producer }: Value) => !!producer && ops.has(producer);
+    if (given.some((value) => comesFrom(this.postponed, value))) return this.#setAside(op, inputs, this.postponed);
     const needsHost = !!op.evaluate && given.some(({ type }) => !isNumeric(type));
-    if (waitsFor(this.onHost)) return this.#setAside(op, inputs, needsHost ? this.onHost : this.postponed);
+    // A sequence whose items are values of the plan need not be waited for: its readers take those.
+    const isLate = (value: Value) => comesFrom(this.onHost, value) && !knownItems(value);
+    if (given.some(isLate)) return this.#setAside(op, inputs, needsHost ? this.onHost : this.postponed);
     const unknown = inputs.filter((input, position) => input && !input.known && op.needsValue(position, inputs.length));
     if (unknown.length === 0) return this.#lower(op, inputs, needsHost);
     for (const value of unknown) this.awaited.add(value as Value);

@@ -138,7 +138,7 @@ export class LoopOp extends Op<typeof LoopOp.definition> {
     // The spec has a loop with a count and no condition ignore the condition that its body gives.
     const isCounted = trips && !cond;
     const captures = this.capturedBy(body, all);
-    let [going, ...states] = [cond ?? tensor(true, 'bool'), ...carried];
+    let [going, ...states]: Data[] = [cond ?? tensor(true, 'bool'), ...carried];
     const parts = range(1 + states.length, body.outputs.length).map((): Tensor[] => []);
     for (let trip = 0; trip < most && (isCounted || onlyElement(going as Tensor)); trip++) {
       const results = [...context.runGraph(body, [tensor(trip, 'int64'), going, ...states, ...captures])];
