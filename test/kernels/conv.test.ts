@@ -80,7 +80,7 @@ function check(device: Device, random: Random, problem: Problem, type: DType, to
 function randomProblem(random: Random, rank: number): Problem {
   const each = (choices: number[]) => Array.from({ length: rank }, () => random.pick(choices));
   const [kernel, dilations] = [each([1, 2, 3, 3, 4]), each([1, 1, 1, 2, 3])];
-  const [padsBegin, padsEnd] = [each([0, 0, 1, 2, 4]), each([0, 0, 1, 3])];
+  const [padsBegin, padsEnd] = [each([0, 0, 1, 2, 4, -1]), each([0, 0, 1, 3])];
   const least = kernel.map((taps, a) => Math.max(1, (taps - 1) * dilations[a] + 1 - padsBegin[a] - padsEnd[a]));
   const channels = () => random.pick(rank === 3 ? [1, 2, 5] : [1, 2, 3, 8, 9, 17]);
   const grouping =
@@ -138,6 +138,23 @@ describe.each(await testDevices())('convolutions on %s', (_, device) => {
         padsEnd,
       };
       check(device, random, problem, 'float32', 5e-6, round % 2 === 1);
+    }
+  });
+
+  it('ask for the same kernels at every batch size', () => {
+    const kinds = [square(1, 3, 8, [9, 9], 3, 1), square(1, 32, 32, [14, 14], 3, 1), square(1, 96, 96, [2, 2], 1, 0)];
+    for (const problem of [...kinds, { ...square(1, 1, 1, [9, 9], 3, 1), group: 8 }]) {
+      const { group, inputs, outputs, space, kernel } = problem;
+      const keys = [1, 2, 100].map((batch) => {
+        const s = new TestSchedule(device);
+        const [x, dy] = [inputs, outputs].map((size) => s.allocate('float32', [batch, group * size, ...space]));
+        const w = s.allocate('float32', [group * outputs, inputs, ...kernel]);
+        conv(s, x, w, problem, dy.dims);
+        convTranspose(s, dy, w, problem, x.dims);
+        convWeightGradient(s, x, dy, problem);
+        return [...new Set(s.launches.map(({ kernel }) => kernel.key))].sort().join();
+      });
+      expect(new Set(keys).size).toBe(1);
     }
   });
 

@@ -113,6 +113,8 @@ describe.each(await testDevices())('scalar expressions on %s', (_, device) => {
     expectWithin(0, 'rem', got[1], (i) => x[i] % y[i]);
     expectWithin(0, 'min', got[2], (i) => Math.min(x[i], y[i]) + 0);
     expectWithin(0, 'max', got[3], (i) => Math.max(x[i], y[i]) + 0);
+    const [clipped] = evaluate(device, [a.max(-2).min(2.5)], 'float32', [x]);
+    expectWithin(0, 'clip', clipped, (i) => Math.min(Math.max(x[i], -2), 2.5));
     for (const [j, power] of powers.entries()) expectWithin(2, `pow ${power}`, got[4 + j], (i) => pow(x[i], power));
   });
 

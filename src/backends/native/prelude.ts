@@ -22,6 +22,8 @@ interface Helpers {
   floor: string;
   ceil: string;
   round: string;
+  min: string;
+  max: string;
   /** GCC's spelling. */
   fma: string;
   /** Stores the first `n` lanes of `a` at `p`. */
@@ -35,10 +37,15 @@ const STORE_EACH = 'for (int i = 0; i < n; i++) ((int32 *)p)[i] = a[i];';
 function x86(prefix: string, round: string, register: string) {
   const rounding = (mode: number) => instruction(`${round} $${mode}, %1, %0`, register);
   const sqrt = instruction(`${prefix}sqrtps %1, %0`, register);
-  return { sqrt, round: rounding(8), floor: rounding(9), ceil: rounding(10) };
+  const bound = (name: string) =>
+    `__asm__("${prefix ? `v${name} %1, %2, %0` : `${name} %1, %0`}" : "=${register}"(a) : "${register}"(a), "${prefix ? register : 0}"(b));`;
+  return { sqrt, min: bound('minps'), max: bound('maxps'), round: rounding(8), floor: rounding(9), ceil: rounding(10) };
 }
 
+const takeIf = (test: string) => `a = (float32_v)((${test}) & (int32_v)b | ~(${test}) & (int32_v)a);`;
+
 const PORTABLE: Helpers = {
+  ...{ min: takeIf('b < a'), max: takeIf('b > a') },
   ...{ sqrt: eachLane('sqrt'), floor: eachLane('floor'), ceil: eachLane('ceil'), round: eachLane('rint') },
   fma: 'a * b + c',
   storeSome: STORE_EACH,
@@ -57,6 +64,8 @@ const HELPERS: Partial<Record<TargetName, Helpers>> = {
   },
   sse: { ...PORTABLE, ...x86('', 'roundps', 'x') },
   neon: {
+    min: '__asm__("fmin %0.4s, %0.4s, %1.4s" : "+w"(a) : "w"(b));',
+    max: '__asm__("fmax %0.4s, %0.4s, %1.4s" : "+w"(a) : "w"(b));',
     sqrt: instruction('fsqrt %0.4s, %1.4s', 'w'),
     floor: instruction('frintm %0.4s, %1.4s', 'w'),
     ceil: instruction('frintp %0.4s, %1.4s', 'w'),
@@ -93,6 +102,8 @@ INLINE float32_v fma_v(float32_v a, float32_v b, float32_v c) {
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (int32_v){__VA_ARGS__})
 INLINE float32_v fma_v(float32_v a, float32_v b, float32_v c) { return ${helpers.fma}; }
 #endif
+INLINE float32_v min_v(float32_v a, float32_v b) { ${helpers.min} return a; }
+INLINE float32_v max_v(float32_v a, float32_v b) { ${helpers.max} return a; }
 INLINE void store_some(int64 p, int32_v a, int n) { ${helpers.storeSome} }
 `;
 }

@@ -108,7 +108,11 @@ export function planEpilogue(s: Schedule, destination: Destination, rowAxes = (a
     ): void {
       const finish = openRow(k, variables, row, column);
       const lanes = isWide && hasVectors(sums.type) ? k.target.lanes : 1;
-      k.forSpans(0, count, lanes, (index, span) => finish(index, span, sums.load(index, span)));
+      const step = (index: Scalar, span: Span) => finish(index, span, sums.load(index, span));
+      // Beside short work the test for a tail counts, and a second copy of the code does not.
+      const whole = lanes > 1 && cost < FUNCTION_COST ? k.let(count.and(-lanes)) : 0;
+      if (whole !== 0) k.for(0, whole, (index) => step(index, { lanes }), lanes);
+      k.forSpans(whole, count, lanes, step);
     },
   };
 }

@@ -15,12 +15,13 @@ export interface Register {
 
 /**
  * Operands are all vectors or all scalars, but for the count of a shift. Divisors, shift counts and values to
- * convert are in range: the builder has guarded them.
+ * convert are in range: the builder has guarded them. `min` and `max` are for float32, and give their first operand
+ * unless the second is beyond it.
  */
 export type Operation =
   | ('add' | 'sub' | 'mul' | 'div' | 'rem' | 'fma' | 'neg' | 'abs' | 'floor' | 'ceil' | 'round' | 'sqrt')
   | ('and' | 'or' | 'xor' | 'not' | 'shiftLeft' | 'shiftRight' | 'equal' | 'less' | 'lessOrEqual')
-  | ('select' | 'cast' | 'bitcast' | 'copy' | 'splat' | 'pack');
+  | ('min' | 'max' | 'select' | 'cast' | 'bitcast' | 'copy' | 'splat' | 'pack');
 
 /** float64 functions that come from the platform, by their names in C. */
 export const LIBRARY_FUNCTIONS = [

@@ -16,12 +16,14 @@ import { acos, asin, atan, cos, sin, tan } from './trigonometric.js';
 type Rules = Partial<Record<Scalar['kind'], (a: Scalar, b: Scalar) => Scalar>>;
 
 const isNumber = (x: Scalar) => x.kind === 'constant' && !Number.isNaN(x.value);
+/** The processor's own min and max are right against such a constant: they only mind NaN and the sign of zero. */
+const isBound = (x: Scalar) => isNumber(x) && x.value !== 0 && x.type === 'float32';
 const orUndefined = (condition: Scalar, x: Scalar) => (isNumber(x) ? condition : condition.or(isNotANumber(x)));
 
 const FLOAT_RULES: Rules = {
   sign: (x) => x.greater(0).select(1, x.less(0).select(-1, x)),
-  min: (a, b) => orUndefined(b.less(a), b).select(b, a),
-  max: (a, b) => orUndefined(a.lessOrEqual(b), b).select(b, a),
+  min: (a, b) => (isBound(b) ? unguarded(a.min(b)) : orUndefined(b.less(a), b).select(b, a)),
+  max: (a, b) => (isBound(b) ? unguarded(a.max(b)) : orUndefined(a.lessOrEqual(b), b).select(b, a)),
 };
 
 const FLOAT32_RULES: Rules = {
