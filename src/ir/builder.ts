@@ -29,7 +29,7 @@ declare module './graph.js' {
 /** What an op's input may be given as. Plain values become a constant of the type that the op expects there. */
 export type Operand = Value | Tensor | Nested<Element>;
 
-/** What is known of one output before it is computed. */
+/** What is known of one output before it is computed. @internal */
 export type Inferred = Pick<Value, 'type' | 'known' | 'entries'>;
 
 /** Shapes are computed with tensors of a few elements. Larger ones are not worth computing while building. */

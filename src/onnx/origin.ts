@@ -31,3 +31,6 @@ export const originOf = (value: Pick<Value, 'origin'>): ValueOrigin => (value.or
 
 /** The key of the metadata by which a tensor that onnxgrad wrote says whether it is a weight: 'true' or 'false'. */
 export const PARAMETER_KEY = 'onnxgrad.parameter';
+
+/** The key of the metadata that marks an Identity as a `stopGradient`, for which ONNX has no op. */
+export const STOP_GRADIENT_KEY = 'onnxgrad.stop_gradient';

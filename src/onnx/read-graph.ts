@@ -6,6 +6,7 @@ import type { Graph, Value } from '../ir/graph.js';
 import { checkLimit } from '../ir/limits.js';
 import { tensorType, type ValueType } from '../ir/value-type.js';
 import { findOp, NEWEST_OPSET } from '../ops/core/registry.js';
+import { StopGradientOp } from '../ops/core/stop-gradient.js';
 import { UnknownOp } from '../ops/core/unknown-op.js';
 import { appendFileNode, type FileNode, type RegisteredOp } from '../ops/core/upgrade.js';
 import { graphsIn, readAttribute } from './attributes.js';
@@ -14,7 +15,7 @@ import { Constants } from './constants.js';
 import { domainOf, Functions, readOpsets } from './functions.js';
 import type { FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto } from './messages.js';
 import { describeNode, inRunningOrder, namesDefinedIn } from './order.js';
-import type { ValueOrigin } from './origin.js';
+import { STOP_GRADIENT_KEY, type ValueOrigin } from './origin.js';
 import { bind, freeName, lookUp, type Scope, type ScopedAttribute } from './scope.js';
 import { readSparseTensor, readTensor } from './tensors.js';
 import { readType } from './types.js';
@@ -183,6 +184,9 @@ export class GraphReader {
     if (node.opType === '' || !node.output.some(Boolean)) fail('INVALID_GRAPH', 'a node needs an op and an output.');
     const opset =
       scope.opsets.get(domain) ?? fail('INVALID_GRAPH', `the model imports no opset of ${quote(domain || 'ai.onnx')}.`);
+    if (node.opType === 'Identity' && node.metadataProps?.some(({ key }) => key === STOP_GRADIENT_KEY)) {
+      return this.#readKnownOp(scope, call, opset, StopGradientOp);
+    }
     const opClass = domain === '' && opset > NEWEST_OPSET ? undefined : findOp(domain, node.opType, opset);
     if (!opClass) return this.#readUnknownOp(scope, call, opset);
     try {

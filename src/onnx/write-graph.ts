@@ -7,6 +7,7 @@ import type { ModelDetails } from '../ir/model.js';
 import type { Tensor } from '../ir/tensor.js';
 import { bytesOf } from '../ir/tensor-tools.js';
 import type { ValueType } from '../ir/value-type.js';
+import { StopGradientOp } from '../ops/core/stop-gradient.js';
 import { UnknownOp } from '../ops/core/unknown-op.js';
 import { attributeOf, writeAttribute } from './attributes.js';
 import { changed } from './codec.js';
@@ -14,7 +15,7 @@ import { expansionOf, isSavedExpanded } from './expand.js';
 import type { AttributeProto, GraphProto, NodeProto, TensorProto, ValueInfoProto } from './messages.js';
 import { statedAttributes } from './opsets.js';
 import { namesUsedBy } from './order.js';
-import { originOf, PARAMETER_KEY } from './origin.js';
+import { originOf, PARAMETER_KEY, STOP_GRADIENT_KEY } from './origin.js';
 import { writeTensor } from './tensors.js';
 import { withOpenRank, writeType } from './types.js';
 
@@ -167,6 +168,9 @@ export class GraphWriter {
     expansion.outputs.forEach((result, position) => {
       if (result.producer && !inner.has(result)) inner.set(result, names.get(op.outputs[position]) as string);
     });
+    if (op instanceof StopGradientOp) {
+      expansion.ops[0].origin = { metadataProps: [{ key: STOP_GRADIENT_KEY, value: 'true' }] };
+    }
     this.#writeOps(draft, expansion, inner, depth + 1);
     op.outputs.forEach((value, position) => void names.set(value, inner.get(expansion.outputs[position]) as string));
   }
