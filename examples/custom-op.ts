@@ -102,4 +102,5 @@ const built = b.build({ y: b.logGamma(b.snake(scaled, { alpha: 2 })) });
 
 const loaded = await loadModel(encodeModel(built));
 console.log(String(loaded));
-console.log(await checkGradients(loaded, { x: tensor([0.5, 1, 4]) }));
+const { passed } = await checkGradients(loaded, { x: tensor([0.5, 1, 4]) });
+console.log(`Gradients match finite differences: ${passed}`);

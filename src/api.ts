@@ -17,7 +17,7 @@ export type { Dim, Shape } from './ir/shape.js';
 export { Tensor, tensor } from './ir/tensor.js';
 export { type DataSource, type LoadOptions, loadModel, type ModelSource } from './onnx/load.js';
 export { encodeModel, type SaveOptions, saveModel } from './onnx/save.js';
-export type {} from './ops/index.js';
+export type {} from './ops/typings.js';
 export type { BackendName } from './runtime/backend.js';
 export type { RunOptions } from './runtime/engine.js';
 export { Executor } from './runtime/executor.js';

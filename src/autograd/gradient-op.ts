@@ -41,8 +41,9 @@ export class GradientOp extends Op<typeof GradientOp.definition> {
       seed: (value) => inner.expand(inner.constant(1, value.dtype), shapeOf(inner, value)),
     });
     const { graph } = extract(inner.graph, { outputs: gradients.map((gradient) => inner.identity(gradient)) });
-    // The part's own weights stay the model's, so that changing or training them changes this result too.
-    const weights = graph.constants.filter(({ isParameter, overridable }) => isParameter || overridable);
+    // The part's constants stay the model's, so that changing or training them changes this result too.
+    const shared = new Set(part.constants.map(({ name }) => name));
+    const weights = graph.constants.filter(({ name }) => shared.has(name));
     const open = extract(graph, { inputs: [...graph.inputs, ...weights] }).graph;
     return b.inline(open, [...inputs, ...weights.map(({ name }) => find(name))]);
   }

@@ -21,7 +21,7 @@ import { SIGNAL_OPS } from './signal/index.js';
 import { TEXT_OPS } from './text/index.js';
 import { OPTIMIZER_OPS } from './training/optimizers.js';
 
-/** Every op that comes with onnxgrad. Being exported, it also brings each family's builder methods into the typings. */
+/** Every op that comes with onnxgrad. A new family also needs a line in `typings.ts`. */
 export const BUILT_IN_OPS = {
   CORE_OPS,
   LOSS_OPS,
