@@ -1,0 +1,85 @@
+/** Passes over data that change nothing. */
+import { fail, OnnxgradError, quote } from '../ir/errors.js';
+import type { Feeds } from '../ir/model.js';
+import { sameShape } from '../ir/shape.js';
+import { type Data, Tensor } from '../ir/tensor.js';
+import { type Batch, toBatch } from './batch.js';
+import { type Source, sourceOf } from './data.js';
+import { type Learner, NO_METRICS, type Readings } from './learner.js';
+import type { Metrics } from './measure.js';
+import { pacer } from './pacer.js';
+import { joinRows } from './rows.js';
+
+/** The mean loss and metrics over some data. */
+export interface Scores {
+  readonly loss: number;
+  readonly metrics: Readonly<Record<string, number>>;
+}
+
+/** Weighted sums of the loss and the metrics, and the sums of their weights. */
+export interface Totals {
+  readonly sums: number[];
+  readonly weights: number[];
+}
+
+export function addReadings({ sums, weights }: Totals, readings: Readings): void {
+  readings.values.forEach((value, i) => {
+    sums[i] = (sums[i] ?? 0) + value * readings.weights[i];
+    weights[i] = (weights[i] ?? 0) + readings.weights[i];
+  });
+}
+
+export const toScores = ([loss, ...rest]: readonly number[], metrics: Metrics): Scores => ({
+  loss,
+  metrics: Object.fromEntries(Object.keys(metrics).map((name, i) => [name, rest[i]])),
+});
+
+export const meansOf = ({ sums, weights }: Totals, metrics: Metrics): Scores =>
+  toScores(sums.map((sum, i) => (weights[i] === 0 ? 0 : sum / weights[i])), metrics);
+
+/** Puts the place in the data before the message of an error that a batch caused. */
+export async function atBatch<T>(place: () => string, work: () => Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    if (error instanceof OnnxgradError) error.message = `${place()}: ${error.message}`;
+    throw error;
+  }
+}
+
+export async function evaluate(learner: Learner, source: Source, metrics: Metrics, signal?: AbortSignal, epoch = 1): Promise<Scores> {
+  const totals: Totals = { sums: [], weights: [] };
+  const pace = pacer(signal);
+  let count = 0;
+  for await (const feeds of source.batches(epoch, 0)) {
+    await pace();
+    count++;
+    const measure = () => learner.enqueue(feeds, (batch) => learner.measure(batch, metrics));
+    addReadings(totals, await atBatch(() => `Batch ${count} of the evaluation`, measure));
+  }
+  return meansOf(totals, metrics);
+}
+
+export async function predict(learner: Learner, given: unknown, batchSize?: number, signal?: AbortSignal): Promise<Batch> {
+  const { inputs, outputs } = learner.setup.model;
+  // Targets may stay in the data.
+  const data = Object.fromEntries(Object.entries(toBatch(given)).filter(([name]) => inputs.some((input) => input.name === name)));
+  const pace = pacer(signal);
+  const run = (feeds: unknown) => learner.enqueue(feeds, (batch) => learner.run('predict', NO_METRICS, batch));
+  const parts: Data[][] = [];
+  if (batchSize === undefined) parts.push((await run(data)).results);
+  else {
+    for await (const feeds of sourceOf(data as Feeds, batchSize, []).batches(1, 0)) {
+      await pace();
+      parts.push((await run(feeds)).results);
+    }
+  }
+  const joined = outputs.map(({ name }, position) => {
+    const pieces = parts.map((results) => results[position]);
+    const fits = (x: Data): x is Tensor =>
+      x instanceof Tensor && x.dims.length > 0 && sameShape(x.dims.slice(1), (pieces[0] as Tensor).dims.slice(1));
+    if (pieces.length === 1) return [name, pieces[0]];
+    return [name, pieces.every(fits) ? joinRows(pieces) : fail('SHAPE_MISMATCH', `The output ${quote(name)} has no rows to join. Leave batchSize out.`)];
+  });
+  return Object.fromEntries(joined);
+}

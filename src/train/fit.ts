@@ -1,0 +1,203 @@
+/** The loop over epochs and batches. All that it has to remember is in one `Progress`, so that it can be resumed. */
+import { blaming, fail, OnnxgradError, quote, suggest } from '../ir/errors.js';
+import { mixKey } from '../ir/random.js';
+import type { Tensor } from '../ir/tensor.js';
+import { type Dataset, type Source, sourceOf } from './data.js';
+import { addReadings, atBatch, evaluate, meansOf, type Scores, type Totals, toScores } from './evaluate.js';
+import { type Learner, NO_METRICS } from './learner.js';
+import { HIGHER_IS_BETTER } from './losses.js';
+import { checkMetrics, type Loss, type Metrics } from './measure.js';
+import { pacer } from './pacer.js';
+import { checkCount, checkKeys, checkNumber } from './settings.js';
+
+/** The means over an epoch's batches, each from before its update. */
+export interface EpochResult extends Scores {
+  /** Counted from 1. */
+  readonly epoch: number;
+  /** The scores on the validation data, after the epoch. */
+  readonly validation?: Scores;
+}
+
+/** The scores of one batch, and where it is in the data. */
+export interface BatchResult extends Scores {
+  readonly epoch: number;
+  /** Counted from 1 in each epoch. */
+  readonly batch: number;
+  /** How many the epoch has, where that is known. */
+  readonly batches: number | undefined;
+  readonly rows: number;
+}
+
+/** When to stop before the last epoch. It looks at the validation scores, or without those at the training scores. */
+export interface EarlyStopping {
+  /** How many epochs in a row may fail to beat the best one. With `Infinity`, it only keeps the best weights. */
+  readonly patience: number;
+  /** `'loss'`, the default, or the name of a metric. */
+  readonly monitor?: string;
+  /** By default, more is better for accuracies and less for everything else. */
+  readonly goal?: 'min' | 'max';
+  /** The least gain that counts. */
+  readonly minDelta?: number;
+}
+
+export interface FitOptions {
+  /** 1 by default. */
+  readonly epochs?: number;
+  /** For data that is given as tensors. It is 32 by default, and the last batch may be shorter. */
+  readonly batchSize?: number;
+  /** Whether tensors' rows are put in a new order for each epoch, by the trainer's seed. They are by default. */
+  readonly shuffle?: boolean;
+  /** Evaluated after each epoch. */
+  readonly validation?: Dataset;
+  readonly metrics?: Metrics;
+  /** The trainer ends with the weights of the best epoch. */
+  readonly earlyStopping?: EarlyStopping;
+  /** Saves a checkpoint after each epoch, when aborted, and after each `everySteps` steps. */
+  readonly checkpoint?: { readonly path: string; readonly everySteps?: number };
+  /** Goes on from where the last `fit`, or that of a restored checkpoint, stood. `epochs` includes those done. */
+  readonly resume?: boolean;
+  readonly onBatchEnd?: (result: BatchResult) => unknown;
+  readonly onEpochEnd?: (result: EpochResult) => unknown;
+  /** Ends the call between two batches, with the error `ABORTED`. */
+  readonly signal?: AbortSignal;
+}
+
+export interface FitResult {
+  readonly epochs: readonly EpochResult[];
+  /** With `earlyStopping`, the epoch whose weights the trainer now has. */
+  readonly bestEpoch?: number;
+}
+
+/** Plain data, as it stands in a checkpoint. */
+export interface Position {
+  /** How the data was read. */
+  readonly layout: string;
+  readonly epochs: EpochResult[];
+  /** The batches that are done of the epoch under way, and their totals. */
+  batch: number;
+  totals: Totals;
+  best?: { readonly epoch: number; readonly score: number };
+}
+
+export interface Progress {
+  position?: Position;
+  bestWeights?: ReadonlyMap<string, Tensor>;
+}
+
+const FIT_KEYS = ['epochs', 'batchSize', 'shuffle', 'validation', 'metrics', 'earlyStopping', 'checkpoint', 'resume', 'onBatchEnd', 'onEpochEnd', 'signal'];
+
+/** Gives an epoch's score, of which less is better. */
+function scorer(stopping: EarlyStopping, metrics: Metrics): (result: EpochResult) => number {
+  checkKeys('earlyStopping', stopping, ['patience', 'monitor', 'goal', 'minDelta']);
+  const { patience, monitor = 'loss', minDelta = 0 } = stopping;
+  if (patience !== Infinity) checkCount('patience', patience);
+  checkNumber('minDelta', minDelta, 'a number from 0 up');
+  const names = ['loss', ...Object.keys(metrics)];
+  if (!names.includes(monitor)) fail('UNKNOWN_NAME', `earlyStopping cannot monitor ${quote(monitor)}. ${suggest(monitor, names)}`);
+  const { goal = HIGHER_IS_BETTER.has(metrics[monitor] as Loss) ? 'max' : 'min' } = stopping;
+  if (goal !== 'min' && goal !== 'max') fail('INVALID_ARGUMENT', `goal must be "min" or "max", not ${quote(goal)}.`);
+  return (result) => {
+    const scores = result.validation ?? result;
+    return (monitor === 'loss' ? scores.loss : scores.metrics[monitor]) * (goal === 'max' ? -1 : 1);
+  };
+}
+
+export class Fit {
+  readonly #metrics: Metrics;
+  readonly #source: Source;
+  readonly #validation: Source | undefined;
+  readonly #position: Position;
+  readonly #scoreOf: ((result: EpochResult) => number) | undefined;
+
+  /** Checks everything before it changes `progress`. `save` writes a checkpoint. */
+  constructor(
+    private readonly learner: Learner,
+    private readonly progress: Progress,
+    data: Dataset,
+    private readonly options: FitOptions,
+    private readonly save: (path: string) => Promise<void>,
+  ) {
+    checkKeys('fit', options, FIT_KEYS);
+    const { epochs = 1, batchSize, shuffle = true, validation, metrics = NO_METRICS, earlyStopping, checkpoint, resume } = options;
+    checkCount('epochs', epochs);
+    if (checkpoint) checkKeys('checkpoint', checkpoint, ['path', 'everySteps']);
+    checkCount('everySteps', checkpoint?.everySteps ?? 1);
+    const inputs = learner.program('train', checkMetrics(metrics)).batch;
+    this.#metrics = metrics;
+    this.#scoreOf = earlyStopping && scorer(earlyStopping, metrics);
+    this.#source = sourceOf(data, batchSize, inputs);
+    this.#validation = validation && blaming(() => 'The validation data', () => sourceOf(validation, batchSize, inputs));
+    if (epochs > 1 && (this.#source.isSpent || this.#validation?.isSpent)) {
+      fail('INVALID_DATA', 'An iterator serves one epoch only. Give a function that makes a new one for each.');
+    }
+    const layout = `${this.#source.layout}, ${shuffle ? 'shuffled' : 'in order'}, with the metrics [${Object.keys(metrics)}]`;
+    const earlier = resume ? progress.position : undefined;
+    if (earlier && earlier.layout !== layout) {
+      fail('CHECKPOINT_MISMATCH', `The run to resume had ${earlier.layout}. This one has ${layout}.`);
+    }
+    this.#position = earlier ?? { layout, epochs: [], batch: 0, totals: { sums: [], weights: [] } };
+    if (!earlier) Object.assign(progress, { position: this.#position, bestWeights: undefined });
+  }
+
+  async run(): Promise<FitResult> {
+    const { learner, progress, options } = this;
+    const { epochs: done } = this.#position;
+    const isOutOfPatience = () => done.length - (this.#position.best?.epoch ?? 0) >= (options.earlyStopping?.patience ?? Infinity);
+    try {
+      while (done.length < (options.epochs ?? 1) && !isOutOfPatience()) {
+        await this.#train(done.length + 1);
+        const result = await this.#finishEpoch(done.length + 1);
+        await this.#checkpoint();
+        await options.onEpochEnd?.(result);
+      }
+    } catch (error) {
+      if (error instanceof OnnxgradError && error.code === 'ABORTED') await this.#checkpoint();
+      throw error;
+    }
+    const best = options.earlyStopping && progress.bestWeights;
+    if (best) await learner.between(() => learner.write(best));
+    return { epochs: [...done], ...(best && { bestEpoch: this.#position.best?.epoch }) };
+  }
+
+  async #checkpoint(): Promise<void> {
+    if (this.options.checkpoint) await this.save(this.options.checkpoint.path);
+  }
+
+  async #train(epoch: number): Promise<void> {
+    const { learner } = this;
+    const { shuffle = true, signal, onBatchEnd, checkpoint } = this.options;
+    const [position, metrics, pace] = [this.#position, this.#metrics, pacer(signal)];
+    // By the step that the epoch started at, so that a second `fit` does not repeat the orders of the first.
+    const key = shuffle ? mixKey(learner.seed, learner.steps - position.batch) : undefined;
+    const place = () => `Epoch ${epoch}, batch ${position.batch + 1}`;
+    for await (const feeds of this.#source.batches(epoch, position.batch, key)) {
+      await pace();
+      const { values, rows } = await atBatch(place, () =>
+        learner.enqueue(feeds, function* (batch) {
+          const readings = yield* learner.step(batch, metrics);
+          // In the same task as the step, so that no checkpoint can come between them.
+          addReadings(position.totals, readings);
+          position.batch++;
+          return readings;
+        }),
+      );
+      if (checkpoint?.everySteps && learner.steps % checkpoint.everySteps === 0) await this.#checkpoint();
+      if (onBatchEnd) await onBatchEnd({ ...toScores(values, metrics), epoch, batch: position.batch, batches: this.#source.length, rows });
+    }
+  }
+
+  async #finishEpoch(epoch: number): Promise<EpochResult> {
+    const { learner, progress, options } = this;
+    const position = this.#position;
+    const validation = this.#validation && (await evaluate(learner, this.#validation, this.#metrics, options.signal, epoch));
+    const result = { epoch, ...meansOf(position.totals, this.#metrics), ...(validation && { validation }) };
+    const score = this.#scoreOf?.(result) ?? Number.NaN;
+    if (score < (position.best?.score ?? Infinity) - (options.earlyStopping?.minDelta ?? 0)) {
+      progress.bestWeights = await learner.engine.enqueue([], () => learner.read(learner.setup.held));
+      position.best = { epoch, score };
+    }
+    position.epochs.push(result);
+    Object.assign(position, { batch: 0, totals: { sums: [], weights: [] } });
+    return result;
+  }
+}

@@ -1,0 +1,90 @@
+/** The forward graph as it is trained: what changes comes in as inputs, and the loss and metrics go out. */
+import { GraphBuilder } from '../ir/builder.js';
+import { isFloat } from '../ir/dtype.js';
+import { fail } from '../ir/errors.js';
+import { extract } from '../ir/extract.js';
+import type { Graph, Op, Value } from '../ir/graph.js';
+import type { Rewrite } from '../ir/rebuild.js';
+import { repeat } from '../ir/shape.js';
+import { tensorType } from '../ir/value-type.js';
+import { castTo } from '../ops/core/shape-tools.js';
+import { type AnyModel, replayWithRanks } from '../passes/rewrite-model.js';
+import { copyTraining, hasModes, isBatchNorm, STATISTICS } from '../passes/training-mode.js';
+import { copyWide, isHalfValue, widen, wideType } from '../passes/widen.js';
+import { appendMeasure, type Loss, type MeasureScope, type Metrics, type Target, valuesOf } from './measure.js';
+
+export interface ObjectiveRequest {
+  /** In inference mode. */
+  readonly model: AnyModel;
+  /** The constants that become inputs: trained weights and running statistics. */
+  readonly held: readonly string[];
+  /** The nodes to put in training mode, by the name of their first output. */
+  readonly training: ReadonlySet<string>;
+  /** Without it, the graph gives the model's outputs. */
+  readonly loss?: Loss | string;
+  readonly metrics?: Metrics;
+}
+
+/** What a batch must hold. */
+export type BatchInput = Pick<Value, 'name' | 'type'> & { readonly target?: Target };
+
+export interface Objective {
+  /** It takes the batch, then what is held. It gives the results, then the new statistics. */
+  readonly graph: Graph;
+  readonly batch: readonly BatchInput[];
+  /** The results are the loss and each metric. Those marked here are followed by their weight. */
+  readonly weighted: readonly boolean[];
+  readonly statistics: readonly string[];
+}
+
+function forTraining({ held, training }: ObjectiveRequest, statistics: Map<string, Value>): Rewrite {
+  const names = new Set(held);
+  return {
+    source(value, b) {
+      if (names.has(value.name)) return b.graph.addInput(value.name, tensorType(wideType(value.dtype), value.shape));
+      if (!isHalfValue(value)) return undefined;
+      return widen(b, value.constant ? b.adopt(value.constant) : b.graph.addInput(value.name, value.type));
+    },
+    op(op, inputs, b) {
+      if (!hasModes(op) || !training.has(op.outputs[0].name)) return copyWide(b, op, inputs);
+      if (!isBatchNorm(op)) return copyTraining(b, op, inputs);
+      // A layer that is applied twice updates its statistics twice.
+      const stored = STATISTICS.map((position) => (op.inputs[position] as Value).name);
+      const latest = stored.map((name, i) => statistics.get(name) ?? inputs[STATISTICS[i]]);
+      const results = copyTraining(b, op, [...inputs.slice(0, STATISTICS[0]), ...latest] as Op['inputs']);
+      for (const [i, name] of stored.entries()) statistics.set(name, results[1 + i]);
+      return results;
+    },
+  };
+}
+
+export function buildObjective(request: ObjectiveRequest): Objective {
+  const { model, held, loss, metrics = {} } = request;
+  const b = new GraphBuilder();
+  b.reserveNames(model.graph.ops.map(({ name }) => name));
+  const statistics = new Map<string, Value>();
+  const copyOf = replayWithRanks(model.graph, b, forTraining(request, statistics));
+  const outputs = model.graph.outputs.map((value, position) => {
+    const [copy, { shape }] = [copyOf(value), model.outputs[position]];
+    if (shape && copy.type.kind === 'tensor' && !copy.maybeShape) copy.type = tensorType(copy.dtype, repeat(null, shape.length));
+    return !loss && isHalfValue(value) ? castTo(b, copy, value.dtype) : copy;
+  });
+
+  const scope: MeasureScope = { firstOutput: model.outputs[0].name, targets: new Map(), weights: new Map() };
+  const values = valuesOf(new Map(Array.from(model.values, ([name, value]) => [name, copyOf(value)])), scope);
+  const measures = (loss ? [['loss', loss] as const, ...Object.entries(metrics)] : []).map(([name, measure]) =>
+    appendMeasure(b, values, name, measure),
+  );
+  if (loss && !isFloat(measures[0].dtype)) fail('TYPE_MISMATCH', `the loss must be a float, but is ${measures[0]}.`);
+  const results = loss ? measures.flatMap((value) => [value, scope.weights.get(value) ?? []].flat()) : outputs;
+
+  const heldInputs = held.map((name) => copyOf(model.value(name)));
+  const isHeld = new Set(heldInputs);
+  const fed = b.graph.inputs.filter((input) => !isHeld.has(input));
+  return {
+    graph: extract(b.graph, { inputs: [...fed, ...heldInputs], outputs: [...results, ...statistics.values()] }).graph,
+    batch: fed.map(({ name, type }) => ({ name, type, target: scope.targets.get(name) })),
+    weighted: measures.map((value) => scope.weights.has(value)),
+    statistics: [...statistics.keys()],
+  };
+}

@@ -1,0 +1,99 @@
+/** The parts of a training step. A trainer runs each as a job of its own, and the exported step joins them. */
+import { appendGradients } from '../autograd/gradient-pass.js';
+import { GraphBuilder } from '../ir/builder.js';
+import type { DType } from '../ir/dtype.js';
+import type { Value } from '../ir/graph.js';
+import { tensorType } from '../ir/value-type.js';
+import { castTo } from '../ops/core/shape-tools.js';
+import type { Objective } from './objective.js';
+import type { Clock } from './optimizer.js';
+import { type Cell, cellName, type Setup } from './setup.js';
+
+/** A builder in which the trainer's state is read and written by name. */
+export class StepBuilder extends GraphBuilder {
+  /** The input for each cell that was read before it was written. */
+  readonly reads = new Map<string, Value>();
+  readonly writes = new Map<string, Value>();
+
+  constructor(readonly setup: Setup) {
+    super();
+    this.reserveNames(setup.cells.keys());
+  }
+
+  /** What the cell held when the graph started. */
+  initial(name: string): Value {
+    const { type, dims } = this.setup.cells.get(name) as Cell;
+    const input = this.reads.get(name) ?? this.graph.addInput(name, tensorType(type, dims));
+    this.reads.set(name, input);
+    return input;
+  }
+
+  read(name: string): Value {
+    return this.writes.get(name) ?? this.initial(name);
+  }
+}
+
+/** Adds the forward and the backward pass. Gives the objective's results. */
+export function appendGradientPhase(b: StepBuilder, { graph, batch, statistics }: Objective): Value[] {
+  const { weights, cells, recompute } = b.setup;
+  const { copyOf, gradients } = appendGradients(b, graph, {
+    of: [graph.outputs[0]],
+    wrt: graph.inputs.slice(batch.length, batch.length + weights.length),
+    seed: (loss) => b.constant(1, loss.dtype),
+    source: ({ name, constant }) => (!constant && cells.has(name) ? b.read(name) : undefined),
+    recompute,
+  });
+  for (const [position, name] of weights.entries()) b.writes.set(cellName(name, 'gradient'), gradients[position]);
+  const results = graph.outputs.map(copyOf);
+  const updated = results.splice(results.length - statistics.length);
+  for (const [position, name] of statistics.entries()) b.writes.set(cellName(name, 'pending'), updated[position]);
+  b.phase = 'update';
+  return results;
+}
+
+/** Which of a weight's cells holds a gradient. */
+export type GradientPart = 'gradient' | 'accumulated';
+
+/** The one reduction of each gradient. It is not finite if any element is not, and it gives the norm to clip by. */
+export function appendSquaredNorm(b: StepBuilder, part: GradientPart, least: DType = 'float32'): Value {
+  const gradients = b.setup.weights.map((name) => b.read(cellName(name, part)));
+  const type = gradients.some(({ dtype }) => dtype === 'float64') ? 'float64' : least;
+  return b.sum(gradients.map((gradient) => b.reduceSumSquare(castTo(b, gradient, type), { keepdims: false })));
+}
+
+export function commitStatistics(b: StepBuilder): void {
+  for (const name of b.setup.statistics) b.writes.set(name, b.read(cellName(name, 'pending')));
+}
+
+/** The first gradient of a round replaces the sum, so nothing is ever zeroed. */
+export function appendAccumulation(b: StepBuilder, isFirst: Value): void {
+  for (const name of b.setup.weights) {
+    const [sum, gradient] = [cellName(name, 'accumulated'), b.read(cellName(name, 'gradient'))];
+    b.writes.set(sum, b.where(isFirst, gradient, b.add(b.read(sum), gradient)));
+  }
+}
+
+/** Keeps the clipping factor finite for a gradient of zero. It is PyTorch's. */
+export const CLIP_EPSILON = 1e-6;
+
+export interface UpdateScalars {
+  clock(group: number, type: DType): Clock;
+  /** What gradients are multiplied by, to clip them and to turn their sum into a mean. */
+  scale(type: DType): Value;
+}
+
+export function appendUpdatePhase(b: StepBuilder, scalars: UpdateScalars): void {
+  const { groups, clipNorm, accumulate } = b.setup;
+  groups.forEach(({ weights, rule }, group) => {
+    for (const type of new Set(weights.map((name) => b.read(name).dtype))) {
+      const update = rule.begin(b, scalars.clock(group, type));
+      const scale = clipNorm !== undefined || accumulate > 1 ? scalars.scale(type) : undefined;
+      for (const name of weights.filter((other) => b.read(other).dtype === type)) {
+        const gradient = b.read(cellName(name, accumulate > 1 ? 'accumulated' : 'gradient'));
+        const slots = Object.fromEntries(Object.keys(rule.slots).map((part) => [part, b.read(cellName(name, part))]));
+        b.writes.set(name, b.scope(name, () => update(b.read(name), scale ? b.mul(gradient, scale) : gradient, slots)));
+        for (const [part, value] of Object.entries(slots)) b.writes.set(cellName(name, part), value);
+      }
+    }
+  });
+}

@@ -1,0 +1,139 @@
+/** Decides, from a model and the options, what is trained and what has to be kept from step to step. */
+import { findPath } from '../autograd/path.js';
+import { type DType, isFloat } from '../ir/dtype.js';
+import { fail, suggest } from '../ir/errors.js';
+import type { Op, Value } from '../ir/graph.js';
+import type { Dims } from '../ir/shape.js';
+import type { Tensor } from '../ir/tensor.js';
+import type { AnyModel } from '../passes/rewrite-model.js';
+import { hasModes, inInferenceMode, isBatchNorm, STATISTICS, trainsByDefault, withOwnStatistics } from '../passes/training-mode.js';
+import { wideType } from '../passes/widen.js';
+import type { RunOptions } from '../runtime/engine.js';
+import type { Loss } from './measure.js';
+import { buildObjective } from './objective.js';
+import { type Group, Optimizer } from './optimizer.js';
+import { adam } from './optimizers.js';
+import { type Selection, select, selectSome } from './selection.js';
+import { checkCount, checkNumber } from './settings.js';
+
+/** What to train, to what end, and where. */
+export interface TrainerOptions extends RunOptions {
+  /** A made loss such as `crossEntropy()`, the name of a scalar in the graph, or a function that builds one. */
+  readonly loss: Loss | string;
+  /** `adam()` by default. */
+  readonly optimizer?: Optimizer;
+  /** The weights to train: by default, all of the model's `parameters`. A list may also name other constants. */
+  readonly trainable?: Selection;
+  /** Weights to leave out of `trainable`. */
+  readonly frozen?: Selection;
+  /** Scales the gradients down, where their joint norm is above this. */
+  readonly clipNorm?: number;
+  /** Updates once in this many steps, from the mean of their gradients. */
+  readonly accumulate?: number;
+  /**
+   * More BatchNormalization and Dropout nodes to run in training mode, by name, or `true` for all. By default those
+   * do that the file has in that mode, and those that `layers` made. With `false`, none does.
+   */
+  readonly trainingMode?: boolean | Selection;
+  /** Which forward values the backward pass computes again to save memory, as in `differentiate`. */
+  readonly recompute?: 'marked' | 'auto' | 'none';
+  /** Decides the order of the data, and what Dropout drops. It is 0 by default. */
+  readonly seed?: number;
+}
+
+/** One tensor that stays on the device. */
+export interface Cell {
+  readonly type: DType;
+  readonly dims: Dims;
+  /** Its first contents, or the number that it is filled with. */
+  readonly initial: Tensor | number;
+  /** Whether it only carries a result from one phase of a step to the next. */
+  readonly isScratch: boolean;
+}
+
+export interface Setup {
+  /** In inference mode. Snapshots are made from it. */
+  readonly model: AnyModel;
+  readonly loss: Loss | string;
+  readonly optimizer: string;
+  readonly groups: readonly Group[];
+  readonly weights: readonly string[];
+  readonly statistics: readonly string[];
+  /** The weights, then the statistics. */
+  readonly held: readonly string[];
+  /** The nodes in training mode, by the name of their first output. */
+  readonly training: ReadonlySet<string>;
+  readonly cells: ReadonlyMap<string, Cell>;
+  readonly clipNorm: number | undefined;
+  readonly accumulate: number;
+  readonly recompute: TrainerOptions['recompute'];
+}
+
+/** The name of something that is kept for a weight or a statistic. */
+export const cellName = (owner: string, part: string): string => `${owner}:${part}`;
+
+function nodesToTrain(model: AnyModel, mode: TrainerOptions['trainingMode']): Set<string> {
+  const nodes = model.graph.ops.filter(hasModes);
+  const names = nodes.map(({ name }) => name);
+  const chosen = new Set(typeof mode === 'boolean' || !mode ? [] : selectSome('trainingMode', mode, names));
+  const trains = (op: Op) => (typeof mode === 'boolean' ? mode : chosen.has(op.name) || trainsByDefault(op));
+  return new Set(nodes.filter(trains).map(({ outputs }) => outputs[0].name));
+}
+
+function candidatesOf(model: AnyModel, { trainable, frozen }: TrainerOptions): string[] {
+  const floats = model.graph.constants.filter(({ dtype }) => isFloat(dtype));
+  const [usual, allowed] = [floats.filter(({ isParameter }) => isParameter), floats].map((list) => list.map(({ name }) => name));
+  if (usual.length === 0 && !Array.isArray(trainable)) {
+    const advice = 'If it is quantized, call dequantize(model) first. Other constants can be listed in "trainable".';
+    fail('NOTHING_TO_TRAIN', `There is nothing to train: the model has no float weights. ${advice}`);
+  }
+  const left = new Set(frozen ? selectSome('frozen', frozen, usual, allowed) : []);
+  const chosen = (trainable ? select('trainable', trainable, usual, allowed) : usual).filter((name) => !left.has(name));
+  if (chosen.length === 0) fail('NOTHING_TO_TRAIN', `There is nothing to train: no weight is selected. ${suggest('', usual)}`);
+  return chosen;
+}
+
+/** As in PyTorch, a weight that the loss does not depend on is left alone, and does not decay. */
+function reachedByLoss(model: AnyModel, loss: Loss | string, held: readonly string[]): string[] {
+  const { graph, batch } = buildObjective({ model, held, loss, training: new Set() });
+  const inputs = graph.inputs.slice(batch.length);
+  const path = findPath(graph, [graph.outputs[0]], inputs);
+  const reached = held.filter((_, position) => path.has(inputs[position]));
+  if (reached.length === 0) fail('NOTHING_TO_TRAIN', 'There is nothing to train: no gradient of the loss reaches a selected weight.');
+  return reached;
+}
+
+function cellsOf({ model, groups, statistics, accumulate }: Omit<Setup, 'cells'>): Map<string, Cell> {
+  const cells = new Map<string, Cell>();
+  const add = (owner: string, kept: Readonly<Record<string, number>>, scratch: string) => {
+    const { dtype, dims, constant } = model.value(owner);
+    const like = { type: wideType(dtype), dims, isScratch: false };
+    cells.set(owner, { ...like, initial: constant as Tensor });
+    for (const [part, initial] of Object.entries(kept)) cells.set(cellName(owner, part), { ...like, initial });
+    cells.set(cellName(owner, scratch), { ...like, initial: 0, isScratch: true });
+  };
+  for (const { weights, rule } of groups) {
+    for (const name of weights) add(name, { ...rule.slots, ...(accumulate > 1 && { accumulated: 0 }) }, 'gradient');
+  }
+  for (const name of statistics) add(name, {}, 'pending');
+  return cells;
+}
+
+export function setUp(given: AnyModel, options: TrainerOptions): Setup {
+  const { loss, optimizer = adam(), clipNorm, accumulate = 1, recompute } = options;
+  if (!loss) fail('INVALID_ARGUMENT', 'A trainer needs a loss, such as { loss: crossEntropy() }.');
+  if (!(optimizer instanceof Optimizer)) fail('INVALID_ARGUMENT', 'optimizer must be a made one, such as adam().');
+  checkCount('accumulate', accumulate);
+  checkNumber('clipNorm', clipNorm ?? 1, 'a number above 0');
+
+  const training = nodesToTrain(given, options.trainingMode);
+  const trains = (op: Op) => training.has(op.outputs[0]?.name);
+  const model = withOwnStatistics(inInferenceMode(given), trains);
+  const norms = model.graph.ops.filter((op) => isBatchNorm(op) && trains(op));
+  const running = new Set(norms.flatMap(({ inputs }) => STATISTICS.map((position) => (inputs[position] as Value).name)));
+  const weights = reachedByLoss(model, loss, candidatesOf(model, options).filter((name) => !running.has(name)));
+  const groups = optimizer.group(weights, [...new Set([...model.parameters.keys(), ...weights])]);
+  const [statistics, held] = [[...running], [...weights, ...running]];
+  const setup = { model, loss, optimizer: optimizer.name, groups, weights, statistics, held, training, clipNorm, accumulate, recompute };
+  return { ...setup, cells: cellsOf(setup) };
+}
