@@ -9,6 +9,7 @@ import {
   defineKernel,
   fma,
   type KernelBuilder,
+  type Pointer,
   reads,
   type Target,
   type Variables,
@@ -19,7 +20,10 @@ import { type Correlation, imageAxes, type Window } from './geometry.js';
 
 /** Sums in flight: enough to hide the latency of an addition, at two loads for each. */
 const VECTORS = 4;
-const COST_PER_TAP = 3;
+/** Away from the edges, a run of outputs shares each load of weights, with this many vectors for each output. */
+const RUN_VECTORS = 2;
+const runLength = ({ tile }: Target) => (tile.rows > 3 ? 4 : 3);
+const COST_PER_TAP = 2;
 
 const AXIS = {
   ...({ outputs: 'index', taps: 'index', stride: 'index', dilation: 'index', pad: 'index' } as const),
@@ -63,12 +67,54 @@ function forTaps(
   descend(0, k.index(0), k.index(0));
 }
 
+interface Run {
+  /** The first window, and the distance to the next. */
+  readonly window: Pointer;
+  readonly step: Scalar;
+  readonly weights: Pointer;
+  readonly list: Pointer;
+  readonly listEnd: Pointer;
+}
+
+/** Sums the listed taps of `count` neighbouring outputs, each into a line of `sums`. */
+function sumWindows(
+  k: KernelBuilder,
+  { window, step, weights, list, listEnd }: Run,
+  { sums, pitch, channels }: { sums: Pointer; pitch: Scalar; channels: Scalar },
+  count: number,
+  vectors: number,
+): void {
+  const span = { lanes: lanesFor(k.target, sums.type) };
+  const starts = range(vectors).map((vector) => vector * span.lanes);
+  const sumChannels = (channel: Scalar) => {
+    const totals = range(count).map(() => starts.map(() => k.local(k.zero(sums.type), span.lanes)));
+    const windows = range(count).map((output) => k.let(window.at(channel.add(step.mul(output)))));
+    const ownWeights = k.let(weights.at(channel));
+    const entry = k.cursor(list);
+    k.while(entry.value.address.equal(listEnd.address).not(), () => {
+      const [offset, w] = [entry.value.load(0), k.let(ownWeights.at(entry.value.load(1)))];
+      const factors = starts.map((start) => w.load(start, span));
+      totals.forEach((line, output) => {
+        const x = k.let(windows[output].at(offset));
+        for (const [at, total] of line.entries()) total.set(fma(x.load(starts[at], span), factors[at], total.value));
+      });
+      entry.set(entry.value.at(2));
+    });
+    totals.forEach((line, output) => {
+      const to = k.let(sums.at(channel.add(pitch.mul(output))));
+      for (const [at, total] of line.entries()) to.store(starts[at], total.value, span);
+    });
+  };
+  k.for(0, channels, sumChannels, vectors * span.lanes);
+}
+
 /** A work item is a line of outputs along the last spatial axis. */
 function correlateKernel(target: Target, type: DType, rank: number, epilogue: EpiloguePlan) {
   const signature = {
     image: imageSignature(type, rank),
     weights: reads(type),
     sums: { data: writes(type), threadStride: 'index' },
+    pitch: 'index',
     /** For each tap of the current output that counts, its offsets in the input and in the weights. */
     list: { data: writes(target.index), threadStride: 'index' },
     destination: epilogue.signature,
@@ -76,7 +122,7 @@ function correlateKernel(target: Target, type: DType, rank: number, epilogue: Ep
   return defineKernel('depthwiseConv', `${type} ${rank} ${epilogue.key}`, signature, (k, variables) => {
     const { image, weights, destination } = variables;
     const { axes, channels } = image;
-    const span = { lanes: lanesFor(target, type) };
+    const together = runLength(target);
     const inner = axes[rank - 1];
     const [sums, list] = [variables.sums, variables.list].map(({ data, threadStride }) =>
       data.at(k.thread.mul(threadStride)),
@@ -85,15 +131,19 @@ function correlateKernel(target: Target, type: DType, rank: number, epilogue: Ep
       const [sample, ...outer] = k.unravel(line, [image.batch, ...axes.slice(0, -1).map(({ outputs }) => outputs)]);
       const listEnd = k.cursor(list);
       const wasWhole = k.local(k.zero('bool'));
-      k.for(0, inner.outputs, (column) => {
+      const column = k.local(k.index(0));
+      k.while(column.value.less(inner.outputs), () => {
+        const start = k.let(column.value.mul(inner.stride).sub(inner.pad));
+        const end = start.add(inner.taps.sub(1).mul(inner.dilation));
+        const areWhole = (count: number) => {
+          const fit = start.greaterOrEqual(0).and(end.add(inner.stride.mul(count - 1)).less(inner.inputs));
+          return k.let(fit.and(column.value.add(count).lessOrEqual(inner.outputs)));
+        };
         // Offsets are from the window's start, so the list holds for as long as no end of the line cuts the window.
-        const start = k.let(column.mul(inner.stride).sub(inner.pad));
-        const isWhole = start
-          .greaterOrEqual(0)
-          .and(start.add(inner.taps.sub(1).mul(inner.dilation)).less(inner.inputs));
+        const isWhole = areWhole(1);
         k.if(isWhole.and(wasWhole.value).not(), () => {
           listEnd.set(list);
-          forTaps(k, axes, [...outer, column], (tap, offset) => {
+          forTaps(k, axes, [...outer, column.value], (tap, offset) => {
             listEnd.value.store(0, offset.sub(start.mul(inner.step)));
             listEnd.value.store(1, tap.mul(channels));
             listEnd.set(listEnd.value.at(2));
@@ -102,23 +152,20 @@ function correlateKernel(target: Target, type: DType, rank: number, epilogue: Ep
         wasWhole.set(isWhole);
 
         const window = k.let(image.x.at(sample.mul(image.batchStep).add(start.mul(inner.step))));
-        const sumChannels = (channel: Scalar) => {
-          const totals = range(VECTORS).map(() => k.local(k.zero(type), span.lanes));
-          const [inputs, factors] = [k.let(window.at(channel)), k.let(weights.at(channel))];
-          const entry = k.cursor(list);
-          k.while(entry.value.address.equal(listEnd.value.address).not(), () => {
-            const [x, w] = [inputs.at(entry.value.load(0)), factors.at(entry.value.load(1))].map((at) => k.let(at));
-            totals.forEach((total, vector) => {
-              total.set(fma(x.load(vector * span.lanes, span), w.load(vector * span.lanes, span), total.value));
-            });
-            entry.set(entry.value.at(2));
-          });
-          for (const [vector, total] of totals.entries())
-            sums.at(channel).store(vector * span.lanes, total.value, span);
-        };
-        k.for(0, channels, sumChannels, VECTORS * span.lanes);
-        const row = line.mul(inner.outputs).add(column);
-        epilogue.finishRow(k, destination, { row, column: k.index(0), count: channels, sums });
+        const run = { window, step: inner.stride.mul(inner.step), weights, list, listEnd: listEnd.value };
+        const lines = { sums, pitch: variables.pitch, channels };
+        const isRun = areWhole(together);
+        k.if(
+          isRun,
+          () => sumWindows(k, run, lines, together, RUN_VECTORS),
+          () => sumWindows(k, run, lines, 1, VECTORS),
+        );
+        k.for(0, isRun.select(k.index(together), 1), (within) => {
+          const row = line.mul(inner.outputs).add(column.value);
+          const done = k.let(sums.at(within.mul(variables.pitch)));
+          epilogue.finishRow(k, destination, { row, column: k.index(0), count: channels, sums: done });
+          column.set(column.value.add(1));
+        });
       });
     });
   });
@@ -140,6 +187,7 @@ export function depthwiseCorrelation(s: Schedule, x: View, { windows, weights, d
     const threadStride = roundUp(size, SCRATCH_GAP) + SCRATCH_GAP;
     return { data: s.allocate(type, [s.threads, threadStride]), threadStride };
   };
+  const pitch = roundUp(channel.size, VECTORS * lanes);
   const epilogue = planEpilogue(s, destination);
   const outputs = volume(axesOf(destination.outputs[0]));
   s.launch(
@@ -147,7 +195,8 @@ export function depthwiseCorrelation(s: Schedule, x: View, { windows, weights, d
     {
       image,
       weights: s.dense(withAxes(weights, [...taps, channel])),
-      sums: scratch(x.dtype, roundUp(channel.size, VECTORS * lanes)),
+      sums: scratch(x.dtype, pitch * runLength(s.target)),
+      pitch,
       list: scratch(s.target.index, 2 * volume(taps)),
       destination: epilogue.args,
     },
