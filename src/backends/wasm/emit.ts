@@ -76,8 +76,11 @@ function operateOnScalars(operation: Operation, result: Register, operands: read
   switch (operation) {
     case 'copy':
       return a;
-    case 'fma':
-      return [a, b, scalar(type, 'mul'), c, scalar(type, 'add')];
+    case 'fma': {
+      // There is no scalar instruction, and the result must not depend on whether an element falls in a vector.
+      const vectors = [a, b, c].map((value) => [value, simd(VECTOR.splatFloat)]);
+      return [vectors, simd(VECTOR_OPERATIONS.float32?.fma as number), simd(VECTOR.floatLane), 0];
+    }
     case 'not':
       return type === 'bool' ? [a, CONTROL.isZero] : [a, constant(-1, type), scalar(type, 'xor')];
     case 'select':
