@@ -5,19 +5,23 @@ import type { Graph, Op, Value } from '../ir/graph.js';
 import { checkLimit } from '../ir/limits.js';
 import { replay } from '../ir/rebuild.js';
 import { refineType } from './arithmetic.js';
-import { findPath, isOnPath, needsExpansion, STRAIGHT_THROUGH_TAG } from './path.js';
+import { findPath, isOnPath, isQuantized, needsExpansion, STRAIGHT_THROUGH_TAG, varyingInputs } from './path.js';
 
 export interface Copy {
   readonly graph: Graph;
   copyOf(value: Value): Value;
 }
 
-function expandOnce(b: GraphBuilder, op: Op, inputs: Op['inputs']): Value[] {
+/** An op from quantized values to others, such as MatMulInteger, may compute in floats and round on the way back. */
+const roundsAmounts = (op: Op, path: ReadonlySet<Value>): boolean =>
+  !!op.definition.straightThrough || (varyingInputs(op, path).some(isQuantized) && op.outputs.some(isQuantized));
+
+function expandOnce(b: GraphBuilder, op: Op, inputs: Op['inputs'], path: ReadonlySet<Value>): Value[] {
   const start = b.graph.ops.length;
   const results = blaming(
     () => describe(op, inputs),
     () =>
-      b.tagging(op.definition.straightThrough ? [STRAIGHT_THROUGH_TAG] : [], () =>
+      b.tagging(roundsAmounts(op, path) ? [STRAIGHT_THROUGH_TAG] : [], () =>
         (op.expand as NonNullable<Op['expand']>).call(op, b, op.nameInputs(inputs)),
       ),
   );
@@ -40,7 +44,9 @@ export function expandPath(source: Graph, of: readonly Value[], wrt: readonly Va
     checkLimit('nesting', round, 'the depth of expansions within expansions');
     const b = Object.assign(new GraphBuilder(), { lenient });
     b.reserveNames(graph.ops.map(({ name }) => name));
-    const next = replay(graph, b, { op: (op, inputs) => (composites.has(op) ? expandOnce(b, op, inputs) : undefined) });
+    const next = replay(graph, b, {
+      op: (op, inputs) => (composites.has(op) ? expandOnce(b, op, inputs, path) : undefined),
+    });
     copy = { graph: b.graph, copyOf: (value) => next(copyOf(value)) };
   }
 }

@@ -40,7 +40,8 @@ export function varyingInputs(op: Op, varying: ReadonlySet<Value>): Value[] {
 }
 
 function passesToQuantized(op: Op, position: number, inputs: readonly Value[]): boolean {
-  if (op.definition.straightThrough) return true;
+  // Of a composite op, only its expansion can tell.
+  if (op.definition.straightThrough || needsExpansion(op)) return true;
   const isFromQuantized = inputs.some(isQuantized);
   if (op instanceof CastOp) {
     return isFromQuantized || op.tags.includes(STRAIGHT_THROUGH_TAG) || DTYPES[op.attrs.to].kind === 'float';

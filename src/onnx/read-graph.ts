@@ -17,6 +17,7 @@ import type { FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto }
 import { describeNode, inRunningOrder, namesDefinedIn } from './order.js';
 import { STOP_GRADIENT_KEY, type ValueOrigin } from './origin.js';
 import { bind, freeName, lookUp, type Scope, type ScopedAttribute } from './scope.js';
+import { addInputOrSeed } from './seeds.js';
 import { readSparseTensor, readTensor } from './tensors.js';
 import { readType } from './types.js';
 
@@ -72,7 +73,7 @@ export class GraphReader {
     // Files from before IR 3 import nothing.
     const opsets = new Map([...(irVersion < 3 ? [['', 1] as const] : []), ...readOpsets(opsetImport)]);
     const scope = { b, values: new Map(), declared: declarationsOf(proto), opsets, path: '', prefix: '', depth: 0 };
-    const inputs = ownInputs(proto).map(({ name, type }) => b.graph.addInput(name, readType(type)));
+    const inputs = ownInputs(proto).map((info) => addInputOrSeed(b.graph, info));
     this.#readSources(scope, proto, inputs);
     for (const { name, type } of proto.input) {
       const value = lookUp(scope, name);

@@ -16,6 +16,7 @@ import type { AttributeProto, GraphProto, NodeProto, TensorProto, ValueInfoProto
 import { statedAttributes } from './opsets.js';
 import { namesUsedBy } from './order.js';
 import { originOf, PARAMETER_KEY, STOP_GRADIENT_KEY } from './origin.js';
+import { isSeed, markSeed } from './seeds.js';
 import { writeTensor } from './tensors.js';
 import { withOpenRank, writeType } from './types.js';
 
@@ -102,7 +103,7 @@ export class GraphWriter {
       return isOpen(position) && info.type?.tensorType ? changed(info, { type: withOpenRank(info.type) }) : info;
     });
     const input = [...graph.inputs, ...overridable].map((value) =>
-      infoOf(names.get(value) as string, value.overridable ?? value.type, originOf(value).info),
+      markSeed(infoOf(names.get(value) as string, value.overridable ?? value.type, originOf(value).info), value),
     );
     return this.#finish(graph, draft, input, output);
   }
@@ -156,7 +157,7 @@ export class GraphWriter {
     if (earlier) return earlier;
     const name = given ?? this.#valueNames.take(value.name);
     if (isShared) draft.literals.set(key, name);
-    draft.constants.set(name, value);
+    if (!isSeed(value)) draft.constants.set(name, value);
     return name;
   }
 

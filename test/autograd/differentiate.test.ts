@@ -1,3 +1,4 @@
+import ort from 'onnxruntime-node';
 import { describe, expect, test } from 'vitest';
 import { define, ElementWiseOp, Op } from '../../src/extend.js';
 import { verify } from '../../src/ir/verify.js';
@@ -26,6 +27,18 @@ describe('differentiate', () => {
     expect(model.inputs.map(({ name }) => name)).toEqual(['x']);
     expect(await numbersAt(model, { x: 2 })).toEqual({ y: 8, 'x.grad': 12 });
     expect(await numbersAt(model, { x: 2, 'y.grad': -2 })).toEqual({ y: 8, 'x.grad': -24 });
+  });
+
+  test('a saved seed keeps its default here, and can be fed in onnxruntime', async () => {
+    const bytes = encodeModel(differentiate(cube, { wrt: ['x'] }));
+    const loaded = await loadModel(bytes);
+    for (const model of [loaded, await loadModel(encodeModel(loaded.extract({})))]) {
+      expect((await numbersAt(model, { x: 2 }))['x.grad']).toBe(12);
+      expect((await numbersAt(model, { x: 2, 'y.grad': 3 }))['x.grad']).toBe(36);
+    }
+    const scalar = (x) => new ort.Tensor('float32', [x], []);
+    const results = await (await ort.InferenceSession.create(bytes)).run({ x: scalar(2), 'y.grad': scalar(3) });
+    expect(results['x.grad'].data[0]).toBe(36);
   });
 
   test('takes inner values on both sides, and leaves the model as it was', async () => {
