@@ -73,7 +73,8 @@ export class GraphWriter {
 
   writeMain(graph: Graph, ports: ModelDetails['outputs']): GraphProto {
     const names: Names = new Map();
-    const overridable = graph.constants.filter((value) => value.overridable);
+    // One that is still known was an input only because an old IR version made it one, and shapes were inferred from it.
+    const overridable = graph.constants.filter((value) => value.overridable && !value.known);
     for (const value of [...graph.inputs, ...overridable]) names.set(value, this.#valueNames.take(value.name));
     const isOpen = (position: number) => {
       const type = ports[position].type ?? graph.outputs[position].type;

@@ -1,5 +1,6 @@
 /** Tells a file's weights from its other constants, by what reads them. A file itself does not say. */
 import { isFloat } from '../../ir/dtype.js';
+import { ancestorsOf } from '../../ir/extract.js';
 import type { Graph, Op, Value } from '../../ir/graph.js';
 import { range } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
@@ -39,10 +40,11 @@ const WEIGHT_INPUTS: ReadonlyMap<string, readonly number[]> = new Map(
   }),
 );
 
-/** Ops that hand on the elements of their first input, rearranged, converted or rounded. Concat does so for all. */
+/** Ops that hand on their first input: rearranged, rounded, or kept to a sign or range. Concat does so for all. */
 const CARRIERS: ReadonlySet<string> = new Set([
   ...['Identity', 'Cast', 'CastLike', 'Transpose', 'Reshape', 'Flatten', 'Squeeze', 'Unsqueeze'],
   ...['Expand', 'Tile', 'Slice', 'Split', 'Concat', 'Gather', 'QuantizeLinear', 'DequantizeLinear'],
+  ...['Neg', 'Exp', 'Sigmoid', 'Softplus'],
 ]);
 
 /** Masks block with numbers at least this far below zero. No learned bias is. */
@@ -50,8 +52,14 @@ const MASK_LEVEL = -1e4;
 
 function holdsMask(data: Tensor): boolean {
   const values = numbersOf(data);
-  for (let i = 0; i < values.length; i++) if (values[i] <= MASK_LEVEL) return true;
-  return false;
+  let [zeros, ones] = [0, 0];
+  for (let i = 0; i < values.length; i++) {
+    if (values[i] <= MASK_LEVEL) return true;
+    if (values[i] === 0) zeros++;
+    if (values[i] === 1) ones++;
+  }
+  // All zeros, or all ones, is how a bias or a scale starts.
+  return zeros > 0 && ones > 0 && zeros + ones === values.length;
 }
 
 /** The value inside a subgraph that an input of its op becomes, if that is a capture. */
@@ -79,20 +87,31 @@ function reaching(graph: Graph, isSought: (op: Op, position: number) => boolean,
   return found;
 }
 
+const takesWeight = (op: Op, position: number): boolean => WEIGHT_INPUTS.get(op.definition.type)?.includes(position) ?? false;
+
+/** A bias, a scale or an embedding is read so, and so are many constants that are none. */
+function mayTakeWeight(op: Op, position: number): boolean {
+  const { type } = op.definition;
+  return ['Add', 'Sum', 'Mul'].includes(type) || (type === 'Gather' && position === 0 && !op.inputs[1]?.known);
+}
+
 /** The constants of a graph that look like weights. */
 export function findWeights(graph: Graph): Set<Value> {
-  const sure = reaching(graph, (op, position) => WEIGHT_INPUTS.get(op.definition.type)?.includes(position) ?? false);
-  const likely = reaching(graph, (op, position) => {
-    const { type } = op.definition;
-    return ['Add', 'Sum', 'Mul'].includes(type) || (type === 'Gather' && position === 0 && !op.inputs[1]?.known);
-  });
-  return new Set(
-    graph.constants.filter((value) => {
-      const data = value.constant as Tensor;
-      if (!isFloat(data.type) || data.size === 0) return false;
-      return sure.has(value) || (likely.has(value) && data.size > 1 && !holdsMask(data));
-    }),
-  );
+  const [sure, likely] = [reaching(graph, takesWeight), reaching(graph, mayTakeWeight)];
+  const layers = graph.ops.filter((op) => WEIGHT_INPUTS.has(op.definition.type) || op.subgraphs.length > 0);
+  const beforeLayers = ancestorsOf(layers.flatMap((op) => op.outputs));
+  const isWeight = (value: Value) => {
+    const data = value.constant as Tensor;
+    if (!isFloat(data.type) || data.size === 0) return false;
+    // A scalar is a literal, even where it is spread into a bias of zeros.
+    if (data.dims.length === 0) return value.uses.some(({ op, position }) => op.definition.type === 'PRelu' && position === 1);
+    if (sure.has(value)) return true;
+    // A table after the last layer decodes its results, as a detector's anchor boxes do.
+    const decodes = layers.length > 0 && !beforeLayers.has(value) && data.dims.filter((dim) => dim > 1).length > 1;
+    const isLookedUp = value.uses.some(({ op }) => op.definition.type === 'Gather');
+    return likely.has(value) && data.size > 1 && (isLookedUp || !decodes) && !holdsMask(data);
+  };
+  return new Set(graph.constants.filter(isWeight));
 }
 
 /** Makes constants weights, and forgets what was computed from their first values. */
