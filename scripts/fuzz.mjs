@@ -25,8 +25,11 @@ const first = Number(options.from);
 const end = first + Number(options.count);
 
 async function runCases() {
-  const { createServer } = await import('vite');
-  const server = await createServer({ configFile: false, server: { middlewareMode: true, ws: false, watch: null } });
+  const { createViteServer } = await import('vitest/node');
+  const server = await createViteServer({
+    configFile: false,
+    server: { middlewareMode: true, ws: false, watch: null },
+  });
   const { fuzzCase, tryCase } = await server.ssrLoadModule('./test/onnx/fuzzer.ts');
   await server.close();
   const backends = options.backends.split(',');

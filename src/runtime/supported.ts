@@ -1,6 +1,7 @@
 import { opName } from '../ir/definition.js';
 import { fail, quote } from '../ir/errors.js';
 import type { Graph, Op } from '../ir/graph.js';
+import { UnknownOp } from '../ops/core/unknown-op.js';
 
 /** The nodes that nothing here can run, in subgraphs too. */
 export function unsupportedOps(graph: Graph): Op[] {
@@ -14,7 +15,7 @@ export function unsupportedOps(graph: Graph): Op[] {
 export function checkSupported(graph: Graph): void {
   const missing = new Map<string, Op[]>();
   for (const op of unsupportedOps(graph)) {
-    const name = opName(op.definition);
+    const name = op instanceof UnknownOp ? op.label : opName(op.definition);
     missing.set(name, missing.get(name) ?? []);
     missing.get(name)?.push(op);
   }

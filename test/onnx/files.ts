@@ -1,9 +1,10 @@
 /** Writes small ONNX files by hand, so that they can be as odd or as wrong as a test needs. */
+
+import { encodeModel, Tensor, tensor } from '../../src/node.js';
 import { attributeOf } from '../../src/onnx/attributes.js';
 import { bytesOfText, decode, encode, numberOf } from '../../src/onnx/codec.js';
 import { writeTensor } from '../../src/onnx/tensors.js';
 import { writeType } from '../../src/onnx/types.js';
-import { encodeModel, Tensor, tensor } from '../../src/node.js';
 
 export const port = (name, shape = [2], dtype = 'float32') => ({
   name,
@@ -38,7 +39,13 @@ export function node(op, inputs, outputs, attributes = {}, fields = {}) {
   };
 }
 
-export const graph = (nodes, fields = {}) => ({ name: 'g', node: nodes, input: [port('x')], output: [port('y')], ...fields });
+export const graph = (nodes, fields = {}) => ({
+  name: 'g',
+  node: nodes,
+  input: [port('x')],
+  output: [port('y')],
+  ...fields,
+});
 export const imports = (opsets) => Object.entries(opsets).map(([domain, version]) => ({ domain, version }));
 
 export function file(nodes, { opsets = { '': 18 }, model = {}, ...fields } = {}) {
@@ -46,7 +53,8 @@ export function file(nodes, { opsets = { '': 18 }, model = {}, ...fields } = {})
 }
 
 export const saved = (model) => decode('ModelProto', encodeModel(model));
-export const opsetsOf = (proto) => Object.fromEntries(proto.opsetImport.map((one) => [one.domain, numberOf(one.version)]));
+export const opsetsOf = (proto) =>
+  Object.fromEntries(proto.opsetImport.map((one) => [one.domain, numberOf(one.version)]));
 export const opsOf = (proto) => proto.node.map(({ opType }) => opType);
 
 export const localFunction = (name, nodes, fields = {}) => ({
@@ -62,27 +70,29 @@ export const withFunctions = (...functions) => ({ opsets: { '': 18, local: 1 }, 
 export const reference = (refAttrName, type) => ({ refAttrName, type });
 
 const branch = (nodes, fields = {}) => graph(nodes, { input: [], output: [port('out')], ...fields });
-export const sparse = (name, values, indices, dims) => ({ values: stored(name, values), indices: stored('', indices, 'int64'), dims });
+export const sparse = (name, values, indices, dims) => ({
+  values: stored(name, values),
+  indices: stored('', indices, 'int64'),
+  dims,
+});
 
 /** Each takes `x`, of two floats, and gives `y`. */
 export const SAMPLES = {
-  branches: file(
-    [
-      node('Constant', '', 'limit', { value: tensor(0) }),
-      node('ReduceSum', 'x', 'sum', { keepdims: 0 }),
-      node('Greater', 'sum limit', 'positive'),
-      node(
-        'If',
-        'positive',
-        'y',
-        {
-          then_branch: branch([node('Mul', 'x w', 'out')], { initializer: [stored('w', [2, 3])] }),
-          else_branch: branch([node('Constant', '', 'w', { value: tensor([4, 5]) }), node('Add', 'x w', 'out')]),
-        },
-        { name: 'choice' },
-      ),
-    ],
-  ),
+  branches: file([
+    node('Constant', '', 'limit', { value: tensor(0) }),
+    node('ReduceSum', 'x', 'sum', { keepdims: 0 }),
+    node('Greater', 'sum limit', 'positive'),
+    node(
+      'If',
+      'positive',
+      'y',
+      {
+        then_branch: branch([node('Mul', 'x w', 'out')], { initializer: [stored('w', [2, 3])] }),
+        else_branch: branch([node('Constant', '', 'w', { value: tensor([4, 5]) }), node('Add', 'x w', 'out')]),
+      },
+      { name: 'choice' },
+    ),
+  ]),
   constants: file(
     [
       node('Constant', '', 'listed', { value_floats: [0.5, 1.5] }),
@@ -100,17 +110,37 @@ export const SAMPLES = {
     [node('local.Twice', 'x', 'inner', { slope: 0.25 }), node('local.Twice', 'inner', 'y')],
     withFunctions(
       localFunction('Twice', [node('local.Leak', 'a', 'm', { k: reference('slope', 1) }), node('Add', 'm m', 'b')]),
-      localFunction('Leak', [node('LeakyRelu', 'a', 'b', { alpha: reference('k', 1) })], { attributeProto: [attributeOf('k', 'f', 0.5)] }),
+      localFunction('Leak', [node('LeakyRelu', 'a', 'b', { alpha: reference('k', 1) })], {
+        attributeProto: [attributeOf('k', 'f', 0.5)],
+      }),
     ),
   ),
   old: file(
-    [node('Unsqueeze', 'x', 'row', { axes: [0] }), node('MatMul', 'row w', 'product'), node('Softmax', 'product', 'soft'), node('Squeeze', 'soft', 'y', { axes: [0] })],
-    { opsets: { '': 7 }, model: { irVersion: 3 }, input: [port('x'), port('w', [2, 2])], initializer: [stored('w', [[1, 0], [0, 1]])] },
+    [
+      node('Unsqueeze', 'x', 'row', { axes: [0] }),
+      node('MatMul', 'row w', 'product'),
+      node('Softmax', 'product', 'soft'),
+      node('Squeeze', 'soft', 'y', { axes: [0] }),
+    ],
+    {
+      opsets: { '': 7 },
+      model: { irVersion: 3 },
+      input: [port('x'), port('w', [2, 2])],
+      initializer: [
+        stored('w', [
+          [1, 0],
+          [0, 1],
+        ]),
+      ],
+    },
   ),
   unknown: file(
     [
       node('Relu', 'x', 'rectified'),
-      node('acme.Warp', 'rectified _ x', '_ warped', { level: 3, body: branch([node('Mul', 'x w', 'out')], { initializer: [stored('w', [2, 3])] }) }),
+      node('acme.Warp', 'rectified _ x', '_ warped', {
+        level: 3,
+        body: branch([node('Mul', 'x w', 'out')], { initializer: [stored('w', [2, 3])] }),
+      }),
       node('Neg', 'warped', 'negated'),
       node('Unheard', 'negated', 'y'),
     ],

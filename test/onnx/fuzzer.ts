@@ -13,7 +13,26 @@ import { instantiate } from '../ops/harness.js';
 import { SAMPLES } from './files.js';
 
 /** Small, or far past a limit. A size in between is valid, and only takes long. */
-const INTEGERS = [0, 0, 1, 1, 2, 3, 4, 7, 33, -1, -1, -2, -5, 2 ** 31, -(2 ** 31), 2 ** 40, '9223372036854775807', '-9223372036854775808'];
+const INTEGERS = [
+  0,
+  0,
+  1,
+  1,
+  2,
+  3,
+  4,
+  7,
+  33,
+  -1,
+  -1,
+  -2,
+  -5,
+  2 ** 31,
+  -(2 ** 31),
+  2 ** 40,
+  '9223372036854775807',
+  '-9223372036854775808',
+];
 const FLOATS = [0, -0, 0.5, 1, -1, 2.5, 1e30, -1e30, 1e-30, NaN, Infinity, -Infinity];
 const TEXTS = ['', 'x', '__proto__', 'constructor', 'SAME_UPPER', 'none', 'ij->k'];
 /** An input that is declared larger is not fed. */
@@ -35,19 +54,43 @@ function mutationsOf(file, pick) {
   const graph = pick([file.graph, ...file.functions].flatMap(within));
   const main = graph.initializer ? graph : file.graph;
   const node = pick(graph.node) ?? { input: [], output: [], attribute: [] };
-  const name = () => pick(['', 'x', ...main.input.map((one) => one.name), ...graph.node.flatMap((one) => [...one.input, ...one.output])]);
+  const name = () =>
+    pick([
+      '',
+      'x',
+      ...main.input.map((one) => one.name),
+      ...graph.node.flatMap((one) => [...one.input, ...one.output]),
+    ]);
   const list = (draw) => Array.from({ length: pick([0, 1, 1, 2, 2, 3, 4]) }, draw);
-  const edit = (items, draw) => items?.splice(pick([...items.keys(), items.length]), pick([0, 1, 1, 1]), ...(draw && pick([1, 1, 1, 0]) ? [draw()] : []));
+  const edit = (items, draw) =>
+    items?.splice(
+      pick([...items.keys(), items.length]),
+      pick([0, 1, 1, 1]),
+      ...(draw && pick([1, 1, 1, 0]) ? [draw()] : []),
+    );
   const [integer, float] = [() => pick(INTEGERS), () => pick(FLOATS)];
   const numbers = (draw, type) => writeTensor(tensor(pick([draw(), list(draw), list(draw)]), type));
   const anyTensor = () => pick([numbers(() => BigInt(integer()), 'int64'), numbers(float, 'float32')]);
   const specs = findOp(node.domain ?? '', node.opType, Infinity)?.definition;
   const attribute = () => {
-    const key = pick([...Object.keys({ ...specs?.attributes, ...specs?.movedToInput }), ...node.attribute.map((one) => one.name)]) ?? 'axis';
+    const key =
+      pick([
+        ...Object.keys({ ...specs?.attributes, ...specs?.movedToInput }),
+        ...node.attribute.map((one) => one.name),
+      ]) ?? 'axis';
     const text = () => bytesOfText(pick([...TEXTS, ...(specs?.attributes?.[key]?.choices ?? [])]));
-    const forms = { i: integer, f: float, s: text, t: anyTensor, ints: () => list(integer), floats: () => list(float), strings: () => list(text) };
+    const forms = {
+      i: integer,
+      f: float,
+      s: text,
+      t: anyTensor,
+      ints: () => list(integer),
+      floats: () => list(float),
+      strings: () => list(text),
+    };
     const kind = specs?.attributes?.[key]?.kind;
-    const fitting = { int: 'i', flag: 'i', dtype: 'i', float: 'f', string: 's' }[kind] ?? (kind in forms ? kind : 'ints');
+    const fitting =
+      { int: 'i', flag: 'i', dtype: 'i', float: 'f', string: 's' }[kind] ?? (kind in forms ? kind : 'ints');
     const field = pick([fitting, fitting, pick(Object.keys(forms))]);
     node.attribute = [...node.attribute.filter((one) => one.name !== key), attributeOf(key, field, forms[field]())];
   };
@@ -63,7 +106,9 @@ function mutationsOf(file, pick) {
     ...Array(4).fill(attribute),
     ...Array(3).fill(() => edit(portType.shape?.dim, dimension)),
     ...Array(2).fill(() => Object.assign(stored, anyTensor())),
-    ...Array(2).fill(() => Object.assign(pick(file.opsetImport), { version: pick([1, 5, 6, 7, 8, 9, 10, 11, 12, 13, 17, 21, 27, 28]) })),
+    ...Array(2).fill(() =>
+      Object.assign(pick(file.opsetImport), { version: pick([1, 5, 6, 7, 8, 9, 10, 11, 12, 13, 17, 21, 27, 28]) }),
+    ),
     () => edit(node.attribute),
     () => edit(node.input, name),
     () => edit(node.input, constant),
@@ -104,7 +149,8 @@ function feedsFor({ inputs }, old) {
   const feedFor = ({ name, type, shape }) => {
     const given = Object.hasOwn(old, name) ? old[name] : undefined;
     if (!ANY.includes(type)) return given ?? [];
-    const dims = shape?.map((dim, axis) => (typeof dim === 'number' ? dim : (given?.dims[axis] ?? 2))) ?? given?.dims ?? [2];
+    const dims = shape?.map((dim, axis) => (typeof dim === 'number' ? dim : (given?.dims[axis] ?? 2))) ??
+      given?.dims ?? [2];
     if (given?.type === type && String(given.dims) === String(dims)) return given;
     return dims.reduce((size, dim) => size * (dim || 1), 1) <= LARGEST_FEED ? zeros(type, dims) : undefined;
   };
@@ -130,6 +176,7 @@ export async function tryCase({ bytes, feeds }, backend): Promise<'refused' | 'l
   // A damaged Loop may be valid and never end.
   if (hasLoop(model.graph)) return 'loaded';
   const executor = await unlessCoded(() => Executor.create(model, { backend, threads: 1 }));
-  const results = executor && (await unlessCoded(() => executor.run(feedsFor(model, feeds))).finally(() => executor.dispose()));
+  const results =
+    executor && (await unlessCoded(() => executor.run(feedsFor(model, feeds))).finally(() => executor.dispose()));
   return results ? 'ran' : 'loaded';
 }

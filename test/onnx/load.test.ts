@@ -8,7 +8,8 @@ import { decodeTensor, encodeTensor } from '../../src/onnx/tensors.js';
 import { run } from '../ops/harness.js';
 import { file, graph, imports, localFunction, node, port, SAMPLES, sparse, stored, withFunctions } from './files.js';
 
-const apply = async (bytes, x = [1, -2], more = {}) => (await run(await loadModel(bytes), { x: tensor(x), ...more })).y.toArray();
+const apply = async (bytes, x = [1, -2], more = {}) =>
+  (await run(await loadModel(bytes), { x: tensor(x), ...more })).y.toArray();
 
 describe('reading a graph', () => {
   test.each(Object.keys(SAMPLES))('%s gives a graph that verifies', async (name) => {
@@ -36,18 +37,29 @@ describe('reading a graph', () => {
   });
 
   test('tells overloads apart, and reads each function in its own opset', async () => {
-    const clip = localFunction('F', [node('Clip', 'a', 'b', { max: 0.5 })], { overload: 'old', opsetImport: imports({ '': 6 }) });
+    const clip = localFunction('F', [node('Clip', 'a', 'b', { max: 0.5 })], {
+      overload: 'old',
+      opsetImport: imports({ '': 6 }),
+    });
     const nodes = [node('local.F', 'x', 'm'), node('local.F', 'm', 'y', {}, { overload: 'old' })];
-    expect(await apply(file(nodes, withFunctions(localFunction('F', [node('Neg', 'a', 'b')]), clip)))).toEqual([-1, 0.5]);
+    expect(await apply(file(nodes, withFunctions(localFunction('F', [node('Neg', 'a', 'b')]), clip)))).toEqual([
+      -1, 0.5,
+    ]);
   });
 
   test('a function that gives back its input leaves both names', async () => {
-    const model = await loadModel(file([node('local.F', 'x', 'y')], withFunctions(localFunction('F', [], { output: ['a'] }))));
+    const model = await loadModel(
+      file([node('local.F', 'x', 'y')], withFunctions(localFunction('F', [], { output: ['a'] }))),
+    );
     expect([...model.values.keys()]).toEqual(['x', 'y']);
   });
 
   test('a feed overrides an initializer that is an input, even a shape', async () => {
-    const fields = { input: [port('x'), port('shape', [2], 'int64')], initializer: [stored('shape', [1n, 2n])], output: [port('y', [null, null])] };
+    const fields = {
+      input: [port('x'), port('shape', [2], 'int64')],
+      initializer: [stored('shape', [1n, 2n])],
+      output: [port('y', [null, null])],
+    };
     const bytes = file([node('Reshape', 'x shape', 'y')], fields);
     expect((await loadModel(bytes)).inputs.map(({ name }) => name)).toEqual(['x']);
     expect(await apply(bytes)).toEqual([[1, -2]]);
@@ -62,8 +74,13 @@ describe('reading a graph', () => {
   test('unknown ops load, and one error lists them all', async () => {
     const model = await loadModel(SAMPLES.unknown);
     expect(model.value('negated').shape).toEqual([2]);
-    await expect(Executor.create(model)).rejects.toMatchObject({ code: 'UNSUPPORTED_OP', message: expect.stringMatching(/acme\.Warp.*Unheard/s) });
-    expect((await run(model.extract({ outputs: ['rectified'] }), { x: tensor([1, -2]) })).rectified.toArray()).toEqual([1, 0]);
+    await expect(Executor.create(model)).rejects.toMatchObject({
+      code: 'UNSUPPORTED_OP',
+      message: expect.stringMatching(/acme\.Warp.*Unheard/s),
+    });
+    expect((await run(model.extract({ outputs: ['rectified'] }), { x: tensor([1, -2]) })).rectified.toArray()).toEqual([
+      1, 0,
+    ]);
   });
 
   test('an opset from the future loads but does not run', async () => {
@@ -74,7 +91,9 @@ describe('reading a graph', () => {
   test('100,000 nodes in reverse order load and save', async () => {
     const count = 100_000;
     const name = (i) => (i === 0 ? 'x' : i === count ? 'y' : `v${i}`);
-    const model = await loadModel(file(Array.from({ length: count }, (_, i) => node('Neg', name(i), name(i + 1))).reverse()));
+    const model = await loadModel(
+      file(Array.from({ length: count }, (_, i) => node('Neg', name(i), name(i + 1))).reverse()),
+    );
     expect((await loadModel(encodeModel(model.extract({})))).graph.ops).toHaveLength(count);
   });
 });
@@ -99,11 +118,22 @@ describe('tensors', () => {
 });
 
 describe('weights', () => {
-  const matrix = [[1, 2], [3, 4]];
-  const mask = [[1, 0], [1, 1]];
+  const matrix = [
+    [1, 2],
+    [3, 4],
+  ];
+  const mask = [
+    [1, 0],
+    [1, 1],
+  ];
   const dense = [node('MatMul', 'm w', 'y')];
   test.each([
-    ['a shared matrix behind Transpose', true, matrix, [node('Transpose', 'c', 't'), node('MatMul', 'x t', 'm'), node('MatMul', 'm c', 'y')]],
+    [
+      'a shared matrix behind Transpose',
+      true,
+      matrix,
+      [node('Transpose', 'c', 't'), node('MatMul', 'x t', 'm'), node('MatMul', 'm c', 'y')],
+    ],
     ['a bias', true, [0, 0], [node('MatMul', 'x w', 'm'), node('Add', 'm c', 'y')]],
     ['a table of positions', true, matrix, [node('Add', 'x c', 'm'), ...dense]],
     ['an embedding', true, matrix, [node('Cast', 'x', 'i', { to: 7 }), node('Gather', 'c i', 'y')]],
@@ -121,7 +151,9 @@ describe('weights', () => {
   });
 
   test('nothing is computed ahead from a weight', async () => {
-    const model = await loadModel(file([node('Identity', 'c', 'same'), node('Add', 'x same', 'y')], { initializer: [stored('c', [1, 2])] }));
+    const model = await loadModel(
+      file([node('Identity', 'c', 'same'), node('Add', 'x same', 'y')], { initializer: [stored('c', [1, 2])] }),
+    );
     expect(model.value('same').known).toBeUndefined();
   });
 });
@@ -136,8 +168,11 @@ describe('bad input', () => {
   };
   const twice = (next) => [node(next, 'a', 'm'), node(next, 'm', 'b')];
   /** Wraps bytes in one field after another, past what the encoder would write. */
-  const wrapped = (fields) =>
-    Uint8Array.from(fields.reduce((inner, field) => [field * 8 + 2, 128 + (inner.length % 128), inner.length >> 7, ...inner], []));
+  const wrapped = (fields) => {
+    const bytes = [];
+    for (const field of fields) bytes.unshift(field * 8 + 2, 128 + (bytes.length % 128), bytes.length >> 7);
+    return Uint8Array.from(bytes);
+  };
 
   test.each([
     ['INVALID_FILE', /empty/, new Uint8Array()],
@@ -160,8 +195,16 @@ describe('bad input', () => {
     ['INVALID_TENSOR', /"w".*element type, 14/, withTensor({ dataType: 14 })],
     ['INVALID_TENSOR', /"w".*index 2 is outside/, file(relu, { sparseInitializer: [sparse('w', [1], [2], [2])] })],
     ['INVALID_ATTRIBUTE', /"soft".*"axes"/, file([node('Softmax', 'x', 'y', { axes: 0 }, { name: 'soft' })])],
-    ['INVALID_ATTRIBUTE', /"soft".*"axis" must be an integer/, file([node('Softmax', 'x', 'y', { axis: 'last' }, { name: 'soft' })])],
-    ['INVALID_ATTRIBUTE', /"gelu".*one of none, tanh/, file([node('Gelu', 'x', 'y', { approximate: 'fast' }, { name: 'gelu' })], { opsets: { '': 20 } })],
+    [
+      'INVALID_ATTRIBUTE',
+      /"soft".*"axis" must be an integer/,
+      file([node('Softmax', 'x', 'y', { axis: 'last' }, { name: 'soft' })]),
+    ],
+    [
+      'INVALID_ATTRIBUTE',
+      /"gelu".*one of none, tanh/,
+      file([node('Gelu', 'x', 'y', { approximate: 'fast' }, { name: 'gelu' })], { opsets: { '': 20 } }),
+    ],
     ['LIMIT_EXCEEDED', /"w".*size/, withTensor({ dims: [2 ** 20, 2 ** 20] })],
     ['LIMIT_EXCEEDED', /size/, file(relu, { sparseInitializer: [sparse('w', [1], [0], [2 ** 40])] })],
     ['LIMIT_EXCEEDED', /rank/, file(relu, { input: [port('x', Array(33).fill(1))] })],

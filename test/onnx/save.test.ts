@@ -33,7 +33,9 @@ describe('a model that keeps its nodes', () => {
 
   test.each(['branches', 'constants', 'old'])('%s takes new weights where they sit', async (name) => {
     const model = await loadModel(files[name]);
-    const weights = new Map(Array.from(model.parameters, ([key, w], i) => [key, { ...w, data: w.data.map((v) => 2 * v + i) }]));
+    const weights = new Map(
+      Array.from(model.parameters, ([key, w], i) => [key, { ...w, data: w.data.map((v) => 2 * v + i) }]),
+    );
     const trained = model.withParameters(weights);
     const [before, after] = [decode('ModelProto', files[name]), saved(trained)];
     expect(weights.size).toBeGreaterThan(0);
@@ -45,7 +47,9 @@ describe('a model that keeps its nodes', () => {
   test("a function's constant that changes in one call stays as it was in the other", async () => {
     const shift = localFunction('F', [node('Constant', '', 'c', { value: tensor([1, 2]) }), node('Add', 'a c', 'b')]);
     const calls = [node('local.F', 'x', 'm', {}, { name: 'first' }), node('local.F', 'm', 'y')];
-    const trained = (await loadModel(file(calls, withFunctions(shift)))).withParameters({ 'first/c': tensor([10, 20]) });
+    const trained = (await loadModel(file(calls, withFunctions(shift)))).withParameters({
+      'first/c': tensor([10, 20]),
+    });
     expect((await run(await loadModel(encodeModel(trained)), { x })).y.toArray()).toEqual([12, 20]);
   });
 
@@ -80,7 +84,11 @@ describe('a model that is written anew', () => {
   });
 
   test('keeps doc strings, metadata and unknown fields', async () => {
-    const about = (docString) => ({ docString, metadataProps: [{ key: 'k', value: docString }], $unknowns: [Uint8Array.of(248, 7, 1)] });
+    const about = (docString) => ({
+      docString,
+      metadataProps: [{ key: 'k', value: docString }],
+      $unknowns: [Uint8Array.of(248, 7, 1)],
+    });
     const bytes = file([node('Add', 'x w', 'm', {}, about('node')), node('Relu', 'm', 'y')], {
       ...about('graph'),
       model: about('model'),
@@ -91,7 +99,15 @@ describe('a model that is written anew', () => {
     });
     const notes = (proto) => {
       const { graph } = proto;
-      const parts = [proto, graph, graph.node[0], graph.input[0], graph.output[0], graph.valueInfo[0], graph.initializer[0]];
+      const parts = [
+        proto,
+        graph,
+        graph.node[0],
+        graph.input[0],
+        graph.output[0],
+        graph.valueInfo[0],
+        graph.initializer[0],
+      ];
       return parts.map((part) => [part.docString, part.metadataProps[0], part.$unknowns]);
     };
     expect(notes(saved(await edited(bytes)))).toEqual(notes(decode('ModelProto', bytes)));
@@ -109,7 +125,12 @@ describe('a model that is written anew', () => {
     const input = b.input('x', 'float32', [2]);
     const y = b.neg(input);
     const results = await runOnOnnxRuntime(b.build({ same: input, fixed: b.constant([5]), y, again: y }), { x });
-    expect(['same', 'fixed', 'y', 'again'].map((name) => [...results[name].data])).toEqual([[1, -2], [5], [-1, 2], [-1, 2]]);
+    expect(['same', 'fixed', 'y', 'again'].map((name) => [...results[name].data])).toEqual([
+      [1, -2],
+      [5],
+      [-1, 2],
+      [-1, 2],
+    ]);
   });
 
   test('gives an output of unknown rank a shape, and reads it back as unknown', async () => {
@@ -119,7 +140,10 @@ describe('a model that is written anew', () => {
     expect(saved(model).graph.output[0].type.tensorType.shape).toBeTruthy();
     expect((await loadModel(encodeModel(model))).outputs[0].shape).toBeNull();
     const results = await runOnOnnxRuntime(model, { x, shape: tensor([1n, 2n, 1n]) });
-    expect([results.y.dims, [...results.size.data]]).toEqual([[1, 2, 1], [1n, 2n, 1n]]);
+    expect([results.y.dims, [...results.size.data]]).toEqual([
+      [1, 2, 1],
+      [1n, 2n, 1n],
+    ]);
   });
 
   test.each([

@@ -16,8 +16,10 @@ const at = (...steps) => join(root, ...steps);
 const coded = (code, pattern) => ({ code, message: expect.stringMatching(pattern) });
 
 const b = new GraphBuilder();
-const weight = (name, shape) => b.parameter(name, { shape, init: 'normal' });
-const model = b.build({ y: b.matMul(b.matMul(b.input('x', 'float32', [2]), weight('u', [2, 301])), weight('v', [301, 2])) });
+const weight = (name, dims) => b.parameter(name, { dims, init: 'normal' });
+const model = b.build({
+  y: b.matMul(b.matMul(b.input('x', 'float32', [2]), weight('u', [2, 301])), weight('v', [301, 2])),
+});
 
 /** Serves the folder. Under /whole/ it ignores ranges, and under /stall/ it never ends its answer. */
 const requests = [];
@@ -62,12 +64,17 @@ describe('sources', () => {
   test('names what is missing, but not the query of a URL', async () => {
     await expect(loadModel(at('none.onnx'))).rejects.toMatchObject(coded('IO_ERROR', /none\.onnx/));
     await expect(loadModel(root)).rejects.toMatchObject(coded('IO_ERROR', /no regular file/));
-    await expect(loadModel(urlOf('whole/none.onnx?token=secret'))).rejects.toMatchObject(coded('IO_ERROR', /^[^?]*none\.onnx[^?]*404[^?]*$/));
+    await expect(loadModel(urlOf('whole/none.onnx?token=secret'))).rejects.toMatchObject(
+      coded('IO_ERROR', /^[^?]*none\.onnx[^?]*404[^?]*$/),
+    );
   });
 
   test('stops on its signal', async () => {
     const controller = new AbortController();
-    const loading = loadModel(urlOf('stall/one.onnx'), { signal: controller.signal, onProgress: () => controller.abort() });
+    const loading = loadModel(urlOf('stall/one.onnx'), {
+      signal: controller.signal,
+      onProgress: () => controller.abort(),
+    });
     await expect(loading).rejects.toMatchObject({ code: 'ABORTED' });
   });
 });
@@ -75,7 +82,9 @@ describe('sources', () => {
 describe('external data', () => {
   const external = (entries) => {
     const externalData = Object.entries(entries).map(([key, value]) => ({ key, value }));
-    return file([node('Add', 'x w', 'y')], { initializer: [{ name: 'w', dataType: 1, dims: [2], dataLocation: 1, externalData }] });
+    return file([node('Add', 'x w', 'y')], {
+      initializer: [{ name: 'w', dataType: 1, dims: [2], dataLocation: 1, externalData }],
+    });
   };
 
   test('is found beside the file, by onnxruntime too', async () => {
@@ -87,7 +96,10 @@ describe('external data', () => {
     expect([...theirs.y.data]).toEqual(Array.from(ours.y.data, (v) => expect.closeTo(v, 3)));
   });
 
-  test.each([['ranges', 3], ['whole', 2]])('is found beside a URL that serves %s', async (mode, count) => {
+  test.each([
+    ['ranges', 3],
+    ['whole', 2],
+  ])('is found beside a URL that serves %s', async (mode, count) => {
     const progress = [];
     requests.length = 0;
     const loaded = await loadModel(urlOf(`${mode}/two%20%23.onnx`), { onProgress: (step) => progress.push(step) });
@@ -101,7 +113,9 @@ describe('external data', () => {
     const [bytes, data] = [readFileSync(at('two #.onnx')), readFileSync(at('two #.onnx.data'))];
     await expect(loadModel(bytes)).rejects.toMatchObject(coded('EXTERNAL_DATA', /externalData: \{ "two #.onnx.data"/));
     for (const source of [data, new Blob([data]), at('two #.onnx.data'), urlOf('ranges/two%20%23.onnx.data')]) {
-      expect((await loadModel(bytes, { externalData: { 'two #.onnx.data': source } })).parameters).toEqual(model.parameters);
+      expect((await loadModel(bytes, { externalData: { 'two #.onnx.data': source } })).parameters).toEqual(
+        model.parameters,
+      );
     }
   });
 
@@ -142,7 +156,9 @@ describe('external data', () => {
 
   test.each(['../data', 'three.onnx'])('is not written to %s', async (externalData) => {
     mkdirSync(at('empty'), { recursive: true });
-    await expect(saveModel(model, at('empty', 'three.onnx'), { externalData })).rejects.toMatchObject({ name: 'OnnxgradError' });
+    await expect(saveModel(model, at('empty', 'three.onnx'), { externalData })).rejects.toMatchObject({
+      name: 'OnnxgradError',
+    });
     expect(readdirSync(at('empty'))).toEqual([]);
   });
 });

@@ -1,6 +1,7 @@
-import type { OpDefinition } from '../../ir/definition.js';
+import { type OpDefinition, opName } from '../../ir/definition.js';
 import { type Graph, Op } from '../../ir/graph.js';
 import type { ValueType } from '../../ir/value-type.js';
+import { findOp } from './registry.js';
 
 /**
  * A node of an op, or an opset, that onnxgrad does not know. It can be inspected and saved, but has no way to run.
@@ -24,6 +25,13 @@ export class UnknownOp extends Op {
 
   override get definition(): OpDefinition {
     return this.described;
+  }
+
+  /** What is missing: the op, or only this version of it. */
+  get label(): string {
+    const { domain = '', type } = this.described;
+    const isKnown = findOp(domain, type, Infinity) !== undefined;
+    return isKnown ? `${opName(this.described)} of opset ${this.opset}` : opName(this.described);
   }
 
   override setup(): readonly ValueType[] {

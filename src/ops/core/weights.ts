@@ -87,7 +87,8 @@ function reaching(graph: Graph, isSought: (op: Op, position: number) => boolean,
   return found;
 }
 
-const takesWeight = (op: Op, position: number): boolean => WEIGHT_INPUTS.get(op.definition.type)?.includes(position) ?? false;
+const takesWeight = (op: Op, position: number): boolean =>
+  WEIGHT_INPUTS.get(op.definition.type)?.includes(position) ?? false;
 
 /** A bias, a scale or an embedding is read so, and so are many constants that are none. */
 function mayTakeWeight(op: Op, position: number): boolean {
@@ -104,7 +105,8 @@ export function findWeights(graph: Graph): Set<Value> {
     const data = value.constant as Tensor;
     if (!isFloat(data.type) || data.size === 0) return false;
     // A scalar is a literal, even where it is spread into a bias of zeros.
-    if (data.dims.length === 0) return value.uses.some(({ op, position }) => op.definition.type === 'PRelu' && position === 1);
+    if (data.dims.length === 0)
+      return value.uses.some(({ op, position }) => op.definition.type === 'PRelu' && position === 1);
     if (sure.has(value)) return true;
     // A table after the last layer decodes its results, as a detector's anchor boxes do.
     const decodes = layers.length > 0 && !beforeLayers.has(value) && data.dims.filter((dim) => dim > 1).length > 1;
