@@ -27,7 +27,7 @@ const end = first + Number(options.count);
 async function runCases() {
   const { createViteServer } = await import('vitest/node');
   const server = await createViteServer({
-    configFile: false,
+    configFile: false, logLevel: 'error',
     server: { middlewareMode: true, ws: false, watch: null },
   });
   const { fuzzCase, tryCase } = await server.ssrLoadModule('./test/onnx/fuzzer.ts');
