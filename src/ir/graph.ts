@@ -109,6 +109,8 @@ export abstract class Op<D extends OpDefinition = OpDefinition> {
   outputs: readonly Value[] = [];
   /** How many outputs the node has, where its maker has said so. */
   outputCount: number | undefined;
+  /** In a plan, the name of the model's node whose expansion this op is part of, or else its own. @internal */
+  owner = '';
   /** @internal */ phase: Phase = 'forward';
   /** Marks for later passes, such as `recompute`. Expansions inherit them. @internal */
   tags: readonly string[] = [];

@@ -19,6 +19,8 @@ export interface Work {
   readonly cost: number;
   /** For profiles. */
   readonly flops?: number;
+  /** Set if each position is read before it is written, so that an output may lie where an operand of its layout does. */
+  readonly isPointwise?: boolean;
 }
 
 export interface Schedule {

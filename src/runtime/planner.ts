@@ -55,7 +55,7 @@ function fallbackOf(op: Op, { name }: Backend): Fallback {
     ),
   );
   return {
-    node: op.name,
+    node: op.owner,
     op: opName(op.definition),
     reason: `${name} has no ${opName(op.definition)} kernel for ${[...types].join(', ')}`,
   };

@@ -28,6 +28,7 @@ export class Specializer extends GraphBuilder {
   readonly awaited = new Set<Value>();
   /** Inputs that the runtime feeds itself, each with the seed that its op asked for. */
   readonly randomKeys = new Map<Value, number | undefined>();
+  #owner: string | undefined;
 
   constructor(
     private readonly backend: Backend,
@@ -38,6 +39,18 @@ export class Specializer extends GraphBuilder {
   }
 
   protected override place(op: Op, inputs: Op['inputs']): readonly Value[] {
+    const outer = this.#owner;
+    // A node that is copied from a subgraph is a node of the model too.
+    op.owner ||= (op.origin ? undefined : outer) ?? op.name;
+    this.#owner = op.owner;
+    try {
+      return this.#route(op, inputs);
+    } finally {
+      this.#owner = outer;
+    }
+  }
+
+  #route(op: Op, inputs: Op['inputs']): readonly Value[] {
     const given = inputs.filter((input) => input !== undefined);
     const comesFrom = (ops: ReadonlySet<Op>, { producer }: Value) => !!producer && ops.has(producer);
     if (given.some((value) => comesFrom(this.postponed, value))) return this.#setAside(op, inputs, this.postponed);

@@ -45,7 +45,8 @@ export interface Device {
   free(block: Block): void;
   /** The block's memory itself. The view holds until the next `allocate` or `prepare` of any device. */
   bytes(block: Block, byteOffset?: number, byteLength?: number): Uint8Array;
-  /** Compiles the kernels that are new. */
+  /** Compiles the kernels that are new. `prepare` does so too. */
+  compile(launches: readonly Pick<Launch, 'kernel'>[]): void;
   prepare(launches: readonly Launch[]): Program;
 }
 
@@ -86,7 +87,7 @@ export function writeArguments({ kernel, args }: Launch, memory: DataView, byteO
 }
 
 /** The distinct kernels of some launches that `compiled` lacks. */
-export function missingKernels(launches: readonly Launch[], compiled: ReadonlyMap<string, unknown>): Kernel[] {
+export function missingKernels(launches: readonly Pick<Launch, 'kernel'>[], compiled: ReadonlyMap<string, unknown>): Kernel[] {
   const missing = launches.filter(({ kernel }) => !compiled.has(kernel.key));
   return [...new Map(missing.map(({ kernel }) => [kernel.key, kernel])).values()];
 }

@@ -65,6 +65,10 @@ class NativeDevice implements Device {
     return new Uint8Array(buffer, start + byteOffset, byteLength);
   }
 
+  compile(launches: readonly Pick<Launch, 'kernel'>[]): void {
+    this.toolchain.link(this.targetName, launches);
+  }
+
   prepare(launches: readonly Launch[]): Program {
     const { threads, toolchain } = this;
     const { run } = toolchain.runtime;

@@ -77,7 +77,7 @@ export class Toolchain {
   }
 
   /** The address of each kernel by its key, including those of these launches. */
-  link(target: NativeTargetName, launches: readonly Launch[]): ReadonlyMap<string, number | bigint> {
+  link(target: NativeTargetName, launches: readonly Pick<Launch, 'kernel'>[]): ReadonlyMap<string, number | bigint> {
     const addresses = this.#addresses.get(target) ?? new Map<string, number | bigint>();
     this.#addresses.set(target, addresses);
     const kernels = missingKernels(launches, addresses);

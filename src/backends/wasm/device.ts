@@ -78,7 +78,7 @@ class WasmDevice implements Device {
 
   prepare(launches: readonly Launch[]): Program {
     const { heap, pool } = this.engine;
-    const kernels = this.#compile(launches);
+    const kernels = this.compile(launches);
     const table = heap.allocate(launches.reduce((sum, { args }) => sum + args.length * SLOT_BYTES, 0));
     const view = new DataView(heap.memory.buffer);
     let next = table.address;
@@ -128,7 +128,7 @@ class WasmDevice implements Device {
     }
   }
 
-  #compile(launches: readonly Launch[]): ReadonlyMap<string, Pick<Job, 'run' | 'kernel'>> {
+  compile(launches: readonly Pick<Launch, 'kernel'>[]): ReadonlyMap<string, Pick<Job, 'run' | 'kernel'>> {
     const { heap, kernels, modules } = this.engine;
     const compiled = kernels.get(this.target) ?? new Map();
     kernels.set(this.target, compiled);

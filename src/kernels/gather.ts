@@ -1,0 +1,148 @@
+/** Moving elements by indices that are data. Each index is checked before it is used. */
+import type { DType } from '../ir/dtype.js';
+import type { Scalar } from '../ir/scalar.js';
+import { sizeOf } from '../ir/shape.js';
+import { aroundAxis } from '../ir/tensor-tools.js';
+import type { Combination } from '../ops/reduce/reduce.js';
+import { divideUp } from './contraction/axes.js';
+import { defineKernel, hasVectors, indices as indexList, type KernelBuilder, reads, updates, writes } from './language/index.js';
+import { copy, fillWithZeros } from './loops/index.js';
+import type { Schedule, View } from './schedule.js';
+import { asBits, axisOrderOf, reshapedView } from './views.js';
+
+/** Counts a negative index from the end, and stops the launch at one that is out of range. */
+function checked(k: KernelBuilder, given: Scalar, length: Scalar): Scalar {
+  const [index, bound] = [given.cast('int64'), length.cast('int64')];
+  k.failIf(index.less(bound.neg()).or(index.greaterOrEqual(bound)));
+  return k.let(k.index(index.less(0).select(index.add(bound), index)));
+}
+
+/** The scalar instructions that one index takes, about. */
+const INDEX_COST = 8;
+/** Threads share the sums of a scatter by columns, since rows may be hit twice. */
+const SCATTER_COLUMNS = 256;
+
+const SLICES = { count: 'index', length: 'index', inner: 'index' } as const;
+
+const gatherKernel = (type: DType, indexType: DType, isWide: boolean) =>
+  defineKernel('gather', `${type} ${indexType} ${isWide}`, { x: reads(type), indices: reads(indexType), y: writes(type), ...SLICES, block: 'index' }, (k, { x, indices, y, count, length, inner, block }) => {
+    const blocks = k.let(count.add(block).sub(1).div(block));
+    k.for(k.begin, k.end, (item) => {
+      const [outer, part] = k.unravel(item, [0, blocks]);
+      k.for(part.mul(block), part.add(1).mul(block).min(count), (slice) => {
+        const from = k.let(x.at(outer.mul(length).add(checked(k, indices.load(slice), length)).mul(inner)));
+        const to = k.let(y.at(outer.mul(count).add(slice).mul(inner)));
+        if (isWide) k.forSpans(0, inner, hasVectors(type) ? k.target.lanes : 1, (i, span) => to.store(i, from.load(i, span), span));
+        else to.store(0, from.load());
+      });
+    });
+  });
+
+/** The elements that one work item of a gather moves, about. */
+const GATHER_BLOCK = 1024;
+
+/** The result keeps the layout of `x`. */
+export function gather(s: Schedule, x: View, indices: View, axis: number): View {
+  const order = axisOrderOf(x);
+  const count = sizeOf(indices.dims);
+  const [outer, length, inner] = aroundAxis(order.map((at) => x.dims[at]), order.indexOf(axis));
+  const y = s.allocate(x.dtype, x.dims.with(axis, count), order);
+  const block = divideUp(GATHER_BLOCK, Math.max(1, inner));
+  s.launch(
+    gatherKernel(asBits(x).dtype, indices.dtype, order.at(-1) !== axis),
+    { x: asBits(s.dense(x, order)), indices: s.dense(indices), y: asBits(y), count, length, inner, block },
+    { count: outer * divideUp(count, block), cost: outer * count * (INDEX_COST + inner / 2) },
+  );
+  return reshapedView(y, x.dims.toSpliced(axis, 1, ...indices.dims)) as View;
+}
+
+const scatterAddKernel = (type: DType, indexType: DType) =>
+  defineKernel('scatterAdd', `${type} ${indexType}`, { slices: reads(type), indices: reads(indexType), y: updates(type), ...SLICES }, (k, { slices, indices, y, count, length, inner }) =>
+    k.for(k.begin, k.end, (item) => {
+      const [outer, part] = k.unravel(item, [0, inner.add(SCATTER_COLUMNS - 1).div(SCATTER_COLUMNS)]);
+      const first = k.let(part.mul(SCATTER_COLUMNS));
+      k.for(0, count, (slice) => {
+        const to = k.let(y.at(outer.mul(length).add(checked(k, indices.load(slice), length)).mul(inner)));
+        const from = k.let(slices.at(outer.mul(count).add(slice).mul(inner)));
+        k.forSpans(first, first.add(SCATTER_COLUMNS).min(inner), hasVectors(type) ? k.target.lanes : 1, (i, span) =>
+          to.store(i, to.load(i, span).add(from.load(i, span)), span),
+        );
+      });
+    }),
+  );
+
+/** The adjoint of `gather`: zeros of `dims`, with each slice added at its index. */
+export function scatterAdd(s: Schedule, slices: View, indices: View, axis: number, dims: readonly number[]): View {
+  const count = sizeOf(indices.dims);
+  const flatDims = dims.with(axis, count);
+  const flat = reshapedView(slices, flatDims) ?? (reshapedView(s.dense(slices), flatDims) as View);
+  const order = axisOrderOf(flat);
+  const [outer, length, inner] = aroundAxis(order.map((at) => dims[at]), order.indexOf(axis));
+  const y = s.allocate(slices.dtype, dims, order);
+  const args = { slices: s.dense(flat, order), indices: s.dense(indices), y, count, length, inner };
+  fillWithZeros(s, y);
+  s.launch(scatterAddKernel(y.dtype, indices.dtype), args, {
+    count: outer * divideUp(inner, SCATTER_COLUMNS),
+    cost: outer * count * (INDEX_COST + inner / 2),
+    flops: outer * count * inner,
+  });
+  return y;
+}
+
+/**
+ * Visits each index, with the element of `values` at its position and the element of `data` that it names. A gather
+ * writes the values, and a scatter reads them.
+ */
+function elementsKernel(type: DType, indexType: DType, rank: number, action: 'gather' | 'none' | Combination) {
+  const strides = indexList(rank);
+  const signature = {
+    data: { at: action === 'gather' ? reads(type) : updates(type), strides },
+    values: { at: action === 'gather' ? writes(type) : reads(type), strides },
+    indices: { at: reads(indexType), strides },
+    dims: strides,
+    length: 'index',
+    step: 'index',
+    linesPerItem: 'index',
+  } as const;
+  return defineKernel(action === 'gather' ? 'gatherElements' : 'scatterElements', `${type} ${indexType} ${rank} ${action}`, signature, (k, given) =>
+    k.for(k.begin.mul(given.linesPerItem), k.end.mul(given.linesPerItem), (line) => {
+      const position = k.unravel(line, given.dims.slice(0, -1));
+      const [data, values, indices] = [given.data, given.values, given.indices].map(({ at, strides }) => {
+        const first = k.let(at.at(k.offset(position, strides)));
+        return (i: Scalar) => first.at(i.mul(strides[rank - 1]));
+      });
+      k.for(0, given.dims[rank - 1], (i) => {
+        const named = k.let(data(i).at(checked(k, indices(i).load(), given.length).mul(given.step)));
+        if (action === 'gather') values(i).store(0, named.load());
+        else named.store(0, action === 'none' ? values(i).load() : named.load().binary(action, values(i).load()));
+      });
+    }),
+  );
+}
+
+function launchElements(s: Schedule, data: View, values: View, indices: View, axis: number, action: 'gather' | 'none' | Combination): void {
+  const port = (view: View) => ({ at: view, strides: view.strides });
+  const { dims } = indices;
+  const lines = sizeOf(dims.slice(0, -1));
+  // Two updates may name one element, so a scatter keeps to one thread and to their order.
+  const [count, linesPerItem] = action === 'gather' ? [lines, 1] : [Math.min(lines, 1), lines];
+  s.launch(
+    elementsKernel(data.dtype, indices.dtype, dims.length, action),
+    { data: { at: data, strides: data.strides.with(axis, 0) }, values: port(values), indices: port(indices), dims, length: data.dims[axis], step: data.strides[axis], linesPerItem },
+    { count, cost: sizeOf(dims) * INDEX_COST },
+  );
+}
+
+export function gatherElements(s: Schedule, x: View, indices: View, axis: number): View {
+  const y = s.allocate(x.dtype, indices.dims);
+  launchElements(s, asBits(x), asBits(y), indices, axis, 'gather');
+  return y;
+}
+
+export function scatterElements(s: Schedule, x: View, indices: View, values: View, axis: number, reduction: 'none' | Combination): View {
+  const y = s.allocate(x.dtype, x.dims);
+  copy(s, x, y);
+  const typed = (view: View) => (reduction === 'none' ? asBits(view) : view);
+  launchElements(s, typed(y), typed(values), indices, axis, reduction);
+  return y;
+}

@@ -1,0 +1,17 @@
+import { CpuBackend } from '../backends/cpu/backend.js';
+import { availableCores } from '../backends/native/cores.js';
+import { createNativeDevice, type NativeOptions } from '../backends/native/device.js';
+import { createReferenceBackend } from '../backends/reference/backend.js';
+import { createWasmDevice, type WasmOptions } from '../backends/wasm/device.js';
+import { spawnNodeWorker } from '../backends/wasm/node-workers.js';
+import type { BackendFactory, BackendName } from '../runtime/backend.js';
+
+export const NODE_BACKENDS: Partial<Record<BackendName, BackendFactory>> = {
+  reference: createReferenceBackend,
+  async native({ threads, target, without }) {
+    return new CpuBackend('native', await createNativeDevice({ threads, target: target as NativeOptions['target'] }), without);
+  },
+  wasm({ threads = availableCores(), target, without }) {
+    return new CpuBackend('wasm', createWasmDevice({ threads, target: target as WasmOptions['target'], spawnWorker: spawnNodeWorker }), without);
+  },
+};
