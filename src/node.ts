@@ -1,5 +1,5 @@
 /** The entry point for Node. It alone hands file access and the backends that need Node to the rooms below. */
-import { createReferenceBackend } from './backends/reference/backend.js';
+import { NODE_BACKENDS } from './node/backends.js';
 import { NODE_FILES } from './node/files.js';
 import { provideFileAccess } from './onnx/file-access.js';
 import { provideBackends } from './runtime/choose-backend.js';
@@ -7,4 +7,4 @@ import { provideBackends } from './runtime/choose-backend.js';
 export * from './api.js';
 
 provideFileAccess(NODE_FILES);
-provideBackends({ reference: createReferenceBackend });
+provideBackends(NODE_BACKENDS);

@@ -38,6 +38,10 @@ function argExtremeKernel(type: DType, { greatest, last }: ExtremeSought) {
 export function argExtreme(s: Schedule, x: View, axis: number, sought: ExtremeSought, dims: readonly number[]): View {
   const [outer, length, inner] = aroundAxis(x.dims, axis);
   const y = s.allocate('int64', dims);
-  s.launch(argExtremeKernel(x.dtype, sought), { x: s.dense(x), y, length, inner }, { count: outer * inner, cost: outer * length * inner * ELEMENT_COST });
+  s.launch(
+    argExtremeKernel(x.dtype, sought),
+    { x: s.dense(x), y, length, inner },
+    { count: outer * inner, cost: outer * length * inner * ELEMENT_COST },
+  );
   return y;
 }

@@ -5,7 +5,15 @@ import { sizeOf } from '../ir/shape.js';
 import { aroundAxis } from '../ir/tensor-tools.js';
 import type { Combination } from '../ops/reduce/reduce.js';
 import { divideUp } from './contraction/axes.js';
-import { defineKernel, hasVectors, indices as indexList, type KernelBuilder, reads, updates, writes } from './language/index.js';
+import {
+  defineKernel,
+  hasVectors,
+  indices as indexList,
+  type KernelBuilder,
+  reads,
+  updates,
+  writes,
+} from './language/index.js';
 import { copy, fillWithZeros } from './loops/index.js';
 import type { Schedule, View } from './schedule.js';
 import { asBits, axisOrderOf, reshapedView } from './views.js';
@@ -25,18 +33,33 @@ const SCATTER_COLUMNS = 256;
 const SLICES = { count: 'index', length: 'index', inner: 'index' } as const;
 
 const gatherKernel = (type: DType, indexType: DType, isWide: boolean) =>
-  defineKernel('gather', `${type} ${indexType} ${isWide}`, { x: reads(type), indices: reads(indexType), y: writes(type), ...SLICES, block: 'index' }, (k, { x, indices, y, count, length, inner, block }) => {
-    const blocks = k.let(count.add(block).sub(1).div(block));
-    k.for(k.begin, k.end, (item) => {
-      const [outer, part] = k.unravel(item, [0, blocks]);
-      k.for(part.mul(block), part.add(1).mul(block).min(count), (slice) => {
-        const from = k.let(x.at(outer.mul(length).add(checked(k, indices.load(slice), length)).mul(inner)));
-        const to = k.let(y.at(outer.mul(count).add(slice).mul(inner)));
-        if (isWide) k.forSpans(0, inner, hasVectors(type) ? k.target.lanes : 1, (i, span) => to.store(i, from.load(i, span), span));
-        else to.store(0, from.load());
+  defineKernel(
+    'gather',
+    `${type} ${indexType} ${isWide}`,
+    { x: reads(type), indices: reads(indexType), y: writes(type), ...SLICES, block: 'index' },
+    (k, { x, indices, y, count, length, inner, block }) => {
+      const blocks = k.let(count.add(block).sub(1).div(block));
+      k.for(k.begin, k.end, (item) => {
+        const [outer, part] = k.unravel(item, [0, blocks]);
+        k.for(part.mul(block), part.add(1).mul(block).min(count), (slice) => {
+          const from = k.let(
+            x.at(
+              outer
+                .mul(length)
+                .add(checked(k, indices.load(slice), length))
+                .mul(inner),
+            ),
+          );
+          const to = k.let(y.at(outer.mul(count).add(slice).mul(inner)));
+          if (isWide)
+            k.forSpans(0, inner, hasVectors(type) ? k.target.lanes : 1, (i, span) =>
+              to.store(i, from.load(i, span), span),
+            );
+          else to.store(0, from.load());
+        });
       });
-    });
-  });
+    },
+  );
 
 /** The elements that one work item of a gather moves, about. */
 const GATHER_BLOCK = 1024;
@@ -45,7 +68,10 @@ const GATHER_BLOCK = 1024;
 export function gather(s: Schedule, x: View, indices: View, axis: number): View {
   const order = axisOrderOf(x);
   const count = sizeOf(indices.dims);
-  const [outer, length, inner] = aroundAxis(order.map((at) => x.dims[at]), order.indexOf(axis));
+  const [outer, length, inner] = aroundAxis(
+    order.map((at) => x.dims[at]),
+    order.indexOf(axis),
+  );
   const y = s.allocate(x.dtype, x.dims.with(axis, count), order);
   const block = divideUp(GATHER_BLOCK, Math.max(1, inner));
   s.launch(
@@ -57,18 +83,29 @@ export function gather(s: Schedule, x: View, indices: View, axis: number): View 
 }
 
 const scatterAddKernel = (type: DType, indexType: DType) =>
-  defineKernel('scatterAdd', `${type} ${indexType}`, { slices: reads(type), indices: reads(indexType), y: updates(type), ...SLICES }, (k, { slices, indices, y, count, length, inner }) =>
-    k.for(k.begin, k.end, (item) => {
-      const [outer, part] = k.unravel(item, [0, inner.add(SCATTER_COLUMNS - 1).div(SCATTER_COLUMNS)]);
-      const first = k.let(part.mul(SCATTER_COLUMNS));
-      k.for(0, count, (slice) => {
-        const to = k.let(y.at(outer.mul(length).add(checked(k, indices.load(slice), length)).mul(inner)));
-        const from = k.let(slices.at(outer.mul(count).add(slice).mul(inner)));
-        k.forSpans(first, first.add(SCATTER_COLUMNS).min(inner), hasVectors(type) ? k.target.lanes : 1, (i, span) =>
-          to.store(i, to.load(i, span).add(from.load(i, span)), span),
-        );
-      });
-    }),
+  defineKernel(
+    'scatterAdd',
+    `${type} ${indexType}`,
+    { slices: reads(type), indices: reads(indexType), y: updates(type), ...SLICES },
+    (k, { slices, indices, y, count, length, inner }) =>
+      k.for(k.begin, k.end, (item) => {
+        const [outer, part] = k.unravel(item, [0, inner.add(SCATTER_COLUMNS - 1).div(SCATTER_COLUMNS)]);
+        const first = k.let(part.mul(SCATTER_COLUMNS));
+        k.for(0, count, (slice) => {
+          const to = k.let(
+            y.at(
+              outer
+                .mul(length)
+                .add(checked(k, indices.load(slice), length))
+                .mul(inner),
+            ),
+          );
+          const from = k.let(slices.at(outer.mul(count).add(slice).mul(inner)));
+          k.forSpans(first, first.add(SCATTER_COLUMNS).min(inner), hasVectors(type) ? k.target.lanes : 1, (i, span) =>
+            to.store(i, to.load(i, span).add(from.load(i, span)), span),
+          );
+        });
+      }),
   );
 
 /** The adjoint of `gather`: zeros of `dims`, with each slice added at its index. */
@@ -77,7 +114,10 @@ export function scatterAdd(s: Schedule, slices: View, indices: View, axis: numbe
   const flatDims = dims.with(axis, count);
   const flat = reshapedView(slices, flatDims) ?? (reshapedView(s.dense(slices), flatDims) as View);
   const order = axisOrderOf(flat);
-  const [outer, length, inner] = aroundAxis(order.map((at) => dims[at]), order.indexOf(axis));
+  const [outer, length, inner] = aroundAxis(
+    order.map((at) => dims[at]),
+    order.indexOf(axis),
+  );
   const y = s.allocate(slices.dtype, dims, order);
   const args = { slices: s.dense(flat, order), indices: s.dense(indices), y, count, length, inner };
   fillWithZeros(s, y);
@@ -104,23 +144,34 @@ function elementsKernel(type: DType, indexType: DType, rank: number, action: 'ga
     step: 'index',
     linesPerItem: 'index',
   } as const;
-  return defineKernel(action === 'gather' ? 'gatherElements' : 'scatterElements', `${type} ${indexType} ${rank} ${action}`, signature, (k, given) =>
-    k.for(k.begin.mul(given.linesPerItem), k.end.mul(given.linesPerItem), (line) => {
-      const position = k.unravel(line, given.dims.slice(0, -1));
-      const [data, values, indices] = [given.data, given.values, given.indices].map(({ at, strides }) => {
-        const first = k.let(at.at(k.offset(position, strides)));
-        return (i: Scalar) => first.at(i.mul(strides[rank - 1]));
-      });
-      k.for(0, given.dims[rank - 1], (i) => {
-        const named = k.let(data(i).at(checked(k, indices(i).load(), given.length).mul(given.step)));
-        if (action === 'gather') values(i).store(0, named.load());
-        else named.store(0, action === 'none' ? values(i).load() : named.load().binary(action, values(i).load()));
-      });
-    }),
+  return defineKernel(
+    action === 'gather' ? 'gatherElements' : 'scatterElements',
+    `${type} ${indexType} ${rank} ${action}`,
+    signature,
+    (k, given) =>
+      k.for(k.begin.mul(given.linesPerItem), k.end.mul(given.linesPerItem), (line) => {
+        const position = k.unravel(line, given.dims.slice(0, -1));
+        const [data, values, indices] = [given.data, given.values, given.indices].map(({ at, strides }) => {
+          const first = k.let(at.at(k.offset(position, strides)));
+          return (i: Scalar) => first.at(i.mul(strides[rank - 1]));
+        });
+        k.for(0, given.dims[rank - 1], (i) => {
+          const named = k.let(data(i).at(checked(k, indices(i).load(), given.length).mul(given.step)));
+          if (action === 'gather') values(i).store(0, named.load());
+          else named.store(0, action === 'none' ? values(i).load() : named.load().binary(action, values(i).load()));
+        });
+      }),
   );
 }
 
-function launchElements(s: Schedule, data: View, values: View, indices: View, axis: number, action: 'gather' | 'none' | Combination): void {
+function launchElements(
+  s: Schedule,
+  data: View,
+  values: View,
+  indices: View,
+  axis: number,
+  action: 'gather' | 'none' | Combination,
+): void {
   const port = (view: View) => ({ at: view, strides: view.strides });
   const { dims } = indices;
   const lines = sizeOf(dims.slice(0, -1));
@@ -128,7 +179,15 @@ function launchElements(s: Schedule, data: View, values: View, indices: View, ax
   const [count, linesPerItem] = action === 'gather' ? [lines, 1] : [Math.min(lines, 1), lines];
   s.launch(
     elementsKernel(data.dtype, indices.dtype, dims.length, action),
-    { data: { at: data, strides: data.strides.with(axis, 0) }, values: port(values), indices: port(indices), dims, length: data.dims[axis], step: data.strides[axis], linesPerItem },
+    {
+      data: { at: data, strides: data.strides.with(axis, 0) },
+      values: port(values),
+      indices: port(indices),
+      dims,
+      length: data.dims[axis],
+      step: data.strides[axis],
+      linesPerItem,
+    },
     { count, cost: sizeOf(dims) * INDEX_COST },
   );
 }
@@ -139,7 +198,14 @@ export function gatherElements(s: Schedule, x: View, indices: View, axis: number
   return y;
 }
 
-export function scatterElements(s: Schedule, x: View, indices: View, values: View, axis: number, reduction: 'none' | Combination): View {
+export function scatterElements(
+  s: Schedule,
+  x: View,
+  indices: View,
+  values: View,
+  axis: number,
+  reduction: 'none' | Combination,
+): View {
   const y = s.allocate(x.dtype, x.dims);
   copy(s, x, y);
   const typed = (view: View) => (reduction === 'none' ? asBits(view) : view);

@@ -3,14 +3,31 @@ import { type DType, integerRange, isFloat } from '../ir/dtype.js';
 import { Scalar } from '../ir/scalar.js';
 import { type Dims, repeat, sizeOf } from '../ir/shape.js';
 import { type ConvGeometry, channelsLast } from './conv/geometry.js';
-import { defineKernel, hasVectors, type KernelBuilder, reads, type Span, updates, type Variables, writes } from './language/index.js';
+import {
+  defineKernel,
+  hasVectors,
+  indices as indexList,
+  type KernelBuilder,
+  reads,
+  type Span,
+  updates,
+  type Variables,
+  writes,
+} from './language/index.js';
 import { fillWithZeros } from './loops/index.js';
 import { sumType } from './loops/kernel.js';
 import type { Schedule, View } from './schedule.js';
 
 export const MOST_POOL_AXES = 3;
 
-const AXIS = { input: 'index', output: 'index', kernel: 'index', stride: 'index', dilation: 'index', pad: 'index' } as const;
+const AXIS = {
+  input: 'index',
+  output: 'index',
+  kernel: 'index',
+  stride: 'index',
+  dilation: 'index',
+  pad: 'index',
+} as const;
 const WINDOWS = { axes: [AXIS, AXIS, AXIS], channels: 'index' } as const;
 type Windows = Variables<typeof WINDOWS>;
 
@@ -23,8 +40,16 @@ interface Window {
 }
 
 /** Visits the windows of some lines of the output. A line runs along the last axis. */
-function forWindows(k: KernelBuilder, { axes, channels }: Windows, from: Scalar, to: Scalar, visit: (window: Window) => void): void {
-  const pitches = [axes[1].input.mul(axes[2].input), axes[2].input, k.index(1)].map((pixels) => k.let(pixels.mul(channels)));
+function forWindows(
+  k: KernelBuilder,
+  { axes, channels }: Windows,
+  from: Scalar,
+  to: Scalar,
+  visit: (window: Window) => void,
+): void {
+  const pitches = [axes[1].input.mul(axes[2].input), axes[2].input, k.index(1)].map((pixels) =>
+    k.let(pixels.mul(channels)),
+  );
   const steps = axes.map(({ dilation }, axis) => k.let(dilation.mul(pitches[axis])));
   /** The offsets from the first tap that is no padding to below the last. */
   const reach = (axis: number, window: Scalar) => {
@@ -44,7 +69,12 @@ function forWindows(k: KernelBuilder, { axes, channels }: Windows, from: Scalar,
         number: k.let(line.mul(axes[2].output).add(column)),
         inImage: depth.mul(axes[1].output).add(row).mul(axes[2].output).add(column),
         forTaps: (tap) =>
-          k.for(origin.add(front), origin.add(back), (z) => k.for(z.add(top), z.add(bottom), (y) => k.for(y.add(left), y.add(right), tap, steps[2]), steps[1]), steps[0]),
+          k.for(
+            origin.add(front),
+            origin.add(back),
+            (z) => k.for(z.add(top), z.add(bottom), (y) => k.for(y.add(left), y.add(right), tap, steps[2]), steps[1]),
+            steps[0],
+          ),
       });
     });
   });
@@ -56,14 +86,20 @@ const as = (value: Scalar, type: DType): Scalar => (value.type === type ? value 
 /** Windows may overlap, so a gradient's work item is a whole image. */
 const linesOf = ({ axes }: Windows, image: Scalar): Scalar => image.mul(axes[0].output).mul(axes[1].output);
 
-function greatestIn(k: KernelBuilder, window: Window, type: DType, span: Span, load: (offset: Scalar) => Scalar): Scalar {
+function greatestIn(
+  k: KernelBuilder,
+  window: Window,
+  type: DType,
+  span: Span,
+  load: (offset: Scalar) => Scalar,
+): Scalar {
   const best = k.local(lowest(type), span.lanes);
   window.forTaps((offset) => best.set(best.value.max(load(offset))));
   return k.let(best.value);
 }
 
 const maxPoolKernel = (type: DType) =>
-  defineKernel('maxPool', type, { x: reads(type), y: writes(type), ...WINDOWS }, (k, { x, y, ...windows }) =>
+  defineKernel('maxPool', type, { x: reads(type), y: writes(type), windows: WINDOWS }, (k, { x, y, windows }) =>
     forWindows(k, windows, k.begin, k.end, (window) =>
       k.forSpans(0, windows.channels, lanesOf(k, type), (channel, span) => {
         const pixels = k.let(x.at(channel));
@@ -75,73 +111,97 @@ const maxPoolKernel = (type: DType) =>
 
 /** `places` are the strides in which an index counts each spatial axis. */
 const maxIndexKernel = (type: DType) =>
-  defineKernel('maxPoolIndices', type, { x: reads(type), y: reads(type), indices: writes('int64'), places: ['index', 'index', 'index'], ...WINDOWS }, (k, { x, y, indices, places, ...windows }) =>
-    forWindows(k, windows, k.begin, k.end, (window) =>
-      k.for(0, windows.channels, (channel) => {
-        const { axes, channels } = windows;
-        const at = k.let(window.number.mul(channels).add(channel));
-        const [best, found] = [y.load(at), k.local(k.index(-1))];
-        window.forTaps((offset) => {
-          const value = x.load(offset.add(channel));
-          k.if(found.value.less(0).and(value.equal(best).or(value.equal(value).not())), () => {
-            const [image, ...position] = k.unravel(k.let(offset.div(channels)), [0, ...axes.map(({ input }) => input)]);
-            const plane = axes.reduce((start, { input }) => start.mul(input), image.mul(channels).add(channel));
-            found.set(plane.add(k.offset(position, places)));
+  defineKernel(
+    'maxPoolIndices',
+    type,
+    { x: reads(type), y: reads(type), indices: writes('int64'), places: indexList(MOST_POOL_AXES), windows: WINDOWS },
+    (k, { x, y, indices, places, windows }) =>
+      forWindows(k, windows, k.begin, k.end, (window) =>
+        k.for(0, windows.channels, (channel) => {
+          const { axes, channels } = windows;
+          const at = k.let(window.number.mul(channels).add(channel));
+          const [best, found] = [y.load(at), k.local(k.index(-1))];
+          window.forTaps((offset) => {
+            const value = x.load(offset.add(channel));
+            k.if(found.value.less(0).and(value.equal(best).or(value.equal(value).not())), () => {
+              const [image, ...position] = k.unravel(k.let(offset.div(channels)), [
+                0,
+                ...axes.map(({ input }) => input),
+              ]);
+              const plane = axes.reduce((start, { input }) => start.mul(input), image.mul(channels).add(channel));
+              found.set(plane.add(k.offset(position, places)));
+            });
           });
-        });
-        indices.store(at, found.value.cast('int64'));
-      }),
-    ),
+          indices.store(at, found.value.cast('int64'));
+        }),
+      ),
   );
 
 /** If windows cover each pixel exactly once, the gradient is written in one pass, and not added to zeros. */
 const maxPoolGradKernel = (type: DType, isTiled: boolean) =>
-  defineKernel('maxPoolGrad', `${type} ${isTiled}`, { x: reads(type), dy: reads(type), dx: (isTiled ? writes : updates)(type), ...WINDOWS }, (k, { x, dy, dx, ...windows }) =>
-    forWindows(k, windows, linesOf(windows, k.begin), linesOf(windows, k.end), (window) =>
-      k.forSpans(0, windows.channels, lanesOf(k, type), (channel, span) => {
-        const [pixels, slopes] = [k.let(x.at(channel)), k.let(dx.at(channel))];
-        const best = greatestIn(k, window, type, span, (offset) => pixels.load(offset, span));
-        // The first maximum takes the gradient, and leaves none for the others.
-        const left = k.local(dy.load(window.number.mul(windows.channels).add(channel), span));
-        window.forTaps((offset) => {
-          const value = pixels.load(offset, span);
-          const loses = value.less(best).or(value.equal(value).and(best.equal(best).not()));
-          const share = loses.select(0, left.value);
-          slopes.store(offset, isTiled ? share : slopes.load(offset, span).add(share), span);
-          left.set(loses.select(left.value, 0));
-        });
-      }),
-    ),
+  defineKernel(
+    'maxPoolGrad',
+    `${type} ${isTiled}`,
+    { x: reads(type), dy: reads(type), dx: isTiled ? writes(type) : updates(type), windows: WINDOWS },
+    (k, { x, dy, dx, windows }) =>
+      forWindows(k, windows, linesOf(windows, k.begin), linesOf(windows, k.end), (window) =>
+        k.forSpans(0, windows.channels, lanesOf(k, type), (channel, span) => {
+          const [pixels, slopes] = [k.let(x.at(channel)), k.let(dx.at(channel))];
+          const best = greatestIn(k, window, type, span, (offset) => pixels.load(offset, span));
+          // The first maximum takes the gradient, and leaves none for the others.
+          const left = k.local(dy.load(window.number.mul(windows.channels).add(channel), span));
+          window.forTaps((offset) => {
+            const value = pixels.load(offset, span);
+            const loses = value.less(best).or(value.equal(value).and(best.equal(best).not()));
+            const share = loses.select(0, left.value);
+            slopes.store(offset, isTiled ? share : slopes.load(offset, span).add(share), span);
+            left.set(loses.select(left.value, 0));
+          });
+        }),
+      ),
   );
 
 const averagePoolKernel = (type: DType) =>
-  defineKernel('averagePool', type, { x: reads(type), divisors: reads(sumType(type)), y: writes(type), ...WINDOWS }, (k, { x, divisors, y, ...windows }) =>
-    forWindows(k, windows, k.begin, k.end, (window) => {
-      const divisor = divisors.load(window.inImage);
-      k.forSpans(0, windows.channels, lanesOf(k, type), (channel, span) => {
-        const sum = k.local(k.zero(divisor.type), span.lanes);
-        window.forTaps((offset) => sum.set(sum.value.add(as(x.load(offset.add(channel), span), divisor.type))));
-        y.store(window.number.mul(windows.channels).add(channel), as(sum.value.div(divisor), type), span);
-      });
-    }),
+  defineKernel(
+    'averagePool',
+    type,
+    { x: reads(type), divisors: reads(sumType(type)), y: writes(type), windows: WINDOWS },
+    (k, { x, divisors, y, windows }) =>
+      forWindows(k, windows, k.begin, k.end, (window) => {
+        const divisor = divisors.load(window.inImage);
+        k.forSpans(0, windows.channels, lanesOf(k, type), (channel, span) => {
+          const sum = k.local(k.zero(divisor.type), span.lanes);
+          window.forTaps((offset) => sum.set(sum.value.add(as(x.load(offset.add(channel), span), divisor.type))));
+          y.store(window.number.mul(windows.channels).add(channel), as(sum.value.div(divisor), type), span);
+        });
+      }),
   );
 
 const averagePoolGradKernel = (type: DType) =>
-  defineKernel('averagePoolGrad', type, { dy: reads(type), divisors: reads(sumType(type)), dx: updates(type), ...WINDOWS }, (k, { dy, divisors, dx, ...windows }) =>
-    forWindows(k, windows, linesOf(windows, k.begin), linesOf(windows, k.end), (window) => {
-      const divisor = divisors.load(window.inImage);
-      k.forSpans(0, windows.channels, lanesOf(k, type), (channel, span) => {
-        const slope = dy.load(window.number.mul(windows.channels).add(channel), span);
-        const [share, slopes] = [k.let(as(as(slope, divisor.type).div(divisor), type)), k.let(dx.at(channel))];
-        window.forTaps((offset) => slopes.store(offset, slopes.load(offset, span).add(share), span));
-      });
-    }),
+  defineKernel(
+    'averagePoolGrad',
+    type,
+    { dy: reads(type), divisors: reads(sumType(type)), dx: updates(type), windows: WINDOWS },
+    (k, { dy, divisors, dx, windows }) =>
+      forWindows(k, windows, linesOf(windows, k.begin), linesOf(windows, k.end), (window) => {
+        const divisor = divisors.load(window.inImage);
+        k.forSpans(0, windows.channels, lanesOf(k, type), (channel, span) => {
+          const slope = dy.load(window.number.mul(windows.channels).add(channel), span);
+          const [share, slopes] = [k.let(as(as(slope, divisor.type).div(divisor), type)), k.let(dx.at(channel))];
+          window.forTaps((offset) => slopes.store(offset, slopes.load(offset, span).add(share), span));
+        });
+      }),
   );
 
 /** The vector instructions of one tap, about. */
 const TAP_COST = 6;
 
-function describeWindows(s: Schedule, { kernel, strides, dilations, padsBegin }: ConvGeometry, input: Dims, output: Dims) {
+function describeWindows(
+  s: Schedule,
+  { kernel, strides, dilations, padsBegin }: ConvGeometry,
+  input: Dims,
+  output: Dims,
+) {
   const own = kernel.map((taps, axis) => ({
     input: input[axis + 2],
     output: output[axis + 2],
@@ -150,7 +210,10 @@ function describeWindows(s: Schedule, { kernel, strides, dilations, padsBegin }:
     dilation: dilations[axis],
     pad: padsBegin[axis],
   }));
-  const [a, b, c] = [...repeat({ input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, pad: 0 }, MOST_POOL_AXES - own.length), ...own];
+  const [a, b, c] = [
+    ...repeat({ input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, pad: 0 }, MOST_POOL_AXES - own.length),
+    ...own,
+  ];
   const flops = sizeOf(output) * sizeOf(kernel);
   const cost = (TAP_COST * flops) / s.target.lanes;
   const isEmpty = input.includes(0) || output.includes(0);
@@ -159,30 +222,43 @@ function describeWindows(s: Schedule, { kernel, strides, dilations, padsBegin }:
     order: channelsLast(input.length),
     byLine: { count: output.includes(0) ? 0 : sizeOf([output[0], ...output.slice(2, -1)]), cost, flops },
     byImage: { count: isEmpty ? 0 : output[0], cost: 2 * cost, flops },
-    isTiled: own.every((axis) => axis.kernel === axis.stride && axis.dilation === 1 && axis.pad === 0 && axis.output * axis.stride >= axis.input),
+    isTiled: own.every(
+      (axis) =>
+        axis.kernel === axis.stride && axis.dilation === 1 && axis.pad === 0 && axis.output * axis.stride >= axis.input,
+    ),
   };
 }
 
 export function maxPool(s: Schedule, x: View, geometry: ConvGeometry, dims: Dims): View {
   const { windows, order, byLine } = describeWindows(s, geometry, x.dims, dims);
   const y = s.allocate(x.dtype, dims, order);
-  s.launch(maxPoolKernel(x.dtype), { x: s.dense(x, order), y, ...windows }, byLine);
+  s.launch(maxPoolKernel(x.dtype), { x: s.dense(x, order), y, windows }, byLine);
   return y;
 }
 
 /** Also gives the offset of each maximum in `x`, were that dense: row-major, or column-major within each channel. */
-export function maxPoolWithIndices(s: Schedule, x: View, geometry: ConvGeometry, dims: Dims, columnMajor: boolean): View[] {
+export function maxPoolWithIndices(
+  s: Schedule,
+  x: View,
+  geometry: ConvGeometry,
+  dims: Dims,
+  columnMajor: boolean,
+): View[] {
   const { windows, order, byLine } = describeWindows(s, geometry, x.dims, dims);
   const [y, indices] = [maxPool(s, x, geometry, dims), s.allocate('int64', dims, order)];
   const [depth, height, width] = windows.axes.map(({ input }) => input);
   const places = columnMajor ? ([1, depth, depth * height] as const) : ([height * width, width, 1] as const);
-  s.launch(maxIndexKernel(x.dtype), { x: s.dense(x, order), y, indices, places, ...windows }, { ...byLine, cost: byLine.flops * TAP_COST });
+  s.launch(
+    maxIndexKernel(x.dtype),
+    { x: s.dense(x, order), y, indices, places, windows },
+    { ...byLine, cost: byLine.flops * TAP_COST },
+  );
   return [y, indices];
 }
 
 export function maxPoolGradient(s: Schedule, x: View, dy: View, geometry: ConvGeometry): View {
   const { windows, order, byImage, isTiled } = describeWindows(s, geometry, x.dims, dy.dims);
-  const args = { x: s.dense(x, order), dy: s.dense(dy, order), dx: s.allocate(x.dtype, x.dims, order), ...windows };
+  const args = { x: s.dense(x, order), dy: s.dense(dy, order), dx: s.allocate(x.dtype, x.dims, order), windows };
   if (!isTiled) fillWithZeros(s, args.dx);
   s.launch(maxPoolGradKernel(x.dtype, isTiled), args, byImage);
   return args.dx;
@@ -192,13 +268,13 @@ export function maxPoolGradient(s: Schedule, x: View, dy: View, geometry: ConvGe
 export function averagePool(s: Schedule, x: View, divisors: View, geometry: ConvGeometry, dims: Dims): View {
   const { windows, order, byLine } = describeWindows(s, geometry, x.dims, dims);
   const y = s.allocate(x.dtype, dims, order);
-  s.launch(averagePoolKernel(x.dtype), { x: s.dense(x, order), divisors, y, ...windows }, byLine);
+  s.launch(averagePoolKernel(x.dtype), { x: s.dense(x, order), divisors, y, windows }, byLine);
   return y;
 }
 
 export function averagePoolGradient(s: Schedule, dy: View, divisors: View, geometry: ConvGeometry, dims: Dims): View {
   const { windows, order, byImage } = describeWindows(s, geometry, dims, dy.dims);
-  const args = { dy: s.dense(dy, order), divisors, dx: s.allocate(dy.dtype, dims, order), ...windows };
+  const args = { dy: s.dense(dy, order), divisors, dx: s.allocate(dy.dtype, dims, order), windows };
   fillWithZeros(s, args.dx);
   s.launch(averagePoolGradKernel(dy.dtype), args, byImage);
   return args.dx;

@@ -6,7 +6,10 @@ import type { View } from './schedule.js';
 
 export const permuted = (view: View, order: readonly number[]): View => {
   const axes = axesOf(view);
-  return withAxes(view, order.map((axis) => axes[axis]));
+  return withAxes(
+    view,
+    order.map((axis) => axes[axis]),
+  );
 };
 
 /** The strides of dense memory whose axes lie in `order`, from outermost to innermost. */

@@ -9,9 +9,17 @@ import type { BackendFactory, BackendName } from '../runtime/backend.js';
 export const NODE_BACKENDS: Partial<Record<BackendName, BackendFactory>> = {
   reference: createReferenceBackend,
   async native({ threads, target, without }) {
-    return new CpuBackend('native', await createNativeDevice({ threads, target: target as NativeOptions['target'] }), without);
+    return new CpuBackend(
+      'native',
+      await createNativeDevice({ threads, target: target as NativeOptions['target'] }),
+      without,
+    );
   },
   wasm({ threads = availableCores(), target, without }) {
-    return new CpuBackend('wasm', createWasmDevice({ threads, target: target as WasmOptions['target'], spawnWorker: spawnNodeWorker }), without);
+    return new CpuBackend(
+      'wasm',
+      createWasmDevice({ threads, target: target as WasmOptions['target'], spawnWorker: spawnNodeWorker }),
+      without,
+    );
   },
 };

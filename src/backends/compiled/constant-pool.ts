@@ -9,7 +9,8 @@ import { type Buffer, bufferOf, buffersRead, buffersWritten, type Step } from '.
 function digest(text: string): string {
   const lanes = [1, 2, 3, 4];
   for (let i = 0; i < text.length; i++) {
-    for (let lane = 0; lane < lanes.length; lane++) lanes[lane] = scramble(lanes[lane] + text.charCodeAt(i) + lanes[(lane + 1) % lanes.length]);
+    for (let lane = 0; lane < lanes.length; lane++)
+      lanes[lane] = scramble(lanes[lane] + text.charCodeAt(i) + lanes[(lane + 1) % lanes.length]);
   }
   return lanes.map((lane) => lane.toString(36)).join('.');
 }
@@ -37,12 +38,18 @@ export class ConstantPool<Call, Block> {
 
   #keysOf(steps: readonly Step<Call>[]): (buffer: Buffer) => string {
     const keys = new Map<Buffer, string>();
-    const keyOf = (buffer: Buffer) => keys.get(buffer) ?? (buffer.data ? constantKey(buffer.data) : `new ${buffer.bytes}`);
+    const keyOf = (buffer: Buffer) =>
+      keys.get(buffer) ?? (buffer.data ? constantKey(buffer.data) : `new ${buffer.bytes}`);
     for (const step of steps) {
-      const own = step.fallback ? (opKey(step.fallback.op, step.fallback.op.inputs) ?? identityOf(step)) : this.device.callKey(step.call);
-      const operands = step.touches.map(({ view }) => `${keyOf(bufferOf(view))} ${view.offset} ${step.fallback ? view.dims : ''}`);
+      const own = step.fallback
+        ? (opKey(step.fallback.op, step.fallback.op.inputs) ?? identityOf(step))
+        : this.device.callKey(step.call);
+      const operands = step.touches.map(
+        ({ view }) => `${keyOf(bufferOf(view))} ${view.offset} ${step.fallback ? view.dims : ''}`,
+      );
       const key = digest(`${own} ${operands}`);
-      for (const [position, buffer] of buffersWritten(step).entries()) keys.set(buffer, `${key} ${position} ${buffer.bytes}`);
+      for (const [position, buffer] of buffersWritten(step).entries())
+        keys.set(buffer, `${key} ${position} ${buffer.bytes}`);
     }
     return keyOf;
   }

@@ -31,8 +31,10 @@ export interface FusionRules {
 }
 
 const axesOf = (op: Op): number[] => (op as FoldOp).reducedAxes(op.nameInputs(op.inputs) as ReduceInputs) as number[];
-const keptDims = ({ dims, reducedAxes }: Group): Dims => dims.map((size, axis) => (reducedAxes?.includes(axis) ? 1 : size));
-const dataInputs = (op: Op, role: Role): Value[] => (role === 'reduction' ? op.inputs.slice(0, 1) : op.inputs).filter((input) => input !== undefined);
+const keptDims = ({ dims, reducedAxes }: Group): Dims =>
+  dims.map((size, axis) => (reducedAxes?.includes(axis) ? 1 : size));
+const dataInputs = (op: Op, role: Role): Value[] =>
+  (role === 'reduction' ? op.inputs.slice(0, 1) : op.inputs).filter((input) => input !== undefined);
 
 /** Gives the groups in an order in which they can run: each where its last op was. */
 export function fuse(ops: readonly Op[], rules: FusionRules): Group[] {
@@ -42,20 +44,33 @@ export function fuse(ops: readonly Op[], rules: FusionRules): Group[] {
   const isConstant = (value: Value) => constant.has(value) || (!groupOf.has(value.producer) && rules.isConstant(value));
 
   const goesOn = ({ dims, reducedAxes = [] }: Group) =>
-    rules.continuesReductions && reducedAxes.length > 0 && reducedAxes[0] > 0 && reducedAxes[0] === dims.length - reducedAxes.length;
+    rules.continuesReductions &&
+    reducedAxes.length > 0 &&
+    reducedAxes[0] > 0 &&
+    reducedAxes[0] === dims.length - reducedAxes.length;
 
   /** Whether `op`, whose own group is so far `own`, may share a kernel with `group`. */
   function fits(op: Op, own: Group, group: Group): boolean {
-    if (!group.isOpen || group.isConstant !== own.isConstant || group.ops.length + own.ops.length > rules.mostOps) return false;
+    if (!group.isOpen || group.isConstant !== own.isConstant || group.ops.length + own.ops.length > rules.mostOps)
+      return false;
     const roles = [own.role, group.role];
     if (roles.includes('anchor') && (roles.includes('reduction') || own.role === group.role)) return false;
     if (own.reducedAxes && group.reducedAxes && !sameShape(own.reducedAxes, group.reducedAxes)) return false;
     const read = dataInputs(op, rules.roleOf(op)).filter((input) => groupOf.get(input.producer) === group);
     const readsReduced = read.filter((input) => reduced.has(input));
-    if (readsReduced.length === 0) return sameShape(own.dims, group.dims) && !reduced.has(op.outputs[0]) === (rules.roleOf(op) !== 'reduction');
-    if (!goesOn(group) || rules.roleOf(op) === 'reduction' || readsReduced.some((input) => input.rank !== group.dims.length)) return false;
+    if (readsReduced.length === 0)
+      return sameShape(own.dims, group.dims) && !reduced.has(op.outputs[0]) === (rules.roleOf(op) !== 'reduction');
+    if (
+      !goesOn(group) ||
+      rules.roleOf(op) === 'reduction' ||
+      readsReduced.some((input) => input.rank !== group.dims.length)
+    )
+      return false;
     const isAlone = own.ops.length === 1;
-    return sameShape(own.dims, group.dims) || (isAlone && readsReduced.length === read.length && sameShape(own.dims, keptDims(group)));
+    return (
+      sameShape(own.dims, group.dims) ||
+      (isAlone && readsReduced.length === read.length && sameShape(own.dims, keptDims(group)))
+    );
   }
 
   for (const op of ops) {
@@ -99,7 +114,13 @@ export interface Fused {
 }
 
 /** `ops` are those of the group that are pointwise or reduce. `isResult` tells the graph's own outputs. */
-export function toNest(group: Group, ops: readonly Op[], roleOf: (op: Op) => Role, isResult: (value: Value) => boolean, first?: Value): Fused {
+export function toNest(
+  group: Group,
+  ops: readonly Op[],
+  roleOf: (op: Op) => Role,
+  isResult: (value: Value) => boolean,
+  first?: Value,
+): Fused {
   const members = new Set<Op | undefined>(ops);
   const read = ops.flatMap((op) => dataInputs(op, roleOf(op)));
   const operands = [...new Set([...(first ? [first] : []), ...read.filter((input) => !members.has(input.producer))])];
@@ -110,8 +131,15 @@ export function toNest(group: Group, ops: readonly Op[], roleOf: (op: Op) => Rol
     const [inputs, [output]] = [op.inputs as Value[], op.outputs];
     const reduction = roleOf(op) === 'reduction' ? (op as FoldOp).combination : undefined;
     const own = reduction ? Scalar.input(0, output.dtype) : formulaOf(op as Op & Pointwise);
-    const formula = inputReplacer((position, { type }) => Scalar.input(numbers.get(inputs[position]) as number, type))(own);
-    return { formula, reduction, isReduced: !!reduction || !sameShape(output.dims, group.dims), isOutput: isUsedOutside(output) };
+    const formula = inputReplacer((position, { type }) => Scalar.input(numbers.get(inputs[position]) as number, type))(
+      own,
+    );
+    return {
+      formula,
+      reduction,
+      isReduced: !!reduction || !sameShape(output.dims, group.dims),
+      isOutput: isUsedOutside(output),
+    };
   });
   // A product that is used outside too is an output of its own epilogue.
   if (first && isUsedOutside(first)) {

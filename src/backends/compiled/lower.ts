@@ -41,7 +41,9 @@ export class KernelRegistry<S> {
 
   entryFor(op: Op, inputs: Op['inputs']): KernelEntry<S> | undefined {
     const entry = this.#entries.get(op.constructor);
-    return entry?.types.includes((inputs[0] as Value).dtype) && (entry.accepts?.(op, inputs) ?? true) ? entry : undefined;
+    return entry?.types.includes((inputs[0] as Value).dtype) && (entry.accepts?.(op, inputs) ?? true)
+      ? entry
+      : undefined;
   }
 
   /** Gives nothing if there is no kernel. */
@@ -50,7 +52,9 @@ export class KernelRegistry<S> {
     if (op instanceof FoldOp) return computes(inputs[0]) ? 'reduction' : undefined;
     if (isPointwise(op)) {
       if (!inputs.every(computes)) return undefined;
-      return computes({ dtype: op.scalar(inputs.map((input, i) => input && Scalar.input(i, input.dtype))).type }) ? 'pointwise' : undefined;
+      return computes({ dtype: op.scalar(inputs.map((input, i) => input && Scalar.input(i, input.dtype))).type })
+        ? 'pointwise'
+        : undefined;
     }
     const entry = this.entryFor(op, inputs);
     return entry && (entry.takesEpilogue ? 'anchor' : 'alone');
@@ -69,7 +73,13 @@ export interface Lowered<Call> {
 /** Past this, a kernel runs out of registers, and its compiler slows down. */
 const MOST_FUSED_OPS = 40;
 
-export function lower<Call, S extends Recorder<Call>>(graph: Graph, { reads, writes }: Bindings, s: S, kernels: KernelRegistry<S>, without: ReadonlySet<string>): Lowered<Call> {
+export function lower<Call, S extends Recorder<Call>>(
+  graph: Graph,
+  { reads, writes }: Bindings,
+  s: S,
+  kernels: KernelRegistry<S>,
+  without: ReadonlySet<string>,
+): Lowered<Call> {
   const views = new Map<Value, View>();
   const viewOf = (value: Value) => views.get(value) as View;
   const variableViews = new Map<object, View>();
@@ -101,7 +111,11 @@ export function lower<Call, S extends Recorder<Call>>(graph: Graph, { reads, wri
     const inputs = op.inputs.map((input) => input && viewOf(input));
     const entry = kernels.entryFor(op, op.inputs);
     if (entry) return entry.lower(s, op, inputs as View[], epilogue);
-    const fallback = { op, inputs: inputs.map((view) => view && s.dense(view)), outputs: op.outputs.map(({ dtype, dims }) => s.allocate(dtype, dims)) };
+    const fallback = {
+      op,
+      inputs: inputs.map((view) => view && s.dense(view)),
+      outputs: op.outputs.map(({ dtype, dims }) => s.allocate(dtype, dims)),
+    };
     const touches = [
       ...fallback.inputs.flatMap((view) => (view ? [{ view, access: 'read' } as const] : [])),
       ...fallback.outputs.map((view) => ({ view, access: 'write' }) as const),
@@ -114,13 +128,20 @@ export function lower<Call, S extends Recorder<Call>>(graph: Graph, { reads, wri
     s.ops = group.ops;
     const head = group.ops.find((op) => roleOf(op) === 'anchor' || roleOf(op) === 'alone');
     const rest = group.ops.filter((op) => op !== head);
-    if (head && rest.length === 0) return bind(head.outputs, lowerAlone(head));
-    const { nest, operands, outputs } = toNest(group, rest, roleOf, (value) => results.has(value), head?.outputs[0]);
-    if (head) {
-      const formulas = composed(nest.steps, operands.map(({ dtype }, position) => Scalar.input(position, dtype)));
-      return bind(outputs, lowerAlone(head, { operands: operands.slice(1).map(viewOf), results: formulas }));
+    if (head && rest.length === 0) {
+      bind(head.outputs, lowerAlone(head));
+      return;
     }
-    const made = kernels.runNest(s, nest, operands.map(viewOf), outputs.every((value) => results.has(value)));
+    const { nest, operands, outputs } = toNest(group, rest, roleOf, (value) => results.has(value), head?.outputs[0]);
+    const symbols = operands.map(({ dtype }, position) => Scalar.input(position, dtype));
+    const made = head
+      ? lowerAlone(head, { operands: operands.slice(1).map(viewOf), results: composed(nest.steps, symbols) })
+      : kernels.runNest(
+          s,
+          nest,
+          operands.map(viewOf),
+          outputs.every((value) => results.has(value)),
+        );
     if (made) bind(outputs, made);
     else fuse(group.ops, { ...rules, continuesReductions: false }).forEach(lowerGroup);
   }

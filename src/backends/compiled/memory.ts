@@ -46,7 +46,8 @@ function storeInPlace({ steps, stores, inputs }: Lowered<unknown>): Set<View> {
     if (written === undefined || source.isConstant || source.variable || source.bytes !== target.bytes) continue;
     if (inputs.some((input) => input.buffer === source) || read > written) continue;
     const { touches, isPointwise } = steps[written];
-    const isWhole = ({ view }: { view: View }) => view.offset === 0 && isDense(view) && sizeOf(view.dims) === sizeOf(to.dims);
+    const isWhole = ({ view }: { view: View }) =>
+      view.offset === 0 && isDense(view) && sizeOf(view.dims) === sizeOf(to.dims);
     const overlapping = touches.filter(({ view }) => view.buffer === target || view.buffer === source);
     if (read === written && !(isPointwise && overlapping.every(isWhole))) continue;
     source.variable = target.variable;
@@ -87,20 +88,27 @@ class Arena {
 }
 
 function layOut(steps: readonly Step<unknown>[], { inputs, outputs }: Lowered<unknown>, alignment: number) {
-  const inArena = (views: readonly View[]) => [...new Set(views.map(bufferOf))].filter((buffer) => !buffer.isConstant && !buffer.variable);
+  const inArena = (views: readonly View[]) =>
+    [...new Set(views.map(bufferOf))].filter((buffer) => !buffer.isConstant && !buffer.variable);
   const moments = [inputs, ...steps.map(({ touches }) => touches.map(({ view }) => view)), outputs].map(inArena);
   const lastUse = new Map(moments.flatMap((buffers, time) => buffers.map((buffer) => [buffer, time] as const)));
   const sizeOfBuffer = ({ bytes }: Buffer) => roundUp(Math.max(bytes, 1), alignment);
   const [arena, offsets] = [new Arena(), new Map<Buffer, number>()];
   moments.forEach((buffers, time) => {
     for (const buffer of buffers) if (!offsets.has(buffer)) offsets.set(buffer, arena.take(sizeOfBuffer(buffer)));
-    for (const buffer of buffers) if (lastUse.get(buffer) === time) arena.release(offsets.get(buffer) as number, sizeOfBuffer(buffer));
+    for (const buffer of buffers)
+      if (lastUse.get(buffer) === time) arena.release(offsets.get(buffer) as number, sizeOfBuffer(buffer));
   });
   return { offsets, arenaBytes: arena.size };
 }
 
 /** It adds to `s` the copies of those results that cannot be computed right into their variables. */
-export function planMemory<Call>(lowered: Lowered<Call>, s: Recorder<Call>, alignment: number, without: ReadonlySet<string>): MemoryPlan<Call> {
+export function planMemory<Call>(
+  lowered: Lowered<Call>,
+  s: Recorder<Call>,
+  alignment: number,
+  without: ReadonlySet<string>,
+): MemoryPlan<Call> {
   settleConstants(s.steps);
   const placed = without.has('in-place') ? new Set() : storeInPlace(lowered);
   s.ops = [];
@@ -108,9 +116,15 @@ export function planMemory<Call>(lowered: Lowered<Call>, s: Recorder<Call>, alig
 
   const runsOnce = (step: Step<Call>) => step.touches.every(({ view }) => bufferOf(view).isConstant);
   const [once, everyRun] = [s.steps.filter(runsOnce), s.steps.filter((step) => !runsOnce(step))];
-  const constants = new Set([...everyRun.flatMap(buffersRead), ...lowered.outputs.map(bufferOf)].filter(({ isConstant }) => isConstant));
+  const constants = new Set(
+    [...everyRun.flatMap(buffersRead), ...lowered.outputs.map(bufferOf)].filter(({ isConstant }) => isConstant),
+  );
   const { offsets, arenaBytes } = layOut(everyRun, lowered, alignment);
   const computed = new Set(once.flatMap(buffersWritten));
-  checkLimit('planBytes', [...computed].reduce((sum, { bytes }) => sum + bytes, arenaBytes), 'the memory that these shapes need, in bytes,');
+  checkLimit(
+    'planBytes',
+    [...computed].reduce((sum, { bytes }) => sum + bytes, arenaBytes),
+    'the memory that these shapes need, in bytes,',
+  );
   return { once, everyRun, constants, offsets, arenaBytes };
 }

@@ -13,7 +13,11 @@ export function finishing(x: View, bias: View | undefined, given: Epilogue | und
   if (bias) sum = sum.add(Scalar.input(operands.length + 1, x.dtype).cast(sumType));
   const product = sumType === x.dtype ? sum : sum.cast(x.dtype);
   const spatial = x.dims.length - 2;
-  const channels = bias && { ...bias, dims: [bias.dims[0], ...repeat(1, spatial)], strides: [bias.strides[0], ...repeat(0, spatial)] };
+  const channels = bias && {
+    ...bias,
+    dims: [bias.dims[0], ...repeat(1, spatial)],
+    strides: [bias.strides[0], ...repeat(0, spatial)],
+  };
   return {
     operands: channels ? [...operands, channels] : operands,
     results: results.map(inputReplacer((position, input) => (position === 0 ? product : input))),

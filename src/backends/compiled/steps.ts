@@ -43,8 +43,10 @@ export type Step<Call> = {
   readonly isPointwise?: boolean;
 } & ({ readonly call: Call; readonly fallback?: undefined } | { readonly fallback: FallbackCall });
 
-export const buffersRead = ({ touches }: Step<unknown>): Buffer[] => touches.filter(({ access }) => access !== 'write').map(({ view }) => bufferOf(view));
-export const buffersWritten = ({ touches }: Step<unknown>): Buffer[] => touches.filter(({ access }) => access !== 'read').map(({ view }) => bufferOf(view));
+export const buffersRead = ({ touches }: Step<unknown>): Buffer[] =>
+  touches.filter(({ access }) => access !== 'write').map(({ view }) => bufferOf(view));
+export const buffersWritten = ({ touches }: Step<unknown>): Buffer[] =>
+  touches.filter(({ access }) => access !== 'read').map(({ view }) => bufferOf(view));
 
 /** Lists steps. A device's schedule extends it with its own way to launch. */
 export abstract class Recorder<Call> {
@@ -57,7 +59,13 @@ export abstract class Recorder<Call> {
   abstract copy(from: View, to: View): void;
 
   allocate(dtype: DType, dims: Dims, axisOrder?: readonly number[]): View {
-    return { buffer: new Buffer(this.bytesFor(dtype, sizeOf(dims))), offset: 0, dims, strides: stridesIn(dims, axisOrder), dtype };
+    return {
+      buffer: new Buffer(this.bytesFor(dtype, sizeOf(dims))),
+      offset: 0,
+      dims,
+      strides: stridesIn(dims, axisOrder),
+      dtype,
+    };
   }
 
   constant(data: Tensor): View {
@@ -92,6 +100,7 @@ export abstract class Recorder<Call> {
 
   record(step: Step<Call>): void {
     this.steps.push(step);
-    if (buffersRead(step).some(({ isConstant }) => !isConstant)) for (const buffer of buffersWritten(step)) buffer.isConstant = false;
+    if (buffersRead(step).some(({ isConstant }) => !isConstant))
+      for (const buffer of buffersWritten(step)) buffer.isConstant = false;
   }
 }

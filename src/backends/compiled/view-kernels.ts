@@ -13,13 +13,14 @@ import { ReshapeOp } from '../../ops/shape/reshape.js';
 import { type SliceBounds, SliceGradOp, SliceOp, sliceLayout } from '../../ops/shape/slice.js';
 import { TransposeOp } from '../../ops/shape/transpose.js';
 import type { KernelEntry } from './lower.js';
-import { type Recorder } from './steps.js';
+import type { Recorder } from './steps.js';
 
 /** Types whose elements have addresses of their own. */
 export const ADDRESSABLE = ANY.filter((type) => type !== 'string' && DTYPES[type].bits >= 8);
 
 /** Lets an entry's methods see its op's own class. */
-export const entryOf = <S, O extends Op>(entry: KernelEntry<S, O>): KernelEntry<S> => entry as unknown as KernelEntry<S>;
+export const entryOf = <S, O extends Op>(entry: KernelEntry<S, O>): KernelEntry<S> =>
+  entry as unknown as KernelEntry<S>;
 
 function sliced(view: View, op: Op): View {
   const { offset, ...layout } = sliceLayout(view.dims, view.strides, op.nameInputs(op.inputs) as SliceBounds);
@@ -36,7 +37,11 @@ export const VIEW_KERNELS: readonly Entry[] = [
     types: ANY,
     lower: (s, { outputs: [{ dims }] }, [x]) => [reshapedView(x, dims) ?? (reshapedView(s.dense(x), dims) as View)],
   }),
-  entryOf({ opClass: TransposeOp, types: ADDRESSABLE, lower: (_s, op, [x]) => [permuted(x, op.permutation(x.dims.length))] }),
+  entryOf({
+    opClass: TransposeOp,
+    types: ADDRESSABLE,
+    lower: (_s, op, [x]) => [permuted(x, op.permutation(x.dims.length))],
+  }),
   entryOf({ opClass: ExpandOp, types: ADDRESSABLE, lower: (_s, op, [x]) => [broadcast(x, op.outputs[0].dims)] }),
   entryOf({ opClass: SliceOp, types: ADDRESSABLE, lower: (_s, op, [x]) => [sliced(x, op)] }),
   entryOf({
@@ -56,8 +61,11 @@ export const VIEW_KERNELS: readonly Entry[] = [
     lower(s, op, [x, , value]) {
       const y = s.allocate(x.dtype, op.outputs[0].dims, axisOrderOf(x));
       const { padsBegin, padsEnd } = op.geometry;
-      const kept = x.dims.map((size, axis) => Math.max(0, size + Math.min(0, padsBegin[axis]) + Math.min(0, padsEnd[axis])));
-      const inner = (view: View, sign: number) => kept.reduce((part, size, axis) => narrowed(part, axis, Math.max(0, sign * padsBegin[axis]), size), view);
+      const kept = x.dims.map((size, axis) =>
+        Math.max(0, size + Math.min(0, padsBegin[axis]) + Math.min(0, padsEnd[axis])),
+      );
+      const inner = (view: View, sign: number) =>
+        kept.reduce((part, size, axis) => narrowed(part, axis, Math.max(0, sign * padsBegin[axis]), size), view);
       s.copy(value ? { ...value, dims: [], strides: [] } : zeroFor(s, x), y);
       s.copy(inner(x, -1), inner(y, 1));
       return [y];

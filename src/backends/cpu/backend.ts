@@ -103,7 +103,9 @@ export class CpuBackend implements Backend {
     const constants = this.#constants.borrow(memory);
     const placeOf = (buffer: Buffer): Address => {
       const block = (buffer.variable as BlockVariable | undefined)?.block ?? constants.blocks.get(buffer);
-      return block ? { block, byteOffset: 0 } : { block: this.#arena as Block, byteOffset: memory.offsets.get(buffer) as number };
+      return block
+        ? { block, byteOffset: 0 }
+        : { block: this.#arena as Block, byteOffset: memory.offsets.get(buffer) as number };
     };
     const setUp = new Replay(device, constants.steps, placeOf);
     try {
@@ -117,7 +119,12 @@ export class CpuBackend implements Backend {
     }
 
     const { everyRun, arenaBytes } = memory;
-    function* runOn(replay: Replay, inputs: readonly Tensor[], mayWait: boolean, timings?: KernelTiming[]): Task<Tensor[]> {
+    function* runOn(
+      replay: Replay,
+      inputs: readonly Tensor[],
+      mayWait: boolean,
+      timings?: KernelTiming[],
+    ): Task<Tensor[]> {
       for (const [position, view] of lowered.inputs.entries()) replay.write(view, inputs[position]);
       yield* replay.run(mayWait, timings);
       return lowered.outputs.map((view) => replay.read(view));

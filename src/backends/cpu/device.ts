@@ -87,7 +87,10 @@ export function writeArguments({ kernel, args }: Launch, memory: DataView, byteO
 }
 
 /** The distinct kernels of some launches that `compiled` lacks. */
-export function missingKernels(launches: readonly Pick<Launch, 'kernel'>[], compiled: ReadonlyMap<string, unknown>): Kernel[] {
+export function missingKernels(
+  launches: readonly Pick<Launch, 'kernel'>[],
+  compiled: ReadonlyMap<string, unknown>,
+): Kernel[] {
   const missing = launches.filter(({ kernel }) => !compiled.has(kernel.key));
   return [...new Map(missing.map(({ kernel }) => [kernel.key, kernel])).values()];
 }

@@ -10,7 +10,14 @@ import { runNest } from '../../kernels/loops/index.js';
 import { sumType } from '../../kernels/loops/kernel.js';
 import { singleStep } from '../../kernels/loops/nest.js';
 import { matMul } from '../../kernels/matmul.js';
-import { averagePool, averagePoolGradient, MOST_POOL_AXES, maxPool, maxPoolGradient, maxPoolWithIndices } from '../../kernels/pool.js';
+import {
+  averagePool,
+  averagePoolGradient,
+  MOST_POOL_AXES,
+  maxPool,
+  maxPoolGradient,
+  maxPoolWithIndices,
+} from '../../kernels/pool.js';
 import type { View } from '../../kernels/schedule.js';
 import { ConvGradInputOp, ConvGradWeightOp, ConvOp, ConvTransposeOp } from '../../ops/conv/conv.js';
 import { GatherElementsOp, ScatterElementsOp } from '../../ops/indexing/elements.js';
@@ -43,19 +50,22 @@ const PRODUCTS: readonly Entry[] = [
     opClass: ConvOp,
     types: FLOAT,
     takesEpilogue: true,
-    lower: (s, op, [x, w, bias], epilogue) => conv(s, wide(s, x), wide(s, w), op.geometry, op.outputs[0].dims, finishing(x, bias, epilogue)),
+    lower: (s, op, [x, w, bias], epilogue) =>
+      conv(s, wide(s, x), wide(s, w), op.geometry, op.outputs[0].dims, finishing(x, bias, epilogue)),
   }),
   entryOf({
     opClass: ConvTransposeOp,
     types: FLOAT,
     takesEpilogue: true,
-    lower: (s, op, [x, w, bias], epilogue) => convTranspose(s, wide(s, x), wide(s, w), op.geometry, op.outputs[0].dims, finishing(x, bias, epilogue)),
+    lower: (s, op, [x, w, bias], epilogue) =>
+      convTranspose(s, wide(s, x), wide(s, w), op.geometry, op.outputs[0].dims, finishing(x, bias, epilogue)),
   }),
   entryOf({
     opClass: ConvGradInputOp,
     types: FLOAT,
     takesEpilogue: true,
-    lower: (s, op, [dy, w], epilogue) => convTranspose(s, wide(s, dy), wide(s, w), op.geometry, op.outputs[0].dims, finishing(dy, undefined, epilogue)),
+    lower: (s, op, [dy, w], epilogue) =>
+      convTranspose(s, wide(s, dy), wide(s, w), op.geometry, op.outputs[0].dims, finishing(dy, undefined, epilogue)),
   }),
   entryOf({
     opClass: ConvGradWeightOp,
@@ -69,7 +79,8 @@ function divisorsOf(s: CpuSchedule, op: AveragePoolOp | AveragePoolGradOp, type:
   return s.constant(tensorOf(sumType(type), divisors, [divisors.length]));
 }
 
-const hasFewAxes = (op: { attrs: { kernelShape: readonly number[] } }): boolean => op.attrs.kernelShape.length <= MOST_POOL_AXES;
+const hasFewAxes = (op: { attrs: { kernelShape: readonly number[] } }): boolean =>
+  op.attrs.kernelShape.length <= MOST_POOL_AXES;
 
 const POOLS: readonly Entry[] = [
   entryOf({
@@ -78,47 +89,77 @@ const POOLS: readonly Entry[] = [
     accepts: (op) => hasFewAxes(op),
     lower(s, op, [x]) {
       const { dims } = op.outputs[0];
-      return op.outputs.length > 1 ? maxPoolWithIndices(s, x, op.geometry, dims, op.attrs.storageOrder !== 0) : [maxPool(s, x, op.geometry, dims)];
+      return op.outputs.length > 1
+        ? maxPoolWithIndices(s, x, op.geometry, dims, op.attrs.storageOrder !== 0)
+        : [maxPool(s, x, op.geometry, dims)];
     },
   }),
-  entryOf({ opClass: MaxPoolGradOp, types: FLOAT, accepts: hasFewAxes, lower: (s, op: MaxPoolGradOp, [x, dy]) => [maxPoolGradient(s, x, dy, op.geometry)] }),
+  entryOf({
+    opClass: MaxPoolGradOp,
+    types: FLOAT,
+    accepts: (op) => hasFewAxes(op),
+    lower: (s, op, [x, dy]) => [maxPoolGradient(s, x, dy, op.geometry)],
+  }),
   entryOf({
     opClass: AveragePoolOp,
     types: FLOAT,
-    accepts: hasFewAxes,
-    lower: (s, op: AveragePoolOp, [x]) => [averagePool(s, x, divisorsOf(s, op, x.dtype), op.geometry, op.outputs[0].dims)],
+    accepts: (op) => hasFewAxes(op),
+    lower: (s, op, [x]) => [averagePool(s, x, divisorsOf(s, op, x.dtype), op.geometry, op.outputs[0].dims)],
   }),
   entryOf({
     opClass: AveragePoolGradOp,
     types: FLOAT,
-    accepts: hasFewAxes,
-    lower: (s, op: AveragePoolGradOp, [dy]) => [averagePoolGradient(s, dy, divisorsOf(s, op, dy.dtype), op.geometry, op.outputs[0].dims)],
+    accepts: (op) => hasFewAxes(op),
+    lower: (s, op, [dy]) => [averagePoolGradient(s, dy, divisorsOf(s, op, dy.dtype), op.geometry, op.outputs[0].dims)],
   }),
 ];
 
-const axisIn = ({ attrs }: { attrs: { axis: number } }, { dims }: { dims: readonly number[] }): number => normalizeAxis(attrs.axis, dims.length);
+const axisIn = ({ attrs }: { attrs: { axis: number } }, { dims }: { dims: readonly number[] }): number =>
+  normalizeAxis(attrs.axis, dims.length);
 
 const INDEXING: readonly Entry[] = [
-  entryOf({ opClass: GatherOp, types: ADDRESSABLE, lower: (s, op, [x, indices]) => [gather(s, x, indices, axisIn(op, x))] }),
+  entryOf({
+    opClass: GatherOp,
+    types: ADDRESSABLE,
+    lower: (s, op, [x, indices]) => [gather(s, x, indices, axisIn(op, x))],
+  }),
   entryOf({
     opClass: GatherGradOp,
     types: FLOAT,
-    lower: (s, op, [dy, indices]) => [converted(s, scatterAdd(s, wide(s, dy), indices, axisIn(op, op.outputs[0]), op.outputs[0].dims), dy.dtype)],
+    lower: (s, op, [dy, indices]) => [
+      converted(s, scatterAdd(s, wide(s, dy), indices, axisIn(op, op.outputs[0]), op.outputs[0].dims), dy.dtype),
+    ],
   }),
-  entryOf({ opClass: GatherElementsOp, types: ADDRESSABLE, lower: (s, op, [x, indices]) => [gatherElements(s, x, indices, axisIn(op, x))] }),
+  entryOf({
+    opClass: GatherElementsOp,
+    types: ADDRESSABLE,
+    lower: (s, op, [x, indices]) => [gatherElements(s, x, indices, axisIn(op, x))],
+  }),
   entryOf({
     opClass: ScatterElementsOp,
     types: [...NUMERIC, 'bool'],
     accepts: (op, [x]) => x?.dtype !== 'bool' || op.attrs.reduction === 'none',
     lower: (s, op, [x, indices, values]) => [scatterElements(s, x, indices, values, axisIn(op, x), op.attrs.reduction)],
   }),
-  ...[ArgMaxOp, ArgMinOp].map((opClass): Entry =>
-    entryOf<CpuSchedule, ArgMaxOp | ArgMinOp>({
-      opClass,
-      types: NUMERIC,
-      lower: (s, op, [x]) => [argExtreme(s, x, axisIn(op, x), { greatest: op.seeksGreatest, last: op.attrs.selectLastIndex }, op.outputs[0].dims)],
-    }),
+  ...[ArgMaxOp, ArgMinOp].map(
+    (opClass): Entry =>
+      entryOf<CpuSchedule, ArgMaxOp | ArgMinOp>({
+        opClass,
+        types: NUMERIC,
+        lower: (s, op, [x]) => [
+          argExtreme(
+            s,
+            x,
+            axisIn(op, x),
+            { greatest: op.seeksGreatest, last: op.attrs.selectLastIndex },
+            op.outputs[0].dims,
+          ),
+        ],
+      }),
   ),
 ];
 
-export const CPU_KERNELS = new KernelRegistry<CpuSchedule>([...VIEW_KERNELS, ...PRODUCTS, ...POOLS, ...INDEXING], runNest);
+export const CPU_KERNELS = new KernelRegistry<CpuSchedule>(
+  [...VIEW_KERNELS, ...PRODUCTS, ...POOLS, ...INDEXING],
+  runNest,
+);

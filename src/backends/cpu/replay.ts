@@ -16,7 +16,8 @@ import type { KernelCall } from './schedule.js';
 type KernelStep = Step<KernelCall> & { readonly call: KernelCall };
 
 /** Kernels in a row run in one call. A fallback comes between such runs. */
-type Stretch = { readonly steps: readonly KernelStep[]; readonly program: Program; readonly cost: number } | FallbackCall;
+type Stretch =
+  { readonly steps: readonly KernelStep[]; readonly program: Program; readonly cost: number } | FallbackCall;
 
 /** In vector instructions, a few milliseconds. Shorter work costs more to hand to another thread than it frees. */
 const LONG_WORK = 2e7;
@@ -32,7 +33,8 @@ export class Replay {
     let run: KernelStep[] = [];
     const finishRun = () => {
       const cost = run.reduce((sum, { call }) => sum + call.cost, 0);
-      if (run.length > 0) this.#stretches.push({ steps: run, program: device.prepare(run.map(({ call }) => this.#launch(call))), cost });
+      if (run.length > 0)
+        this.#stretches.push({ steps: run, program: device.prepare(run.map(({ call }) => this.#launch(call))), cost });
       run = [];
     };
     for (const step of steps) {
@@ -77,7 +79,11 @@ export class Replay {
         continue;
       }
       const { steps, program, cost } = stretch;
-      const failed = timings ? timed(steps, program, timings) : mayWait && cost > LONG_WORK ? yield* settled(program.runAsync()) : program.run();
+      const failed = timings
+        ? timed(steps, program, timings)
+        : mayWait && cost > LONG_WORK
+          ? yield* settled(program.runAsync())
+          : program.run();
       if (failed < 0) continue;
       const [op] = steps[failed].ops;
       fail('INDEX_OUT_OF_RANGE', `${describe(op, op.inputs)}: an index is out of range.`);
@@ -86,16 +92,28 @@ export class Replay {
 
   #fallBack({ op, inputs, outputs }: FallbackCall, timings?: KernelTiming[]): void {
     const start = performance.now();
-    const results = evaluateOp(op, inputs.map((view) => view && this.read(view)));
+    const results = evaluateOp(
+      op,
+      inputs.map((view) => view && this.read(view)),
+    );
     outputs.forEach((view, position) => {
       const result = results[position] as Tensor;
       // A custom op's own code may give anything, and no byte may land outside its buffer.
       if (result?.type !== view.dtype || result.size !== sizeOf(view.dims)) {
-        fail('SHAPE_MISMATCH', `${op}: its evaluate() does not give the ${op.outputs[position]} that its setup() said.`);
+        fail(
+          'SHAPE_MISMATCH',
+          `${op}: its evaluate() does not give the ${op.outputs[position]} that its setup() said.`,
+        );
       }
       this.write(view, result);
     });
-    timings?.push({ kernel: `${op.definition.type} (reference)`, nodes: [op.owner], milliseconds: performance.now() - start, flops: 0, bytes: 0 });
+    timings?.push({
+      kernel: `${op.definition.type} (reference)`,
+      nodes: [op.owner],
+      milliseconds: performance.now() - start,
+      flops: 0,
+      bytes: 0,
+    });
   }
 
   dispose(): void {
@@ -107,9 +125,18 @@ function timed(steps: readonly KernelStep[], program: Program, timings: KernelTi
   const { failed, milliseconds } = program.profile();
   steps.forEach(({ call, ops, touches }, position) => {
     if (call.count === 0) return;
-    const bytes = touches.reduce((sum, { view }) => sum + Math.min(bufferOf(view).bytes, byteLength(view.dtype, sizeOf(view.dims))), 0);
+    const bytes = touches.reduce(
+      (sum, { view }) => sum + Math.min(bufferOf(view).bytes, byteLength(view.dtype, sizeOf(view.dims))),
+      0,
+    );
     const nodes = [...new Set(ops.map(({ owner }) => owner))];
-    timings.push({ kernel: call.kernel.name, nodes, milliseconds: milliseconds[position], flops: call.flops ?? 0, bytes });
+    timings.push({
+      kernel: call.kernel.name,
+      nodes,
+      milliseconds: milliseconds[position],
+      flops: call.flops ?? 0,
+      bytes,
+    });
   });
   return failed;
 }

@@ -1,4 +1,10 @@
-import { type Arguments, flattenArguments, type Kernel, PointerParameter, type Target } from '../../kernels/language/index.js';
+import {
+  type Arguments,
+  flattenArguments,
+  type Kernel,
+  PointerParameter,
+  type Target,
+} from '../../kernels/language/index.js';
 import { copy } from '../../kernels/loops/index.js';
 import type { Schedule, View, Work } from '../../kernels/schedule.js';
 import { Recorder } from '../compiled/steps.js';
@@ -24,7 +30,9 @@ export class CpuSchedule extends Recorder<KernelCall> implements Schedule {
 
   launch<S>(kernel: Kernel<S>, args: Arguments<S, View>, work: Work): void {
     const flat = flattenArguments<View>(kernel, args);
-    const touches = flat.flatMap(({ parameter, value }) => (parameter instanceof PointerParameter ? [{ view: value as View, access: parameter.access }] : []));
+    const touches = flat.flatMap(({ parameter, value }) =>
+      parameter instanceof PointerParameter ? [{ view: value as View, access: parameter.access }] : [],
+    );
     const call = { ...work, kernel, args: flat.map(({ value }) => value) };
     this.record({ call, touches, ops: this.ops, isPointwise: work.isPointwise });
   }

@@ -5,7 +5,7 @@ import { broadcast, divideUp, roundUp } from '../contraction/axes.js';
 import type { Schedule, View } from '../schedule.js';
 import { asBits, axisOrderOf, repeats, stridesIn } from '../views.js';
 import { type ColumnLayout, keptValues, type LoopShape, lanesOf, loopKernel, sumType } from './kernel.js';
-import { copyNest, type Nest, singleStep, type Step, usesReductions } from './nest.js';
+import { copyNest, type Nest, type Step, singleStep, usesReductions } from './nest.js';
 
 /** Elements in a tile: enough to hide the divisions that find it, and few enough for threads to share the work. */
 const TILE_ELEMENTS = 4096;
@@ -29,8 +29,13 @@ interface LoopAxis {
 function loopAxes({ dims, reducedAxes }: Nest, views: readonly View[], order: readonly number[]): LoopAxis[] {
   const axes: LoopAxis[] = [];
   for (const axis of order.filter((axis) => dims[axis] !== 1)) {
-    const [strides, isReduced, outer] = [views.map((view) => view.strides[axis]), reducedAxes.includes(axis), axes.at(-1)];
-    const joins = outer?.isReduced === isReduced && strides.every((stride, i) => outer.strides[i] === stride * dims[axis]);
+    const [strides, isReduced, outer] = [
+      views.map((view) => view.strides[axis]),
+      reducedAxes.includes(axis),
+      axes.at(-1),
+    ];
+    const joins =
+      outer?.isReduced === isReduced && strides.every((stride, i) => outer.strides[i] === stride * dims[axis]);
     axes.push({ size: dims[axis] * (joins ? (axes.pop() as LoopAxis).size : 1), strides, isReduced });
   }
   return axes;
@@ -42,7 +47,10 @@ const unitAxis = (strides: readonly number[], isReduced = false): LoopAxis => ({
 function commonOrder(dims: Dims, operands: readonly View[]): number[] {
   const orders = operands.filter((view) => !repeats(view)).map(axisOrderOf);
   const votes = (order: number[]) => orders.filter((other) => other.every((axis, i) => axis === order[i])).length;
-  return orders.reduce((best, order) => (votes(order) > votes(best) ? order : best), orders[0] ?? range(0, dims.length));
+  return orders.reduce(
+    (best, order) => (votes(order) > votes(best) ? order : best),
+    orders[0] ?? range(0, dims.length),
+  );
 }
 
 function costOf(steps: readonly Step[]): number {
@@ -62,7 +70,13 @@ interface Tiling {
   readonly tile: { readonly rows: number; readonly columns: number };
 }
 
-function tiling(axes: readonly LoopAxis[], rows: LoopAxis, columns: LoopAxis, mostColumns: number, tileRows?: number): Tiling {
+function tiling(
+  axes: readonly LoopAxis[],
+  rows: LoopAxis,
+  columns: LoopAxis,
+  mostColumns: number,
+  tileRows?: number,
+): Tiling {
   const outer = axes.filter((axis) => axis !== rows && axis !== columns);
   while (outer.length < LEAST_OUTER_RANK) outer.unshift(unitAxis(rows.strides.map(() => 0)));
   const width = Math.max(1, Math.min(columns.size, mostColumns));
@@ -78,12 +92,21 @@ const gridOf = ({ outer, rows, columns, tile }: Tiling): number[] => [
 ];
 
 /** `partStrides` says, for each entry of the grid, how far on the partial results of a reduction lie. */
-function launchTiles(s: Schedule, steps: readonly Step[], operands: readonly View[], outputs: readonly View[], plan: Tiling, partStrides?: Dims): void {
+function launchTiles(
+  s: Schedule,
+  steps: readonly Step[],
+  operands: readonly View[],
+  outputs: readonly View[],
+  plan: Tiling,
+  partStrides?: Dims,
+): void {
   const { outer, rows, columns, tile } = plan;
   const outputSteps = steps.filter(({ isOutput }) => isOutput);
   const layoutOf = (port: number): ColumnLayout => {
     const layout = (['repeated', 'contiguous'] as const)[columns.strides[port]] ?? 'strided';
-    return port >= operands.length && columns.size === 1 && !outputSteps[port - operands.length].isReduced ? 'contiguous' : layout;
+    return port >= operands.length && columns.size === 1 && !outputSteps[port - operands.length].isReduced
+      ? 'contiguous'
+      : layout;
   };
   const views = [...operands, ...outputs];
   const described = views.map(({ dtype }, port) => ({ type: dtype, layout: layoutOf(port) }));
@@ -100,7 +123,12 @@ function launchTiles(s: Schedule, steps: readonly Step[], operands: readonly Vie
     const isPartial = partStrides && outputSteps[port - operands.length]?.reduction;
     // With both reduced, each row of a tile has a partial result of its own.
     const rowPart = isPartial && columns.isReduced && rows.isReduced ? partStrides[outer.length] / tile.rows : 0;
-    return { data, row: row + rowPart, column, tile: isPartial ? moves.map((move, i) => move + partStrides[i]) : moves };
+    return {
+      data,
+      row: row + rowPart,
+      column,
+      tile: isPartial ? moves.map((move, i) => move + partStrides[i]) : moves,
+    };
   });
   const scratchPitch = roundUp(columns.size, s.target.lanes) + s.target.lanes;
   const grid = gridOf(plan);
@@ -113,7 +141,9 @@ function launchTiles(s: Schedule, steps: readonly Step[], operands: readonly Vie
     {
       operands: ports.slice(0, operands.length),
       outputs: ports.slice(operands.length),
-      scratch: keptValues(shape).map((value) => s.allocate(steps[value - operands.length].formula.type, [s.threads, scratchPitch])),
+      scratch: keptValues(shape).map((value) =>
+        s.allocate(steps[value - operands.length].formula.type, [s.threads, scratchPitch]),
+      ),
       scratchPitch,
       grid,
       size: { rows: rows.size, columns: columns.size },
@@ -130,20 +160,38 @@ function launchTiles(s: Schedule, steps: readonly Step[], operands: readonly Vie
 
 /** Where all axes have one element, an operand that has the last axis counts as lying along it, as it would if longer. */
 const innermost = (axes: readonly LoopAxis[], views: readonly View[], isReduced = false): LoopAxis =>
-  axes.at(-1) ?? unitAxis(views.map(({ strides }) => ((strides.at(-1) ?? 0) === 0 ? 0 : 1)), isReduced);
+  axes.at(-1) ??
+  unitAxis(
+    views.map(({ strides }) => ((strides.at(-1) ?? 0) === 0 ? 0 : 1)),
+    isReduced,
+  );
 
 function map(s: Schedule, nest: Nest, operands: readonly View[], outputs: readonly View[]): void {
   const views = [...operands, ...outputs];
   const axes = loopAxes(nest, views, axisOrderOf(outputs[0]));
   const columns = innermost(axes, views);
   // A transposed operand is read in narrow tiles, down the axis along which it is contiguous.
-  const across = axes.find(({ strides }) => strides.some((stride, port) => stride === 1 && Math.abs(columns.strides[port]) > 1));
+  const across = axes.find(({ strides }) =>
+    strides.some((stride, port) => stride === 1 && Math.abs(columns.strides[port]) > 1),
+  );
   const rows = across ?? axes.at(-2) ?? unitAxis(views.map(() => 0));
-  launchTiles(s, nest.steps, operands, outputs, tiling(axes, rows, columns, across ? MOST_STRIDED_COLUMNS : TILE_ELEMENTS));
+  launchTiles(
+    s,
+    nest.steps,
+    operands,
+    outputs,
+    tiling(axes, rows, columns, across ? MOST_STRIDED_COLUMNS : TILE_ELEMENTS),
+  );
 }
 
 /** Each tile reduces its own part, and a second launch combines the parts in a fixed order. */
-function reduceInParts(s: Schedule, nest: Nest, operands: readonly View[], outputs: readonly View[], order: readonly number[]): void {
+function reduceInParts(
+  s: Schedule,
+  nest: Nest,
+  operands: readonly View[],
+  outputs: readonly View[],
+  order: readonly number[],
+): void {
   const views = [...operands, ...outputs.map((view) => broadcast(view, nest.dims))];
   const axes = loopAxes(nest, views, order);
   const still = views.map(() => 0);
@@ -157,11 +205,13 @@ function reduceInParts(s: Schedule, nest: Nest, operands: readonly View[], outpu
   const steps = nest.steps.filter(({ isOutput }) => isOutput);
   const resultSize = sizeOf(nest.dims.filter((_, axis) => !nest.reducedAxes.includes(axis)));
   const bothReduced = columns.isReduced && plan.rows.isReduced;
-  const counts = gridOf(plan).with(-2, bothReduced ? plan.rows.size : gridOf(plan).at(-2) ?? 1);
+  const counts = gridOf(plan).with(-2, bothReduced ? plan.rows.size : (gridOf(plan).at(-2) ?? 1));
   const partCounts = [...plan.outer, plan.rows, columns].map(({ isReduced }, i) => (isReduced ? counts[i] : 1));
   const partStrides = stridesIn(partCounts).map((stride, i) => (partCounts[i] === 1 ? 0 : stride * resultSize));
   if (bothReduced) partStrides[plan.outer.length] *= plan.tile.rows;
-  const parts = outputs.map((view, slot) => (steps[slot].reduction ? s.allocate(sumType(view.dtype), [sizeOf(partCounts), resultSize]) : view));
+  const parts = outputs.map((view, slot) =>
+    steps[slot].reduction ? s.allocate(sumType(view.dtype), [sizeOf(partCounts), resultSize]) : view,
+  );
   launchTiles(s, nest.steps, operands, parts, plan, partStrides);
 
   steps.forEach(({ reduction }, slot) => {
@@ -200,8 +250,17 @@ export function runNest(s: Schedule, nest: Nest, given: readonly View[], rowMajo
   const axes = loopAxes(nest, views, order);
   const reduced = axes.filter(({ isReduced }) => isReduced);
   const still = views.map(() => 0);
-  if (reducedAxes.length < dims.length && (reduced.length === 0 || (reduced.length === 1 && reduced[0] === axes.at(-1))) && reducedAxes.includes(order[dims.length - 1])) {
-    const columns = reduced[0] ?? unitAxis(views.map(({ strides }, port) => (port < operands.length && strides.at(-1) ? 1 : 0)), true);
+  if (
+    reducedAxes.length < dims.length &&
+    (reduced.length === 0 || (reduced.length === 1 && reduced[0] === axes.at(-1))) &&
+    reducedAxes.includes(order[dims.length - 1])
+  ) {
+    const columns =
+      reduced[0] ??
+      unitAxis(
+        views.map(({ strides }, port) => (port < operands.length && strides.at(-1) ? 1 : 0)),
+        true,
+      );
     const rows = axes.findLast(({ isReduced }) => !isReduced) ?? unitAxis(still);
     launchTiles(s, steps, operands, outputs, tiling(axes, rows, columns, Infinity));
     return outputs;

@@ -5,7 +5,17 @@
 import { type DType, isHalf } from '../../ir/dtype.js';
 import { inputReplacer, Scalar } from '../../ir/scalar.js';
 import { type Combination, neutralElement } from '../../ops/reduce/reduce.js';
-import { defineKernel, hasVectors, indices, type KernelBuilder, type Pointer, reads, type Span, vectorizes, writes } from '../language/index.js';
+import {
+  defineKernel,
+  hasVectors,
+  indices,
+  type KernelBuilder,
+  type Pointer,
+  reads,
+  type Span,
+  vectorizes,
+  writes,
+} from '../language/index.js';
 import { nestKey, passesOf, readsOf, type Step } from './nest.js';
 
 /** How an operand moves from column to column. */
@@ -23,7 +33,8 @@ export interface LoopShape {
 /** 16-bit floats are summed in float32. */
 export const sumType = (type: DType): DType => (isHalf(type) ? 'float32' : type);
 const converted = (value: Scalar, type: DType): Scalar => (value.type === type ? value : value.cast(type));
-const neutral = (combination: Combination, type: DType): Scalar => Scalar.constant(neutralElement(combination, type), type);
+const neutral = (combination: Combination, type: DType): Scalar =>
+  Scalar.constant(neutralElement(combination, type), type);
 
 function combine(combination: Combination, a: Scalar, b: Scalar): Scalar {
   return a.binary(a.type === 'bool' ? (combination === 'max' ? 'or' : 'and') : combination, b);
@@ -37,7 +48,8 @@ export function lanesOf(lanes: number, { steps, operands, outputs }: LoopShape):
 /** The full-sized values that a later pass reads. They wait in a row of scratch memory. */
 export function keptValues({ steps, operands }: LoopShape): number[] {
   const passes = passesOf(steps, operands.length);
-  const isKept = (value: number, pass: number) => steps[value - operands.length]?.isReduced === false && passes[value] < pass;
+  const isKept = (value: number, pass: number) =>
+    steps[value - operands.length]?.isReduced === false && passes[value] < pass;
   const kept = steps.flatMap(({ formula, reduction }, position) =>
     readsOf(formula).filter((value) => isKept(value, passes[operands.length + position] - (reduction ? 1 : 0))),
   );
@@ -57,10 +69,16 @@ function emitRow(k: KernelBuilder, shape: LoopShape, row: Row): void {
   const first = operands.length;
   const [passes, kept, lanes] = [passesOf(steps, first), keptValues(shape), lanesOf(k.target.lanes, shape)];
   let outputCount = 0;
-  const numbered = steps.map((step, position) => ({ ...step, value: first + position, slot: step.isOutput ? outputCount++ : -1 }));
+  const numbered = steps.map((step, position) => ({
+    ...step,
+    value: first + position,
+    slot: step.isOutput ? outputCount++ : -1,
+  }));
   /** Values that are the same along the row. */
   const fixed = new Map<number, Scalar>();
-  operands.forEach(({ layout }, value) => void (layout === 'repeated' && fixed.set(value, row.operands[value].data.load())));
+  operands.forEach(
+    ({ layout }, value) => void (layout === 'repeated' && fixed.set(value, row.operands[value].data.load())),
+  );
   const fix = ({ value, slot }: (typeof numbered)[number], result: Scalar) => {
     fixed.set(value, k.let(result));
     if (slot >= 0) row.outputs[slot].data.store(0, converted(fixed.get(value) as Scalar, shape.outputs[slot].type));
@@ -69,7 +87,8 @@ function emitRow(k: KernelBuilder, shape: LoopShape, row: Row): void {
   for (let pass = 0; pass <= Math.max(...passes); pass++) {
     const now = numbered.filter(({ value, reduction }) => passes[value] === pass + (reduction ? 1 : 0));
     for (const step of now) {
-      if (step.isReduced && !step.reduction) fix(step, inputReplacer((value) => fixed.get(value) as Scalar)(step.formula));
+      if (step.isReduced && !step.reduction)
+        fix(step, inputReplacer((value) => fixed.get(value) as Scalar)(step.formula));
     }
     const sweeping = now.filter(({ isReduced, reduction }) => reduction || !isReduced);
     if (sweeping.length === 0) continue;
@@ -81,7 +100,9 @@ function emitRow(k: KernelBuilder, shape: LoopShape, row: Row): void {
       const load = (value: number): Scalar => {
         if (value >= first) return row.scratch[kept.indexOf(value)].load(column, span);
         const { data, stride } = row.operands[value];
-        return operands[value].layout === 'strided' ? data.loadStrided(column.mul(stride), stride, span) : data.load(column, span);
+        return operands[value].layout === 'strided'
+          ? data.loadStrided(column.mul(stride), stride, span)
+          : data.load(column, span);
       };
       // All loads come before any store, so that an output may take the place of an operand.
       for (const { value, formula } of sweeping) {
@@ -132,7 +153,11 @@ export function loopKernel(shape: LoopShape) {
     tile: { rows: 'index', columns: 'index' },
   } as const;
   const ports = [...operands, ...outputs].map(({ type, layout }) => `${type} ${layout}`);
-  const name = steps.some(({ reduction }) => reduction) ? 'reduce' : steps[0].formula.kind === 'input' ? 'copy' : 'elementwise';
+  const name = steps.some(({ reduction }) => reduction)
+    ? 'reduce'
+    : steps[0].formula.kind === 'input'
+      ? 'copy'
+      : 'elementwise';
   return defineKernel(name, `${outerRank} ${reducesRows} ${ports} ${nestKey(steps)}`, signature, (k, given) => {
     const scratch = given.scratch.map((data) => k.let(data.at(k.thread.mul(given.scratchPitch))));
     k.for(k.begin, k.end, (item) => {
@@ -140,15 +165,25 @@ export function loopKernel(shape: LoopShape) {
       const extent = (along: 'rows' | 'columns', index: Scalar) =>
         k.let(given.size[along].sub(index.mul(given.tile[along])).min(given.tile[along]));
       const [height, width] = [extent('rows', position[outerRank]), extent('columns', position[outerRank + 1])];
-      const open = (port: (typeof given.operands)[number]) => ({ ...port, data: k.let(port.data.at(k.offset(position, port.tile))) });
-      const [inputs, results] = [given.operands.map(open), given.outputs.map(open)];
-      steps.filter(({ isOutput }) => isOutput).forEach(({ reduction }, slot) => {
-        if (!reduction || !reducesRows) return;
-        const { data } = results[slot];
-        k.forSpans(0, width, lanesOf(k.target.lanes, shape), (column, span) => data.store(column, neutral(reduction, data.type), span));
+      const open = (port: (typeof given.operands)[number]) => ({
+        ...port,
+        data: k.let(port.data.at(k.offset(position, port.tile))),
       });
+      const [inputs, results] = [given.operands.map(open), given.outputs.map(open)];
+      steps
+        .filter(({ isOutput }) => isOutput)
+        .forEach(({ reduction }, slot) => {
+          if (!reduction || !reducesRows) return;
+          const { data } = results[slot];
+          k.forSpans(0, width, lanesOf(k.target.lanes, shape), (column, span) =>
+            data.store(column, neutral(reduction, data.type), span),
+          );
+        });
       k.for(0, height, (index) => {
-        const inRow = ({ data, row, column }: (typeof inputs)[number]) => ({ data: k.let(data.at(index.mul(row))), stride: column });
+        const inRow = ({ data, row, column }: (typeof inputs)[number]) => ({
+          data: k.let(data.at(index.mul(row))),
+          stride: column,
+        });
         emitRow(k, shape, { operands: inputs.map(inRow), outputs: results.map(inRow), scratch, width });
       });
     });
