@@ -5,11 +5,13 @@ import { CONV_OPS } from './conv/index.js';
 import { CORE_OPS } from './core/index.js';
 import { registerOps } from './core/registry.js';
 import { ELEMENTWISE_METHODS, ELEMENTWISE_OPS } from './elementwise/index.js';
+import { IMAGE_OPS } from './image/index.js';
 import { INDEXING_OPS } from './indexing/index.js';
 import { LINEAR_OPS } from './linear/index.js';
 import { LOSS_OPS } from './loss/index.js';
 import { MICROSOFT_OPS } from './microsoft/index.js';
 import { ML_OPS } from './ml/index.js';
+import { NORM_OPS } from './norm/index.js';
 import { POOL_OPS } from './pool/index.js';
 import { CONTRIBUTED_QUANTIZE_OPS, QUANTIZE_OPS } from './quantize/index.js';
 import { RANDOM_OPS } from './random/index.js';
@@ -24,6 +26,8 @@ import { OPTIMIZER_OPS } from './training/optimizers.js';
 /** Every op that comes with onnxgrad. A new family also needs a line in `typings.ts`. */
 export const BUILT_IN_OPS = {
   CORE_OPS,
+  IMAGE_OPS,
+  NORM_OPS,
   LOSS_OPS,
   POOL_OPS,
   CONV_OPS,
