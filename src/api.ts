@@ -24,3 +24,26 @@ export { Executor } from './runtime/executor.js';
 export type { Fallback } from './runtime/planner.js';
 export type { Profile } from './runtime/profile.js';
 export { checkGradients, type GradientCheck, type GradientCheckOptions } from './train/check-gradients.js';
+export type { Dataset } from './train/data.js';
+export type { Scores } from './train/evaluate.js';
+export type { ExportedStep } from './train/export-step.js';
+export { extendModel } from './train/extend-model.js';
+export type { BatchResult, EpochResult, FitOptions, FitResult } from './train/fit.js';
+export { freeBatchSize } from './train/free-batch-size.js';
+export * as layers from './train/layers.js';
+export {
+  accuracy,
+  binaryAccuracy,
+  binaryCrossEntropy,
+  crossEntropy,
+  huber,
+  meanAbsoluteError,
+  meanSquaredError,
+} from './train/losses.js';
+export type { Loss, Metrics } from './train/measure.js';
+export type { Optimizer } from './train/optimizer.js';
+export { adagrad, adam, adamw, lamb, rmsprop, sgd } from './train/optimizers.js';
+export { cosineDecay, type Schedule, stepDecay, warmUp } from './train/schedules.js';
+export type { Selection } from './train/selection.js';
+export type { TrainerOptions } from './train/setup.js';
+export { Trainer } from './train/trainer.js';

@@ -55,6 +55,17 @@ export function blaming<T>(subject: () => string, work: () => T): T {
   }
 }
 
+/** As `blaming`, for work that is waited for. */
+export async function blamingLater<T>(subject: () => string, work: () => Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    return blaming(subject, () => {
+      throw error;
+    });
+  }
+}
+
 /** Users' text, as it stands in a message. */
 export const quote = (text: string): string => JSON.stringify(text);
 

@@ -9,8 +9,9 @@ import { type AnyModel, isOp, rewriteModel } from './rewrite-model.js';
 
 /** The axis whose size was fixed in `before`, and is no longer in `after`. It is -1 if there is none. */
 const freedAxis = (before: Value | undefined, after: Value | undefined): number =>
-  after?.maybeShape?.findIndex((dim, axis) => typeof dim !== 'number' && typeof before?.maybeShape?.[axis] === 'number') ??
-  -1;
+  after?.maybeShape?.findIndex(
+    (dim, axis) => typeof dim !== 'number' && typeof before?.maybeShape?.[axis] === 'number',
+  ) ?? -1;
 
 /** The entry of a Reshape's target that an axis of its input goes into: the one with as many elements before it. */
 function entryFor(op: Op, axis: number): number {

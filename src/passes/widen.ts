@@ -6,9 +6,11 @@ import { castTo } from '../ops/core/shape-tools.js';
 import { isOp } from './rewrite-model.js';
 
 const isTensor = (value: Value | undefined): boolean => !value || value.type.kind === 'tensor';
-export const isHalfValue = (value: Value | undefined): value is Value => !!value && isTensor(value) && isHalf(value.dtype);
+export const isHalfValue = (value: Value | undefined): value is Value =>
+  !!value && isTensor(value) && isHalf(value.dtype);
 export const wideType = (type: DType): DType => (isHalf(type) ? 'float32' : type);
-export const widen = (b: GraphBuilder, value: Value): Value => (isHalfValue(value) ? castTo(b, value, 'float32') : value);
+export const widen = (b: GraphBuilder, value: Value): Value =>
+  isHalfValue(value) ? castTo(b, value, 'float32') : value;
 
 /** Copies an op whose inputs have been widened, and widens its results. */
 export function copyWide(b: GraphBuilder, op: Op, inputs: Op['inputs']): Value[] {

@@ -5,6 +5,7 @@ import { type Feed, type Feeds, toData } from '../ir/model.js';
 import { type Dims, type Shape, sizeOf } from '../ir/shape.js';
 import { type Data, Tensor } from '../ir/tensor.js';
 import { numbersOf, reshaped, tensorOf } from '../ir/tensor-tools.js';
+import { copyData } from '../runtime/engine.js';
 import { checkNamedDims, readFeeds } from '../runtime/feeds.js';
 import type { Target } from './measure.js';
 import type { BatchInput } from './objective.js';
@@ -19,9 +20,17 @@ export function toBatch(feeds: unknown): Batch {
   }
   const given = Object.entries(feeds as Record<string, Feed>).filter(([, feed]) => feed !== undefined);
   const read = (name: string, feed: Feed) =>
-    feed instanceof Tensor ? feed : blaming(() => `The feed ${quote(name)}`, () => toData(feed));
+    feed instanceof Tensor
+      ? feed
+      : blaming(
+          () => `The feed ${quote(name)}`,
+          () => toData(feed),
+        );
   return Object.fromEntries(given.map(([name, feed]) => [name, read(name, feed)]));
 }
+
+export const copyBatch = (batch: Batch): Batch =>
+  Object.fromEntries(Object.entries(batch).map(([name, data]) => [name, copyData(data)]));
 
 /** The length of the first tensor that has one. */
 export function rowsIn(data: readonly Data[]): number {
@@ -29,13 +38,20 @@ export function rowsIn(data: readonly Data[]): number {
   return first?.dims[0] ?? 1;
 }
 
-function checkLabels(name: string, x: Tensor, { classes = Infinity, ignoreIndex }: NonNullable<Target['labels']>): void {
+function checkLabels(
+  name: string,
+  x: Tensor,
+  { classes = Infinity, ignoreIndex }: NonNullable<Target['labels']>,
+): void {
   const labels = isBigInt(x.type) ? (x.data as BigInt64Array) : numbersOf(x);
   for (let i = 0; i < labels.length; i++) {
     const label = Number(labels[i]);
     if ((Number.isInteger(label) && label >= 0 && label < classes) || label === ignoreIndex) continue;
     const range = classes === Infinity ? 'from 0 up' : `from 0 to ${classes - 1}`;
-    fail('INVALID_DATA', `Row ${rowOf(x, i)} of ${quote(name)} has the label ${labels[i]}. Labels are whole numbers ${range}.`);
+    fail(
+      'INVALID_DATA',
+      `Row ${rowOf(x, i)} of ${quote(name)} has the label ${labels[i]}. Labels are whole numbers ${range}.`,
+    );
   }
 }
 

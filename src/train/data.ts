@@ -45,7 +45,8 @@ function countRows(data: Batch): number {
   const [first, ...rest] = Object.entries(data).filter((entry): entry is [string, Tensor] => hasRows(entry[1]));
   const rows = first?.[1].dims[0];
   for (const [name, { dims }] of rest) {
-    if (dims[0] !== rows) fail('INVALID_DATA', `${quote(first[0])} has ${rows} rows, but ${quote(name)} has ${dims[0]}.`);
+    if (dims[0] !== rows)
+      fail('INVALID_DATA', `${quote(first[0])} has ${rows} rows, but ${quote(name)} has ${dims[0]}.`);
   }
   return rows || fail('INVALID_DATA', 'The data has no rows.');
 }
@@ -93,7 +94,8 @@ export function sourceOf(data: Dataset, batchSize: number | undefined, inputs: r
     isSpent: 'next' in data,
     async *batches(epoch, skip) {
       const batches = typeof data === 'function' ? await data(epoch) : data;
-      if (!isBatches(batches)) fail('INVALID_DATA', 'A function that is given as data must return an iterable of batches.');
+      if (!isBatches(batches))
+        fail('INVALID_DATA', 'A function that is given as data must return an iterable of batches.');
       let seen = 0;
       for await (const batch of batches) if (seen++ >= skip) yield batch;
       if (seen === 0) fail('INVALID_DATA', 'The data has no batches.');

@@ -1,5 +1,5 @@
 /** Passes over data that change nothing. */
-import { fail, OnnxgradError, quote } from '../ir/errors.js';
+import { blamingLater, fail, quote } from '../ir/errors.js';
 import type { Feeds } from '../ir/model.js';
 import { sameShape } from '../ir/shape.js';
 import { type Data, Tensor } from '../ir/tensor.js';
@@ -35,19 +35,18 @@ export const toScores = ([loss, ...rest]: readonly number[], metrics: Metrics): 
 });
 
 export const meansOf = ({ sums, weights }: Totals, metrics: Metrics): Scores =>
-  toScores(sums.map((sum, i) => (weights[i] === 0 ? 0 : sum / weights[i])), metrics);
+  toScores(
+    sums.map((sum, i) => (weights[i] === 0 ? 0 : sum / weights[i])),
+    metrics,
+  );
 
-/** Puts the place in the data before the message of an error that a batch caused. */
-export async function atBatch<T>(place: () => string, work: () => Promise<T>): Promise<T> {
-  try {
-    return await work();
-  } catch (error) {
-    if (error instanceof OnnxgradError) error.message = `${place()}: ${error.message}`;
-    throw error;
-  }
-}
-
-export async function evaluate(learner: Learner, source: Source, metrics: Metrics, signal?: AbortSignal, epoch = 1): Promise<Scores> {
+export async function evaluate(
+  learner: Learner,
+  source: Source,
+  metrics: Metrics,
+  signal?: AbortSignal,
+  epoch = 1,
+): Promise<Scores> {
   const totals: Totals = { sums: [], weights: [] };
   const pace = pacer(signal);
   let count = 0;
@@ -55,15 +54,22 @@ export async function evaluate(learner: Learner, source: Source, metrics: Metric
     await pace();
     count++;
     const measure = () => learner.enqueue(feeds, (batch) => learner.measure(batch, metrics));
-    addReadings(totals, await atBatch(() => `Batch ${count} of the evaluation`, measure));
+    addReadings(totals, await blamingLater(() => `Batch ${count} of the evaluation`, measure));
   }
   return meansOf(totals, metrics);
 }
 
-export async function predict(learner: Learner, given: unknown, batchSize?: number, signal?: AbortSignal): Promise<Batch> {
+export async function predict(
+  learner: Learner,
+  given: unknown,
+  batchSize?: number,
+  signal?: AbortSignal,
+): Promise<Batch> {
   const { inputs, outputs } = learner.setup.model;
   // Targets may stay in the data.
-  const data = Object.fromEntries(Object.entries(toBatch(given)).filter(([name]) => inputs.some((input) => input.name === name)));
+  const data = Object.fromEntries(
+    Object.entries(toBatch(given)).filter(([name]) => inputs.some((input) => input.name === name)),
+  );
   const pace = pacer(signal);
   const run = (feeds: unknown) => learner.enqueue(feeds, (batch) => learner.run('predict', NO_METRICS, batch));
   const parts: Data[][] = [];
@@ -79,7 +85,12 @@ export async function predict(learner: Learner, given: unknown, batchSize?: numb
     const fits = (x: Data): x is Tensor =>
       x instanceof Tensor && x.dims.length > 0 && sameShape(x.dims.slice(1), (pieces[0] as Tensor).dims.slice(1));
     if (pieces.length === 1) return [name, pieces[0]];
-    return [name, pieces.every(fits) ? joinRows(pieces) : fail('SHAPE_MISMATCH', `The output ${quote(name)} has no rows to join. Leave batchSize out.`)];
+    return [
+      name,
+      pieces.every(fits)
+        ? joinRows(pieces)
+        : fail('SHAPE_MISMATCH', `The output ${quote(name)} has no rows to join. Leave batchSize out.`),
+    ];
   });
   return Object.fromEntries(joined);
 }

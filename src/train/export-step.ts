@@ -7,7 +7,15 @@ import { type Tensor, tensor } from '../ir/tensor.js';
 import { typeOfData } from '../ir/value-type.js';
 import { castTo } from '../ops/core/shape-tools.js';
 import type { Objective } from './objective.js';
-import { appendAccumulation, appendGradientPhase, appendSquaredNorm, appendUpdatePhase, CLIP_EPSILON, commitStatistics, StepBuilder } from './phases.js';
+import {
+  appendAccumulation,
+  appendGradientPhase,
+  appendSquaredNorm,
+  appendUpdatePhase,
+  CLIP_EPSILON,
+  commitStatistics,
+  StepBuilder,
+} from './phases.js';
 import type { Setup } from './setup.js';
 
 /** A training step that any ONNX runtime can run in a loop. */
@@ -31,7 +39,12 @@ function onlyIf(b: StepBuilder, condition: Value, work: () => void): void {
 }
 
 /** `kept` has the contents of each cell that is no scratch. */
-export function exportStep(setup: Setup, objective: Objective, kept: ReadonlyMap<string, Tensor>, stepsDone: number): ExportedStep {
+export function exportStep(
+  setup: Setup,
+  objective: Objective,
+  kept: ReadonlyMap<string, Tensor>,
+  stepsDone: number,
+): ExportedStep {
   const { accumulate, clipNorm, groups } = setup;
   const b = new StepBuilder(setup);
   const [loss] = appendGradientPhase(b, objective);
@@ -45,7 +58,10 @@ export function exportStep(setup: Setup, objective: Objective, kept: ReadonlyMap
   };
   const steps = counter('steps', tensor(stepsDone, 'int64'));
   const rates = groups.map(({ rate }, group) =>
-    counter(group === 0 ? 'learningRate' : `learningRate.${group}`, tensor(rate(Math.floor(stepsDone / accumulate)), 'float64')),
+    counter(
+      group === 0 ? 'learningRate' : `learningRate.${group}`,
+      tensor(rate(Math.floor(stepsDone / accumulate)), 'float64'),
+    ),
   );
 
   // In float64, the square of no finite float32 overflows.
@@ -58,7 +74,8 @@ export function exportStep(setup: Setup, objective: Objective, kept: ReadonlyMap
   });
   if (accumulate > 1) squared = appendSquaredNorm(b, 'accumulated', 'float64');
   const norm = b.div(b.sqrt(squared), accumulate);
-  const clipping = clipNorm === undefined ? b.constant(1, 'float64') : b.min([b.div(clipNorm, b.add(norm, CLIP_EPSILON)), 1]);
+  const clipping =
+    clipNorm === undefined ? b.constant(1, 'float64') : b.min([b.div(clipNorm, b.add(norm, CLIP_EPSILON)), 1]);
   const count = castTo(b, b.add(b.div(steps, accumulate), 1), 'float64');
   const as = (type: DType, scalar: Value) => castTo(b, scalar, type);
   onlyIf(b, b.and(finite, b.equal(position, accumulate - 1)), () =>

@@ -1,9 +1,9 @@
 /** The loop over epochs and batches. All that it has to remember is in one `Progress`, so that it can be resumed. */
-import { blaming, fail, OnnxgradError, quote, suggest } from '../ir/errors.js';
+import { blaming, blamingLater, fail, OnnxgradError, quote, suggest } from '../ir/errors.js';
 import { mixKey } from '../ir/random.js';
 import type { Tensor } from '../ir/tensor.js';
 import { type Dataset, type Source, sourceOf } from './data.js';
-import { addReadings, atBatch, evaluate, meansOf, type Scores, type Totals, toScores } from './evaluate.js';
+import { addReadings, evaluate, meansOf, type Scores, type Totals, toScores } from './evaluate.js';
 import { type Learner, NO_METRICS } from './learner.js';
 import { HIGHER_IS_BETTER } from './losses.js';
 import { checkMetrics, type Loss, type Metrics } from './measure.js';
@@ -84,7 +84,19 @@ export interface Progress {
   bestWeights?: ReadonlyMap<string, Tensor>;
 }
 
-const FIT_KEYS = ['epochs', 'batchSize', 'shuffle', 'validation', 'metrics', 'earlyStopping', 'checkpoint', 'resume', 'onBatchEnd', 'onEpochEnd', 'signal'];
+const FIT_KEYS = [
+  'epochs',
+  'batchSize',
+  'shuffle',
+  'validation',
+  'metrics',
+  'earlyStopping',
+  'checkpoint',
+  'resume',
+  'onBatchEnd',
+  'onEpochEnd',
+  'signal',
+];
 
 /** Gives an epoch's score, of which less is better. */
 function scorer(stopping: EarlyStopping, metrics: Metrics): (result: EpochResult) => number {
@@ -93,7 +105,8 @@ function scorer(stopping: EarlyStopping, metrics: Metrics): (result: EpochResult
   if (patience !== Infinity) checkCount('patience', patience);
   checkNumber('minDelta', minDelta, 'a number from 0 up');
   const names = ['loss', ...Object.keys(metrics)];
-  if (!names.includes(monitor)) fail('UNKNOWN_NAME', `earlyStopping cannot monitor ${quote(monitor)}. ${suggest(monitor, names)}`);
+  if (!names.includes(monitor))
+    fail('UNKNOWN_NAME', `earlyStopping cannot monitor ${quote(monitor)}. ${suggest(monitor, names)}`);
   const { goal = HIGHER_IS_BETTER.has(metrics[monitor] as Loss) ? 'max' : 'min' } = stopping;
   if (goal !== 'min' && goal !== 'max') fail('INVALID_ARGUMENT', `goal must be "min" or "max", not ${quote(goal)}.`);
   return (result) => {
@@ -118,7 +131,16 @@ export class Fit {
     private readonly save: (path: string) => Promise<void>,
   ) {
     checkKeys('fit', options, FIT_KEYS);
-    const { epochs = 1, batchSize, shuffle = true, validation, metrics = NO_METRICS, earlyStopping, checkpoint, resume } = options;
+    const {
+      epochs = 1,
+      batchSize,
+      shuffle = true,
+      validation,
+      metrics = NO_METRICS,
+      earlyStopping,
+      checkpoint,
+      resume,
+    } = options;
     checkCount('epochs', epochs);
     if (checkpoint) checkKeys('checkpoint', checkpoint, ['path', 'everySteps']);
     checkCount('everySteps', checkpoint?.everySteps ?? 1);
@@ -126,7 +148,12 @@ export class Fit {
     this.#metrics = metrics;
     this.#scoreOf = earlyStopping && scorer(earlyStopping, metrics);
     this.#source = sourceOf(data, batchSize, inputs);
-    this.#validation = validation && blaming(() => 'The validation data', () => sourceOf(validation, batchSize, inputs));
+    this.#validation =
+      validation &&
+      blaming(
+        () => 'The validation data',
+        () => sourceOf(validation, batchSize, inputs),
+      );
     if (epochs > 1 && (this.#source.isSpent || this.#validation?.isSpent)) {
       fail('INVALID_DATA', 'An iterator serves one epoch only. Give a function that makes a new one for each.');
     }
@@ -142,7 +169,8 @@ export class Fit {
   async run(): Promise<FitResult> {
     const { learner, progress, options } = this;
     const { epochs: done } = this.#position;
-    const isOutOfPatience = () => done.length - (this.#position.best?.epoch ?? 0) >= (options.earlyStopping?.patience ?? Infinity);
+    const isOutOfPatience = () =>
+      done.length - (this.#position.best?.epoch ?? 0) >= (options.earlyStopping?.patience ?? Infinity);
     try {
       while (done.length < (options.epochs ?? 1) && !isOutOfPatience()) {
         await this.#train(done.length + 1);
@@ -172,7 +200,7 @@ export class Fit {
     const place = () => `Epoch ${epoch}, batch ${position.batch + 1}`;
     for await (const feeds of this.#source.batches(epoch, position.batch, key)) {
       await pace();
-      const { values, rows } = await atBatch(place, () =>
+      const { values, rows } = await blamingLater(place, () =>
         learner.enqueue(feeds, function* (batch) {
           const readings = yield* learner.step(batch, metrics);
           // In the same task as the step, so that no checkpoint can come between them.
@@ -182,14 +210,22 @@ export class Fit {
         }),
       );
       if (checkpoint?.everySteps && learner.steps % checkpoint.everySteps === 0) await this.#checkpoint();
-      if (onBatchEnd) await onBatchEnd({ ...toScores(values, metrics), epoch, batch: position.batch, batches: this.#source.length, rows });
+      if (onBatchEnd)
+        await onBatchEnd({
+          ...toScores(values, metrics),
+          epoch,
+          batch: position.batch,
+          batches: this.#source.length,
+          rows,
+        });
     }
   }
 
   async #finishEpoch(epoch: number): Promise<EpochResult> {
     const { learner, progress, options } = this;
     const position = this.#position;
-    const validation = this.#validation && (await evaluate(learner, this.#validation, this.#metrics, options.signal, epoch));
+    const validation =
+      this.#validation && (await evaluate(learner, this.#validation, this.#metrics, options.signal, epoch));
     const result = { epoch, ...meansOf(position.totals, this.#metrics), ...(validation && { validation }) };
     const score = this.#scoreOf?.(result) ?? Number.NaN;
     if (score < (position.best?.score ?? Infinity) - (options.earlyStopping?.minDelta ?? 0)) {

@@ -32,7 +32,9 @@ const TOLERANCE = { wide: 1e-3, half: 2e-2 };
 
 function leadingAxes({ inputs }: AnyModel): Record<string, number> {
   const first = inputs.find(({ shape }) => shape?.length)?.shape?.[0];
-  return Object.fromEntries(inputs.filter(({ shape }) => shape?.length && shape[0] === first).map(({ name }) => [name, 0]));
+  return Object.fromEntries(
+    inputs.filter(({ shape }) => shape?.length && shape[0] === first).map(({ name }) => [name, 0]),
+  );
 }
 
 /** The axes along which a batch is not as long as the model demands, if a baked-in batch size explains them all. */
@@ -46,15 +48,22 @@ export function bakedAxes(model: AnyModel, batch: Batch): Record<string, number>
   });
   const axes = Object.fromEntries(misfits.map(({ name, axis }) => [name, axis]));
   const isOneSize = misfits.every(({ change }) => change === misfits[0].change);
-  return isOneSize && misfits.length === Object.keys(axes).length && misfits.some(({ axis }) => axis === 0) ? axes : undefined;
+  return isOneSize && misfits.length === Object.keys(axes).length && misfits.some(({ axis }) => axis === 0)
+    ? axes
+    : undefined;
 }
 
 /** `rows` rows for an input: the sample's, over and over, or else random ones. */
 function probeFor(input: Value, axis: number | undefined, rows: number, given: Data | undefined, random: Random): Data {
   if (given !== undefined && (axis === undefined || !(given instanceof Tensor))) return given;
-  const dims = (given as Tensor | undefined)?.dims ?? input.shape.map((dim) => (typeof dim === 'number' ? dim : PROBE_SIZE));
+  const dims =
+    (given as Tensor | undefined)?.dims ?? input.shape.map((dim) => (typeof dim === 'number' ? dim : PROBE_SIZE));
   if (given instanceof Tensor && axis !== undefined && dims[axis] > 1) {
-    return takeAlong(given, axis, range(0, rows).map((row) => row % dims[axis]));
+    return takeAlong(
+      given,
+      axis,
+      range(0, rows).map((row) => row % dims[axis]),
+    );
   }
   // Equal rows would hide that the model mixes them. As indices and as masks, 0 and 1 are both safe.
   const probed = axis === undefined ? dims : dims.with(axis, rows);
@@ -65,8 +74,13 @@ function probeFor(input: Value, axis: number | undefined, rows: number, given: D
 function compare(name: string, whole: Tensor, part: Tensor, position: number): void {
   const axis = whole.dims.findIndex((dim, other) => dim !== part.dims[other]);
   const length = part.dims[axis];
-  const own = axis < 0 ? whole : whole.dims[axis] === length * PARTS && takeAlong(whole, axis, range(position * length, (position + 1) * length));
-  if (!own || !sameShape(own.dims, part.dims)) fail('SHAPE_MISMATCH', `the output ${quote(name)} does not grow with the batch.`);
+  const own =
+    axis < 0
+      ? whole
+      : whole.dims[axis] === length * PARTS &&
+        takeAlong(whole, axis, range(position * length, (position + 1) * length));
+  if (!own || !sameShape(own.dims, part.dims))
+    fail('SHAPE_MISMATCH', `the output ${quote(name)} does not grow with the batch.`);
   const [got, wanted] = [own, part].map((x) => Array.from(numbersOf(x)));
   const largest = wanted.reduce((most, x) => (Number.isFinite(x) ? Math.max(most, Math.abs(x)) : most), 0);
   const allowed = largest * TOLERANCE[isHalf(part.type) ? 'half' : 'wide'];
@@ -75,7 +89,13 @@ function compare(name: string, whole: Tensor, part: Tensor, position: number): v
   }
 }
 
-async function check(original: AnyModel, freed: AnyModel, axes: ReadonlyMap<string, number>, baked: number, options: FreeBatchOptions): Promise<void> {
+async function check(
+  original: AnyModel,
+  freed: AnyModel,
+  axes: ReadonlyMap<string, number>,
+  baked: number,
+  options: FreeBatchOptions,
+): Promise<void> {
   const [sample, random] = [toBatch(options.sample ?? {}), new Random(0)];
   const probes = original.graph.inputs.map(
     (input) => [input.name, probeFor(input, axes.get(input.name), PARTS * baked, sample[input.name], random)] as const,
@@ -83,7 +103,10 @@ async function check(original: AnyModel, freed: AnyModel, axes: ReadonlyMap<stri
   const partOf = (position: number) =>
     probes.map(([name, x]) => {
       const axis = axes.get(name);
-      return [name, axis === undefined ? x : takeAlong(x as Tensor, axis, range(position * baked, (position + 1) * baked))] as const;
+      return [
+        name,
+        axis === undefined ? x : takeAlong(x as Tensor, axis, range(position * baked, (position + 1) * baked)),
+      ] as const;
     });
   const run = async (model: AnyModel, batches: readonly (typeof probes)[]) => {
     const executor = await Executor.create(inInferenceMode(model as Model), { ...options, fallback: true });
@@ -96,7 +119,8 @@ async function check(original: AnyModel, freed: AnyModel, axes: ReadonlyMap<stri
   const [whole] = await run(freed, [probes]);
   for (const [position, part] of (await run(original, range(0, PARTS).map(partOf))).entries()) {
     // A scalar, such as a loss, sums up its batch and cannot be compared.
-    for (const [name, x] of Object.entries(part)) if (x instanceof Tensor && x.dims.length > 0) compare(name, whole[name], x, position);
+    for (const [name, x] of Object.entries(part))
+      if (x instanceof Tensor && x.dims.length > 0) compare(name, whole[name], x, position);
   }
 }
 
@@ -104,7 +128,10 @@ async function check(original: AnyModel, freed: AnyModel, axes: ReadonlyMap<stri
  * The same model for any batch size. It is run beside the original, and refused unless each row gets the same outputs.
  * A trainer does this by itself when a batch needs it; call it to save a model whose batch size is free.
  */
-export async function freeBatchSize<In, Out>(model: Model<In, Out>, options: FreeBatchOptions = {}): Promise<Model<In, Out>> {
+export async function freeBatchSize<In, Out>(
+  model: Model<In, Out>,
+  options: FreeBatchOptions = {},
+): Promise<Model<In, Out>> {
   const axes = new Map(Object.entries(options.axes ?? leadingAxes(model)));
   const sizes = Array.from(axes, ([name, axis]) => {
     const input = model.value(name);
@@ -120,6 +147,10 @@ export async function freeBatchSize<In, Out>(model: Model<In, Out>, options: Fre
   } catch (cause) {
     if (!(cause instanceof OnnxgradError && ['SHAPE_MISMATCH', 'INDEX_OUT_OF_RANGE'].includes(cause.code))) throw cause;
     const advice = `Train on batches of ${baked}, and set "accumulate" for the effect of larger ones.`;
-    throw new OnnxgradError('SHAPE_MISMATCH', `The model's batch size of ${baked} cannot be freed: ${cause.message} ${advice}`, { cause });
+    throw new OnnxgradError(
+      'SHAPE_MISMATCH',
+      `The model's batch size of ${baked} cannot be freed: ${cause.message} ${advice}`,
+      { cause },
+    );
   }
 }

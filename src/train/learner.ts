@@ -8,17 +8,25 @@ import { numbersOf, tensorOf, zeros } from '../ir/tensor-tools.js';
 import { identityOf } from '../passes/keys.js';
 import type { AnyModel } from '../passes/rewrite-model.js';
 import type { Variable } from '../runtime/backend.js';
-import { copyData, type Engine, type RunOptions } from '../runtime/engine.js';
+import type { Engine, RunOptions } from '../runtime/engine.js';
 import type { Job } from '../runtime/planner.js';
 import { RecentMap } from '../runtime/recent.js';
 import { settled, type Task } from '../runtime/task.js';
-import { type Batch, readBatch, rowsIn, toBatch } from './batch.js';
+import { type Batch, copyBatch, readBatch, rowsIn, toBatch } from './batch.js';
 import { bakedAxes, freeBatchSize } from './free-batch-size.js';
 import type { Metrics } from './measure.js';
 import { explainNonFinite } from './non-finite.js';
 import { buildObjective, type Objective } from './objective.js';
 import { CLIP_EPSILON, type GradientPart } from './phases.js';
-import { accumulationJob, forwardProgram, gradientProgram, type Program, type UpdateProgram, updateProgram, type Variables } from './programs.js';
+import {
+  accumulationJob,
+  forwardProgram,
+  gradientProgram,
+  type Program,
+  type UpdateProgram,
+  updateProgram,
+  type Variables,
+} from './programs.js';
 import { type Cell, cellName, type Setup } from './setup.js';
 
 /** The loss and each metric of one batch, and how much each counts in a mean over batches. */
@@ -69,7 +77,9 @@ export class Learner {
   ) {
     this.seed = options.seed ?? 0;
     this.#model = setup.model;
-    this.#variables = new Map(Array.from(setup.cells, ([name, cell]) => [name, engine.backend.createVariable(firstContents(cell))]));
+    this.#variables = new Map(
+      Array.from(setup.cells, ([name, cell]) => [name, engine.backend.createVariable(firstContents(cell))]),
+    );
     this.#accumulation = setup.accumulate > 1 ? accumulationJob(setup, this.#variables) : undefined;
     this.#update = updateProgram(setup, this.#variables);
     // A missing gradient shows now, and not at the first step.
@@ -89,7 +99,8 @@ export class Learner {
 
   program(purpose: Purpose, metrics: Metrics): Program {
     let key = `${purpose} ${identityOf(this.#model)}`;
-    for (const metric of Object.values(metrics)) key += typeof metric === 'function' ? ` ${identityOf(metric)}` : ` "${metric}"`;
+    for (const metric of Object.values(metrics))
+      key += typeof metric === 'function' ? ` ${identityOf(metric)}` : ` "${metric}"`;
     this.#programs.trim();
     const make = purpose === 'train' ? gradientProgram : forwardProgram;
     return this.#programs.obtain(key, () => make(this.setup, this.objective(purpose, metrics), this.#variables));
@@ -99,7 +110,9 @@ export class Learner {
   enqueue<T>(feeds: unknown, task: (batch: Batch) => Task<T>): Promise<T> {
     const batch = toBatch(feeds);
     const [names, data] = [Object.keys(batch), Object.values(batch)];
-    return this.engine.enqueue(data, (kept) => task(kept === data ? batch : Object.fromEntries(names.map((name, i) => [name, kept[i]]))));
+    return this.engine.enqueue(data, (kept) =>
+      task(kept === data ? batch : Object.fromEntries(names.map((name, i) => [name, kept[i]]))),
+    );
   }
 
   /** Runs `work` when no step is under way. */
@@ -109,8 +122,10 @@ export class Learner {
 
   /** Gives a copy of the batch, as the caller may write to its own while this waits. */
   *#freeBatchSize(given: Batch, axes: Record<string, number> | undefined): Task<Batch> {
-    const batch = Object.fromEntries(Object.entries(given).map(([name, data]) => [name, copyData(data)]));
-    this.#model = yield* settled(freeBatchSize(this.#model as Model, { ...this.options, axes, sample: batch as Feeds }));
+    const batch = copyBatch(given);
+    this.#model = yield* settled(
+      freeBatchSize(this.#model as Model, { ...this.options, axes, sample: batch as Feeds }),
+    );
     return batch;
   }
 

@@ -6,7 +6,15 @@ import type { Value } from '../ir/graph.js';
 import { normalizeAxis, range, type Shape } from '../ir/shape.js';
 import { castTo, dimOf, reshapeTo, shapeOf, sizeAs } from '../ops/core/shape-tools.js';
 import { isOp } from '../passes/rewrite-model.js';
-import { behind, type ClassComparison, type Comparison, type Loss, scopeOf, type Target, type Values } from './measure.js';
+import {
+  behind,
+  type ClassComparison,
+  type Comparison,
+  type Loss,
+  scopeOf,
+  type Target,
+  type Values,
+} from './measure.js';
 import { checkCount, checkKeys, checkNumber } from './settings.js';
 
 const COMPARISON_KEYS = ['output', 'target'];
@@ -25,7 +33,14 @@ function outputOf(values: Values, comparison: ClassComparison): Value {
 }
 
 /** The target is a value of the model, an input that another loss has declared, or else a new input. */
-function targetOf(b: GraphBuilder, values: Values, name: string, type: DType, shape: Shape, target: Target = {}): Value {
+function targetOf(
+  b: GraphBuilder,
+  values: Values,
+  name: string,
+  type: DType,
+  shape: Shape,
+  target: Target = {},
+): Value {
   const existing = Object.hasOwn(values, name) ? values[name] : b.graph.inputs.find((input) => input.name === name);
   if (existing) return castTo(b, existing, type);
   scopeOf(values).targets.set(name, target);
@@ -37,7 +52,9 @@ const targetLike = (b: GraphBuilder, values: Values, name: string, output: Value
   reshapeTo(b, targetOf(b, values, name, output.dtype, output.shape), [shapeOf(b, output)]);
 
 function classAxis(output: Value, axis: number | undefined): number {
-  const softmax = isOp(output.producer, 'Softmax', 'LogSoftmax') ? (output.producer?.attrs as { axis: number }) : undefined;
+  const softmax = isOp(output.producer, 'Softmax', 'LogSoftmax')
+    ? (output.producer?.attrs as { axis: number })
+    : undefined;
   const found = normalizeAxis(axis ?? softmax?.axis ?? -1, output.rank);
   if (output.shape[found] === 1) {
     fail('SHAPE_MISMATCH', `${output} has one class on axis ${found}. Give "axis", or use binaryCrossEntropy.`);
@@ -79,7 +96,8 @@ export interface CrossEntropyOptions extends ClassComparison {
 function logitsOf(b: GraphBuilder, output: Value, axis: number, probabilities: boolean | undefined): Value {
   const softmaxAxis = (attributes: object) => (attributes as { axis: number }).axis;
   const op = output.producer;
-  if (op && isOp(op, 'Softmax') && normalizeAxis(softmaxAxis(op.attrs), output.rank) === axis) return op.inputs[0] as Value;
+  if (op && isOp(op, 'Softmax') && normalizeAxis(softmaxAxis(op.attrs), output.rank) === axis)
+    return op.inputs[0] as Value;
   // Log-probabilities are logits too, wherever the classes have been moved to.
   const moved = behind(b, output, 'Softmax', (x, attributes) => b.logSoftmax(x, { axis: softmaxAxis(attributes) }));
   return moved ?? (probabilities ? b.log(b.max([output, TINY])) : output);
@@ -101,7 +119,10 @@ export function crossEntropy(options: CrossEntropyOptions = {}): Loss {
     const output = outputOf(values, options);
     const axis = classAxis(output, options.axis);
     if (classWeights && typeof output.shape[axis] === 'number' && output.shape[axis] !== classWeights.length) {
-      fail('SHAPE_MISMATCH', `${output} has ${output.shape[axis]} classes, but classWeights has ${classWeights.length}.`);
+      fail(
+        'SHAPE_MISMATCH',
+        `${output} has ${output.shape[axis]} classes, but classWeights has ${classWeights.length}.`,
+      );
     }
     const logits = asRows(b, logitsOf(b, output, axis, options.probabilities), axis);
     const { dtype } = logits;
@@ -206,7 +227,10 @@ export function accuracy(given: ClassComparison & { readonly topK?: number } = {
     const axis = classAxis(output, options.axis);
     const scores = asRows(b, output, axis);
     const labels = options.softTargets
-      ? b.argMax(asRows(b, targetLike(b, values, options.target ?? 'label', output), axis), { axis: 1, keepdims: false })
+      ? b.argMax(asRows(b, targetLike(b, values, options.target ?? 'label', output), axis), {
+          axis: 1,
+          keepdims: false,
+        })
       : labelsFor(b, values, output, axis, options);
     const best = topK === 1 ? b.argMax(scores, { axis: 1 }) : b.topK(scores, [topK])[1];
     const hits = b.reduceSum(castTo(b, b.equal(best, b.unsqueeze(labels, [1])), 'float32'), [1], { keepdims: false });

@@ -53,7 +53,8 @@ export function valuesOf(named: ReadonlyMap<string, Value>, scope?: MeasureScope
     get: (_, name) =>
       typeof name === 'symbol'
         ? undefined
-        : (named.get(name) ?? fail('UNKNOWN_NAME', `the model has no value ${quote(name)}. ${suggest(name, named.keys())}`)),
+        : (named.get(name) ??
+          fail('UNKNOWN_NAME', `the model has no value ${quote(name)}. ${suggest(name, named.keys())}`)),
   });
   if (scope) SCOPES.set(values, scope);
   return values;
@@ -67,7 +68,8 @@ export function appendMeasure(b: GraphBuilder, values: Values, subject: string, 
     fail('INVALID_ARGUMENT', `${subject} must be a made one, such as crossEntropy(), a value's name or a function.`);
   }
   const result = typeof measure === 'string' ? values[measure] : b.scope(subject, () => measure(b, values));
-  if (!(result instanceof Value)) fail('INVALID_ARGUMENT', `the function for ${subject} must return a value of its builder.`);
+  if (!(result instanceof Value))
+    fail('INVALID_ARGUMENT', `the function for ${subject} must return a value of its builder.`);
   if (result.maybeShape?.some((dim) => typeof dim === 'number' && dim !== 1)) {
     fail('SHAPE_MISMATCH', `${subject} must be a scalar, but is ${result}. Take its mean.`);
   }
@@ -80,7 +82,12 @@ const MOVES = ['Identity', 'Cast', 'Reshape', 'Flatten', 'Squeeze', 'Unsqueeze',
  * If `output` is the result of an op of this type, moved about at most: what `replace` makes of that op's input, moved
  * in the same way.
  */
-export function behind(b: GraphBuilder, output: Value, type: string, replace: (x: Value, attributes: object) => Value): Value | undefined {
+export function behind(
+  b: GraphBuilder,
+  output: Value,
+  type: string,
+  replace: (x: Value, attributes: object) => Value,
+): Value | undefined {
   const op = output.producer;
   if (op && isOp(op, type)) return replace(op.inputs[0] as Value, op.attrs);
   const inner = op && isOp(op, ...MOVES) && behind(b, op.inputs[0] as Value, type, replace);

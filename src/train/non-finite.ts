@@ -32,17 +32,24 @@ export function* explainNonFinite(engine: Engine, job: Job, inputs: readonly Dat
   const { graph, reads, writes } = job;
   const watched = [...graph.values()].filter(({ type }) => type.kind === 'tensor' && isFloat(type.dtype));
   const results = yield* engine.run(watching(job, watched), inputs);
-  const faults = new Map<Value | undefined, number>(watched.map((value, i) => [value, numbersOf(results[i] as Tensor)[0]]));
+  const faults = new Map<Value | undefined, number>(
+    watched.map((value, i) => [value, numbersOf(results[i] as Tensor)[0]]),
+  );
   const faultOf = (value: Value | undefined) => faults.get(value) ?? FINITE;
 
   // Going back from the result passes over infinities that do no harm, such as those of an attention mask.
-  let value = graph.outputs.find((output, position) => (position === 0 || writes[position]) && faultOf(output) > FINITE);
+  let value = graph.outputs.find(
+    (output, position) => (position === 0 || writes[position]) && faultOf(output) > FINITE,
+  );
   if (!value) return 'A second run did not show the cause.';
   for (let source: Value | undefined = value; source; ) {
     value = source;
     const candidates: readonly (Value | undefined)[] = value.producer?.inputs ?? [];
     const infinite = candidates.filter((input) => faultOf(input) === INFINITE);
-    source = candidates.find((input) => faultOf(input) === NOT_A_NUMBER) ?? infinite.find((input) => !input?.constant) ?? infinite[0];
+    source =
+      candidates.find((input) => faultOf(input) === NOT_A_NUMBER) ??
+      infinite.find((input) => !input?.constant) ??
+      infinite[0];
   }
   const what = faultOf(value) === NOT_A_NUMBER ? 'NaN' : 'an infinity';
   if (value.producer) {

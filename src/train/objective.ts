@@ -66,7 +66,8 @@ export function buildObjective(request: ObjectiveRequest): Objective {
   const copyOf = replayWithRanks(model.graph, b, forTraining(request, statistics));
   const outputs = model.graph.outputs.map((value, position) => {
     const [copy, { shape }] = [copyOf(value), model.outputs[position]];
-    if (shape && copy.type.kind === 'tensor' && !copy.maybeShape) copy.type = tensorType(copy.dtype, repeat(null, shape.length));
+    if (shape && copy.type.kind === 'tensor' && !copy.maybeShape)
+      copy.type = tensorType(copy.dtype, repeat(null, shape.length));
     return !loss && isHalfValue(value) ? castTo(b, copy, value.dtype) : copy;
   });
 

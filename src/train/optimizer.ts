@@ -64,7 +64,9 @@ export class Optimizer {
     const left = new Set(trained);
     const isTrained = new Set(trained);
     const groups = this.#special.map(({ parameters, rate, rule }, position) => {
-      const weights = selectSome(`groups[${position}].parameters`, parameters, all).filter((name) => isTrained.has(name));
+      const weights = selectSome(`groups[${position}].parameters`, parameters, all).filter((name) =>
+        isTrained.has(name),
+      );
       for (const name of weights) {
         if (!left.delete(name)) fail('INVALID_ARGUMENT', `${quote(name)} is in two of the optimizer's groups.`);
       }

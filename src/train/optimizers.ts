@@ -2,14 +2,23 @@
 import type { GraphBuilder } from '../ir/builder.js';
 import { fail } from '../ir/errors.js';
 import type { Value } from '../ir/graph.js';
-import { type Clock, type CommonSettings, makeOptimizer, type Optimizer, type OptimizerOptions, type Rule } from './optimizer.js';
+import {
+  type Clock,
+  type CommonSettings,
+  makeOptimizer,
+  type Optimizer,
+  type OptimizerOptions,
+  type Rule,
+} from './optimizer.js';
 import { checkNumber } from './settings.js';
 
 /** `x + factor * y` */
-const plus = (b: GraphBuilder, x: Value, factor: number, y: Value): Value => (factor === 0 ? x : b.add(x, b.mul(y, factor)));
+const plus = (b: GraphBuilder, x: Value, factor: number, y: Value): Value =>
+  factor === 0 ? x : b.add(x, b.mul(y, factor));
 
 /** One step of a moving average that keeps `beta` of its past. */
-const averaged = (b: GraphBuilder, past: Value, beta: number, x: Value): Value => plus(b, b.mul(past, beta), 1 - beta, x);
+const averaged = (b: GraphBuilder, past: Value, beta: number, x: Value): Value =>
+  plus(b, b.mul(past, beta), 1 - beta, x);
 
 export interface SgdSettings extends CommonSettings {
   readonly momentum?: number;
@@ -20,24 +29,30 @@ export interface SgdSettings extends CommonSettings {
 /** Stochastic gradient descent. The learning rate is 0.001 by default, and there is no momentum. */
 export function sgd(options: OptimizerOptions<SgdSettings> = {}): Optimizer {
   const defaults = { learningRate: 1e-3, weightDecay: 0, momentum: 0, dampening: 0, nesterov: false };
-  return makeOptimizer<SgdSettings>('sgd', options, defaults, ({ weightDecay, momentum, dampening, nesterov }): Rule => {
-    if (nesterov && (momentum === 0 || dampening !== 0)) fail('INVALID_ARGUMENT', 'nesterov needs a momentum, and no dampening.');
-    return {
-      slots: momentum ? { velocity: 0 } : {},
-      begin(b, clock) {
-        // The first gradient is not damped.
-        const share = dampening ? b.sub(1, b.mul(b.sign(b.sub(clock.count(), 1)), dampening)) : undefined;
-        return (weight, gradient, slots) => {
-          let direction = plus(b, gradient, weightDecay, weight);
-          if (momentum) {
-            slots.velocity = plus(b, share ? b.mul(direction, share) : direction, momentum, slots.velocity);
-            direction = nesterov ? plus(b, direction, momentum, slots.velocity) : slots.velocity;
-          }
-          return b.sub(weight, b.mul(direction, clock.rate));
-        };
-      },
-    };
-  });
+  return makeOptimizer<SgdSettings>(
+    'sgd',
+    options,
+    defaults,
+    ({ weightDecay, momentum, dampening, nesterov }): Rule => {
+      if (nesterov && (momentum === 0 || dampening !== 0))
+        fail('INVALID_ARGUMENT', 'nesterov needs a momentum, and no dampening.');
+      return {
+        slots: momentum ? { velocity: 0 } : {},
+        begin(b, clock) {
+          // The first gradient is not damped.
+          const share = dampening ? b.sub(1, b.mul(b.sign(b.sub(clock.count(), 1)), dampening)) : undefined;
+          return (weight, gradient, slots) => {
+            let direction = plus(b, gradient, weightDecay, weight);
+            if (momentum) {
+              slots.velocity = plus(b, share ? b.mul(direction, share) : direction, momentum, slots.velocity);
+              direction = nesterov ? plus(b, direction, momentum, slots.velocity) : slots.velocity;
+            }
+            return b.sub(weight, b.mul(direction, clock.rate));
+          };
+        },
+      };
+    },
+  );
 }
 
 export interface LambSettings extends CommonSettings {
@@ -79,7 +94,8 @@ export function adam(options: OptimizerOptions<AdamSettings> = {}): Optimizer {
       slots,
       begin(b, clock) {
         const change = begin(b, clock, clock.rate);
-        return (weight, gradient, state) => b.sub(weight, change(plus(b, gradient, settings.weightDecay, weight), state));
+        return (weight, gradient, state) =>
+          b.sub(weight, change(plus(b, gradient, settings.weightDecay, weight), state));
       },
     };
   });
@@ -130,22 +146,27 @@ export interface RmspropSettings extends CommonSettings {
 /** RMSProp. The learning rate is 0.01 by default. */
 export function rmsprop(options: OptimizerOptions<RmspropSettings> = {}): Optimizer {
   const defaults = { learningRate: 0.01, weightDecay: 0, alpha: 0.99, epsilon: 1e-8, momentum: 0, centered: false };
-  return makeOptimizer<RmspropSettings>('rmsprop', options, defaults, ({ weightDecay, alpha, epsilon, momentum, centered }) => {
-    checkNumber('alpha', alpha, 'from 0 to 1');
-    return {
-      slots: { meanSquare: 0, ...(centered && { mean: 0 }), ...(momentum > 0 && { velocity: 0 }) },
-      begin: (b, clock) => (weight, given, slots) => {
-        const gradient = plus(b, given, weightDecay, weight);
-        slots.meanSquare = averaged(b, slots.meanSquare, alpha, b.mul(gradient, gradient));
-        if (centered) slots.mean = averaged(b, slots.mean, alpha, gradient);
-        // Rounding can take the difference below zero.
-        const variance = centered ? b.relu(b.sub(slots.meanSquare, b.mul(slots.mean, slots.mean))) : slots.meanSquare;
-        const direction = b.div(gradient, b.add(b.sqrt(variance), epsilon));
-        if (momentum) slots.velocity = plus(b, direction, momentum, slots.velocity);
-        return b.sub(weight, b.mul(slots.velocity ?? direction, clock.rate));
-      },
-    };
-  });
+  return makeOptimizer<RmspropSettings>(
+    'rmsprop',
+    options,
+    defaults,
+    ({ weightDecay, alpha, epsilon, momentum, centered }) => {
+      checkNumber('alpha', alpha, 'from 0 to 1');
+      return {
+        slots: { meanSquare: 0, ...(centered && { mean: 0 }), ...(momentum > 0 && { velocity: 0 }) },
+        begin: (b, clock) => (weight, given, slots) => {
+          const gradient = plus(b, given, weightDecay, weight);
+          slots.meanSquare = averaged(b, slots.meanSquare, alpha, b.mul(gradient, gradient));
+          if (centered) slots.mean = averaged(b, slots.mean, alpha, gradient);
+          // Rounding can take the difference below zero.
+          const variance = centered ? b.relu(b.sub(slots.meanSquare, b.mul(slots.mean, slots.mean))) : slots.meanSquare;
+          const direction = b.div(gradient, b.add(b.sqrt(variance), epsilon));
+          if (momentum) slots.velocity = plus(b, direction, momentum, slots.velocity);
+          return b.sub(weight, b.mul(slots.velocity ?? direction, clock.rate));
+        },
+      };
+    },
+  );
 }
 
 export interface AdagradSettings extends CommonSettings {

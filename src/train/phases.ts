@@ -91,7 +91,10 @@ export function appendUpdatePhase(b: StepBuilder, scalars: UpdateScalars): void 
       for (const name of weights.filter((other) => b.read(other).dtype === type)) {
         const gradient = b.read(cellName(name, accumulate > 1 ? 'accumulated' : 'gradient'));
         const slots = Object.fromEntries(Object.keys(rule.slots).map((part) => [part, b.read(cellName(name, part))]));
-        b.writes.set(name, b.scope(name, () => update(b.read(name), scale ? b.mul(gradient, scale) : gradient, slots)));
+        b.writes.set(
+          name,
+          b.scope(name, () => update(b.read(name), scale ? b.mul(gradient, scale) : gradient, slots)),
+        );
         for (const [part, value] of Object.entries(slots)) b.writes.set(cellName(name, part), value);
       }
     }

@@ -9,7 +9,14 @@ import type { Variable } from '../runtime/backend.js';
 import { jobOf } from '../runtime/engine.js';
 import type { Job } from '../runtime/planner.js';
 import type { Objective } from './objective.js';
-import { appendAccumulation, appendGradientPhase, appendSquaredNorm, appendUpdatePhase, commitStatistics, StepBuilder } from './phases.js';
+import {
+  appendAccumulation,
+  appendGradientPhase,
+  appendSquaredNorm,
+  appendUpdatePhase,
+  commitStatistics,
+  StepBuilder,
+} from './phases.js';
 import type { Setup } from './setup.js';
 
 export type Variables = ReadonlyMap<string, Variable>;

@@ -13,7 +13,8 @@ export function takeRows(x: Tensor, rows: ArrayLike<number>): Tensor {
   if (x.type === 'string' || DTYPES[x.type].bits < 8 || width < SHORT_ROW) return takeAlong(x, 0, Array.from(rows));
   const from = x.data as Uint8Array;
   const to = new DTYPES[x.type].array(rows.length * width) as TypedArray;
-  for (let i = 0; i < rows.length; i++) (to as Uint8Array).set(from.subarray(rows[i] * width, (rows[i] + 1) * width), i * width);
+  for (let i = 0; i < rows.length; i++)
+    (to as Uint8Array).set(from.subarray(rows[i] * width, (rows[i] + 1) * width), i * width);
   return new Tensor(x.type, to, x.dims.with(0, rows.length));
 }
 

@@ -17,7 +17,8 @@ export function checkNumber(name: string, value: unknown, range: keyof typeof RA
   return fail('INVALID_ARGUMENT', `${name} must be ${range}, not ${typeof value === 'string' ? quote(value) : value}.`);
 }
 
-export const checkCount = (name: string, value: unknown): number => checkNumber(name, value, 'a whole number from 1 up');
+export const checkCount = (name: string, value: unknown): number =>
+  checkNumber(name, value, 'a whole number from 1 up');
 
 /** A misspelt setting would otherwise train on in silence, with the default. */
 export function checkKeys(subject: string, given: object, known: readonly string[]): void {

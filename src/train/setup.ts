@@ -6,7 +6,14 @@ import type { Op, Value } from '../ir/graph.js';
 import type { Dims } from '../ir/shape.js';
 import type { Tensor } from '../ir/tensor.js';
 import type { AnyModel } from '../passes/rewrite-model.js';
-import { hasModes, inInferenceMode, isBatchNorm, STATISTICS, trainsByDefault, withOwnStatistics } from '../passes/training-mode.js';
+import {
+  hasModes,
+  inInferenceMode,
+  isBatchNorm,
+  STATISTICS,
+  trainsByDefault,
+  withOwnStatistics,
+} from '../passes/training-mode.js';
 import { wideType } from '../passes/widen.js';
 import type { RunOptions } from '../runtime/engine.js';
 import type { Loss } from './measure.js';
@@ -82,14 +89,17 @@ function nodesToTrain(model: AnyModel, mode: TrainerOptions['trainingMode']): Se
 
 function candidatesOf(model: AnyModel, { trainable, frozen }: TrainerOptions): string[] {
   const floats = model.graph.constants.filter(({ dtype }) => isFloat(dtype));
-  const [usual, allowed] = [floats.filter(({ isParameter }) => isParameter), floats].map((list) => list.map(({ name }) => name));
+  const [usual, allowed] = [floats.filter(({ isParameter }) => isParameter), floats].map((list) =>
+    list.map(({ name }) => name),
+  );
   if (usual.length === 0 && !Array.isArray(trainable)) {
     const advice = 'If it is quantized, call dequantize(model) first. Other constants can be listed in "trainable".';
     fail('NOTHING_TO_TRAIN', `There is nothing to train: the model has no float weights. ${advice}`);
   }
   const left = new Set(frozen ? selectSome('frozen', frozen, usual, allowed) : []);
   const chosen = (trainable ? select('trainable', trainable, usual, allowed) : usual).filter((name) => !left.has(name));
-  if (chosen.length === 0) fail('NOTHING_TO_TRAIN', `There is nothing to train: no weight is selected. ${suggest('', usual)}`);
+  if (chosen.length === 0)
+    fail('NOTHING_TO_TRAIN', `There is nothing to train: no weight is selected. ${suggest('', usual)}`);
   return chosen;
 }
 
@@ -99,7 +109,8 @@ function reachedByLoss(model: AnyModel, loss: Loss | string, held: readonly stri
   const inputs = graph.inputs.slice(batch.length);
   const path = findPath(graph, [graph.outputs[0]], inputs);
   const reached = held.filter((_, position) => path.has(inputs[position]));
-  if (reached.length === 0) fail('NOTHING_TO_TRAIN', 'There is nothing to train: no gradient of the loss reaches a selected weight.');
+  if (reached.length === 0)
+    fail('NOTHING_TO_TRAIN', 'There is nothing to train: no gradient of the loss reaches a selected weight.');
   return reached;
 }
 
@@ -123,6 +134,7 @@ export function setUp(given: AnyModel, options: TrainerOptions): Setup {
   const { loss, optimizer = adam(), clipNorm, accumulate = 1, recompute } = options;
   if (!loss) fail('INVALID_ARGUMENT', 'A trainer needs a loss, such as { loss: crossEntropy() }.');
   if (!(optimizer instanceof Optimizer)) fail('INVALID_ARGUMENT', 'optimizer must be a made one, such as adam().');
+  checkNumber('seed', options.seed ?? 0, 'a finite number');
   checkCount('accumulate', accumulate);
   checkNumber('clipNorm', clipNorm ?? 1, 'a number above 0');
 
@@ -130,10 +142,28 @@ export function setUp(given: AnyModel, options: TrainerOptions): Setup {
   const trains = (op: Op) => training.has(op.outputs[0]?.name);
   const model = withOwnStatistics(inInferenceMode(given), trains);
   const norms = model.graph.ops.filter((op) => isBatchNorm(op) && trains(op));
-  const running = new Set(norms.flatMap(({ inputs }) => STATISTICS.map((position) => (inputs[position] as Value).name)));
-  const weights = reachedByLoss(model, loss, candidatesOf(model, options).filter((name) => !running.has(name)));
+  const running = new Set(
+    norms.flatMap(({ inputs }) => STATISTICS.map((position) => (inputs[position] as Value).name)),
+  );
+  const weights = reachedByLoss(
+    model,
+    loss,
+    candidatesOf(model, options).filter((name) => !running.has(name)),
+  );
   const groups = optimizer.group(weights, [...new Set([...model.parameters.keys(), ...weights])]);
   const [statistics, held] = [[...running], [...weights, ...running]];
-  const setup = { model, loss, optimizer: optimizer.name, groups, weights, statistics, held, training, clipNorm, accumulate, recompute };
+  const setup = {
+    model,
+    loss,
+    optimizer: optimizer.name,
+    groups,
+    weights,
+    statistics,
+    held,
+    training,
+    clipNorm,
+    accumulate,
+    recompute,
+  };
   return { ...setup, cells: cellsOf(setup) };
 }
