@@ -188,10 +188,10 @@ export class GraphBuilder {
     op.name ||= this.freshName(op.definition.type);
     op.phase = this.phase;
     op.tags = this.tags;
-    const values = operands.map((operand) => (operand instanceof Value ? operand : undefined));
-    const inputs = operands.map((operand, position) => {
+    const given = operands.map((operand) => (operand instanceof Tensor ? this.constant(operand) : operand));
+    const values = given.map((operand) => (operand instanceof Value ? operand : undefined));
+    const inputs = given.map((operand, position) => {
       if (operand === undefined || operand instanceof Value) return operand;
-      if (operand instanceof Tensor) return this.constant(operand);
       return blaming(
         () => String(op),
         () => this.constant(operand, literalType(op.definition, position, values)),

@@ -1,6 +1,7 @@
 import type { MethodsOf } from '../../ir/op-methods.js';
 import { ConvIntegerOp, QLinearConvOp } from './conv.js';
 import { DequantizeLinearOp, DynamicQuantizeLinearOp, QuantizeLinearOp } from './linear.js';
+import { DynamicQuantizeLSTMOp } from './lstm.js';
 import {
   DynamicQuantizeMatMulOp,
   MatMulIntegerOp,
@@ -29,6 +30,7 @@ export const CONTRIBUTED_QUANTIZE_OPS = [
   QGemmOp,
   MatMulIntegerToFloatOp,
   DynamicQuantizeMatMulOp,
+  DynamicQuantizeLSTMOp,
   MatMulNBitsOp,
   MatMulBnb4Op,
   GatherBlockQuantizedOp,

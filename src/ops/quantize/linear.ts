@@ -38,7 +38,6 @@ function granularityOf(x: Value, parameter: Value, { axis, blockSize }: Granular
   const at = normalizeAxis(axis, x.rank);
   const length = x.shape[at];
   if (blockSize === 0) {
-    // A length that is known only at run time may still be 1.
     expectShape(parameter, [length]);
     return 'axis';
   }
