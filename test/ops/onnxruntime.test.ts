@@ -10,16 +10,18 @@ import { records as recurrent } from './records/recurrent.js';
 import { records as sequence } from './records/sequence.js';
 
 /** What onnxruntime has no CPU kernel for. Their gradients are saved as expansions, which it does run. */
-const NO_KERNEL = /FlexAttention|LinearAttention|"layout":1|MultiHeadAttention .*packed/;
+const NO_KERNEL = /FlexAttention|LinearAttention|short mask|"layout":1|MultiHeadAttention .*packed/;
 
 async function expectSameResults({ model, feeds }) {
   const options = { intraOpNumThreads: 1, logSeverityLevel: 4 };
   const session = await ort.InferenceSession.create(encodeModel(model), options);
-  const given = Object.entries(feeds).map(([name, { type, data, dims }]) => [name, new ort.Tensor(type, data, dims)]);
+  // It passes over a feed for an input that has a default, as the gradient of a scalar has.
+  const taken = Object.entries(feeds).filter(([name]) => session.inputNames.includes(name));
+  const given = taken.map(([name, { type, data, dims }]) => [name, new ort.Tensor(type, data, dims)]);
   const results = await session.run(Object.fromEntries(given));
   await session.release();
   const got = Object.entries(results).map(([name, { type, data, dims }]) => [name, new Tensor(type, data, dims)]);
-  expectClose(Object.fromEntries(got), await run(model, feeds));
+  expectClose(Object.fromEntries(got), await run(model, Object.fromEntries(taken)));
 }
 
 for (const record of [...control, ...sequence, ...recurrent, ...attention, ...microsoft]) {

@@ -84,9 +84,11 @@ export class GroupQueryAttentionOp extends Op<typeof GroupQueryAttentionOp.defin
 
     const total = b.reshape(castTo(b, inputs.totalLength, 'int64'), [1]);
     const length = pastKey ? b.max([total, dimOf(b, withRank(pastKey, 4), 2)]) : total;
+    // The rest of a cache may hold anything, even NaN, which a weight of 0 would not hide.
+    const isPast = b.unsqueeze(b.less(iota(b, length), starts), [1, 3]);
     const cached = (past: Value | undefined, fresh: Value) => {
       const room = past
-        ? paddedTo(b, withRank(past, 4), 2, length, 0)
+        ? b.where(isPast, paddedTo(b, withRank(past, 4), 2, length, 0), 0)
         : zerosOfShape(b, joinSizes(b, [shapeOf(b, fresh, 0, 2), length, dimOf(b, fresh, 3)]), fresh.dtype);
       return b.scatterElements(room, b.expand(b.unsqueeze(positions, [1, 3]), shapeOf(b, fresh)), fresh, { axis: 2 });
     };

@@ -58,9 +58,9 @@ export const records: OpRecord[] = [
 
   node('GroupQueryAttention', 'on a prompt', [...tokens(2, 3), _, _, ints([2, 2]), ints(3)], { ...groups, softcap: 2 }, three),
   node('GroupQueryAttention', 'on an empty past', [...tokens(1, 3), ...cache(1, 0), ints([2]), ints(3), ...angles], { ...groups, do_rotary: 1, smooth_softmax: -1 }, three),
-  node('GroupQueryAttention', 'on samples of two lengths', [...tokens(2, 1), ...cache(2, 3), ints([3, 1]), ints(4), ...angles], { ...groups, do_rotary: 1, rotary_interleaved: 1 }),
+  node('GroupQueryAttention', 'on samples of two lengths', [...tokens(2, 1), ...cache(2, 3), ints([3, 1]), ints(4), ...angles], { ...groups, do_rotary: 1, rotary_interleaved: 1 }, three),
   node('GroupQueryAttention', 'in a window', [...tokens(1, 2), ...cache(1, 3), ints([4]), ints(5)], { ...groups, local_window_size: 2 }, three),
-  node('GroupQueryAttention', 'packed, in a large cache', [f(1, 1, 128), _, _, ...cache(1, 6), ints([2]), ints(3)], { ...groups, smooth_softmax: 1 }),
+  node('GroupQueryAttention', 'packed, in a large cache', [f(1, 1, 128), _, _, ...cache(1, 6), ints([2]), ints(3)], { ...groups, smooth_softmax: 1 }, three),
   node('GroupQueryAttention', 'with positions, a bias and sinks', [...tokens(1, 1), ...cache(1, 2), ints([2]), ints(3), ...angles, ints([[6]], 'int64'), f(1, 4, 1, 3), f(4)], { ...groups, do_rotary: 1 }, three),
 
   node('RotaryEmbedding', 'from an offset', [f(2, 3, 8), ints([2], 'int64'), f(6, 2), f(6, 2)]),

@@ -29,7 +29,7 @@ export const records: OpRecord[] = [
     op: 'RNN',
     title: 'by example',
     inputs: [tensor([[[1]], [[2]]]), tensor([[[3]]]), tensor([[[2]]])],
-    build: (b, x, w, r) => b.rnn(x, w, r, { activations: ['Relu'] }),
+    build: (b, x, w, r) => b.rnn(x, w, r, { hiddenSize: 1, activations: ['Relu'] }),
     expected: [[[[3]]], [[[12]]]],
   },
   record('RNN', 3),
