@@ -41,7 +41,7 @@ export const records: OpRecord[] = [
   contributed('QGemm', [...triple(3, 8), ...triple(8, 2)], {}, { title: 'to floats' }),
   contributed('MatMulIntegerToFloat', [bytes(3, 8), bytes(8, 2), scales(), scales(2), byte(5), bytes(2), scales(2)]),
   contributed('DynamicQuantizeMatMul', [floats([2, 3, 8])], {}, { constants: [bytes(8, 2), scales(2), bytes(2), scales(2)], ...rounds }),
-  contributed('DynamicQuantizeLSTM', [floats([3, 1, 4])], { hiddenSize: 2, direction: 'bidirectional' }, { ...rounds, constants: [bytes(2, 4, 8), bytes(2, 2, 8), scales(2, 16), ...Array(4), scales(2), bytes(2), scales(2, 8), bytes(2, 8)] }),
+  contributed('DynamicQuantizeLSTM', [floats([3, 1, 4])], { hiddenSize: 2, direction: 'bidirectional' }, { ...rounds, constants: [bytes(2, 4, 8), bytes(2, 2, 8), scales(2, 16), ...Array(4), scales(2), bytes(2), scales(2, 8), drawn('uint8', [2, 8], [128, 128])] }),
   contributed('MatMulNBits', [floats([2, 40])], layout, { constants: [bytes(3, 3, 8), scales(9)] }),
   contributed('MatMulNBits', [floats([2, 40])], layout, { title: 'packed zero points', constants: [bytes(3, 3, 8), scales(3, 3), bytes(3, 2), undefined, scales(3)] }),
   contributed('MatMulNBits', [floats([1, 40])], layout, { title: 'float zero points, reordered', constants: [bytes(3, 3, 8), scales(3, 3), scales(3, 3), drawn('int32', [40], [0, 2])] }),
