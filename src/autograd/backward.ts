@@ -5,10 +5,13 @@ import { type Op, Value } from '../ir/graph.js';
 import type { GradContext, GradInput, GradOp } from '../ops/core/grad-op.js';
 import { castTo, shapeOf, sumToShape } from '../ops/core/shape-tools.js';
 import { addGradients, gradientType, refineType, zeroGradient } from './arithmetic.js';
+import { DeferredGradOp } from './deferred.js';
 import { isOnPath, isQuantized, varyingInputs } from './path.js';
 import { shadowOf } from './shadow.js';
 
 export interface SweepContext extends Pick<GradContext, 'differentiate'> {
+  /** As `differentiate`, for use once the pass has ended. */
+  readonly differentiateLater: GradContext['differentiate'];
   readonly path: ReadonlySet<Value>;
   /** The value that backward ops read for a forward one: itself, or a recomputed copy. */
   stored(value: Value): Value;
@@ -69,9 +72,13 @@ export class BackwardSweep {
     const varying = new Set<Value | undefined>(varyingInputs(op, context.path));
     const wants = (position: number) => varying.has(op.inputs[position]);
     const shadow = shadowOf(b, op, context.path);
-    if (!shadow.getGradOps) fail('NO_GRADIENT', 'it has neither grad ops nor an expansion.');
     const flows = (position: number) => this.#gradients.has(op.outputs[position]);
-    for (const gradOp of shadow.getGradOps({ wants, flows, differentiate: context.differentiate })) {
+    const gradOps = shadow.getGradOps?.({ wants, flows, differentiate: context.differentiate }) ?? [
+      op.expand
+        ? new DeferredGradOp(op, { wants, flows, differentiate: context.differentiateLater })
+        : fail('NO_GRADIENT', 'it has neither grad ops nor an expansion.'),
+    ];
+    for (const gradOp of gradOps) {
       const served = gradOp.gradOutToNonGradIn();
       if (!served.some(wants)) continue;
       const inputs = gradOp.gradInputs.map((input) => this.#wire(input, op, shadow, gradOp));

@@ -4,9 +4,9 @@ import { fail } from '../ir/errors.js';
 import { extract } from '../ir/extract.js';
 import type { Graph, Value } from '../ir/graph.js';
 import { type Rewrite, replay } from '../ir/rebuild.js';
-import { gradientType, refineType } from './arithmetic.js';
+import { gradientType } from './arithmetic.js';
 import { BackwardSweep } from './backward.js';
-import { expandPath } from './expand-path.js';
+import { copyTyped, expandPath } from './expand-path.js';
 import { findPath } from './path.js';
 import { type Recompute, recomputer } from './recompute.js';
 
@@ -33,8 +33,7 @@ function append(b: GraphBuilder, source: Graph, request: GradientRequest, missin
   b.reserveNames(expanded.graph.ops.map(({ name }) => name));
   const replayed = replay(expanded.graph, b, {
     source: request.source,
-    // Inference alone can know less than the source does, which may hold what a file declared.
-    op: (op, inputs) => b.copy(op, inputs).map((copy, position) => refineType(copy, op.outputs[position].type)),
+    op: (op, inputs) => copyTyped(b, op, inputs),
   });
   const copyOf = (value: Value) => replayed(expanded.copyOf(value));
   const [of, wrt] = [request.of.map(copyOf), request.wrt.map(copyOf)];
@@ -45,6 +44,7 @@ function append(b: GraphBuilder, source: Graph, request: GradientRequest, missin
     missing,
     stored: recomputer(b, request.recompute ?? 'marked', path),
     differentiate: (graph, positions) => gradientGraph(graph, positions, missing),
+    differentiateLater: (graph, positions) => reporting((later) => gradientGraph(graph, positions, later)),
   });
   const { phase } = b;
   b.phase = 'backward';
@@ -71,8 +71,13 @@ function gradientGraph(graph: Graph, positions: Record<'of' | 'wrt', readonly nu
  * builder may then hold ops that nothing uses: `extract` drops those.
  */
 export function appendGradients(b: GraphBuilder, source: Graph, request: GradientRequest): Gradients {
+  return reporting((missing) => append(b, source, request, missing));
+}
+
+/** Throws one error for all the nodes that `work` found to have no gradient. */
+function reporting<T>(work: (missing: string[]) => T): T {
   const missing: string[] = [];
-  const result = append(b, source, request, missing);
+  const result = work(missing);
   if (missing.length === 0) return result;
   const lines = [...new Set(missing.toReversed())].map((line) => `\n  ${line}`).join('');
   return fail(

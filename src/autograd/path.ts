@@ -7,7 +7,7 @@ import type { ValueType } from '../ir/value-type.js';
 import { CastOp } from '../ops/elementwise/cast.js';
 
 /** Marks the ops in the expansion of a quantizer, whose rounding lets gradients through. */
-export const STRAIGHT_THROUGH_TAG = 'straight-through';
+const STRAIGHT_THROUGH_TAG = 'straight-through';
 
 /** Floats, and sequences and optionals of them. A value of unknown type may be one, so it is not passed over. */
 export function isDifferentiable(type: ValueType): boolean {
@@ -21,6 +21,12 @@ export const isQuantized = ({ type }: Value): boolean => type.kind === 'tensor' 
 
 export const isStraightThroughRound = (op: Op): boolean =>
   op.definition.type === 'Round' && op.tags.includes(STRAIGHT_THROUGH_TAG);
+
+/** An op from quantized values to others, such as MatMulInteger, may compute in floats and round on the way back. */
+export function expansionTags(op: Op, varying: readonly Value[]): string[] {
+  const rounds = op.definition.straightThrough || (varying.some(isQuantized) && op.outputs.some(isQuantized));
+  return rounds ? [STRAIGHT_THROUGH_TAG] : [];
+}
 
 export const needsExpansion = (op: Op): boolean => !op.getGradOps && !!op.expand;
 

@@ -14,7 +14,7 @@ export function shadowOf(b: GraphBuilder, op: Op, path: ReadonlySet<Value>): Op 
   const producerOf = ([value]: readonly Value[]) => value.producer as Op;
   if (isStraightThroughRound(op)) return producerOf([b.identity(op.inputs[0] as Value)]);
   const carried = [...varyingInputs(op, path), ...op.outputs.filter((output) => path.has(output))];
-  if (op.definition.straightThrough || !carried.some(isQuantized)) return op;
+  if (!op.getGradOps || op.definition.straightThrough || !carried.some(isQuantized)) return op;
   if (op.subgraphs.length > 0) fail('NO_GRADIENT', 'a quantized value enters its subgraph. Dequantize it before.');
   const inputs = op.inputs.map((input, position) =>
     input && isQuantized(input) && takesFloats(op, position) ? castTo(b, input, 'float32') : input,

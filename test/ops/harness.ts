@@ -3,6 +3,7 @@ import { expect } from 'vitest';
 import { isFloat } from '../../src/ir/dtype.js';
 import { Random } from '../../src/ir/random.js';
 import { elementsOf, tensorOf } from '../../src/ir/tensor-tools.js';
+import { tensorType } from '../../src/ir/value-type.js';
 import { differentiate, Executor, GraphBuilder, Tensor } from '../../src/node.js';
 import type { OpRecord } from './record.js';
 
@@ -22,8 +23,11 @@ export function randomTensor(random, dims, { range: [low, high] = [-2, 2], kinks
   return tensorOf(type, Array.from({ length: dims.reduce((size, dim) => size * dim, 1) }, draw), dims);
 }
 
-/** With `symbolic`, each axis of the random floats gets a name of its own, also where its size is 1. */
-export function instantiate(record: OpRecord, { symbolic = false } = {}) {
+/**
+ * With `symbolic`, each axis of the random floats gets a name of its own, also where its size is 1.
+ * Without `ranked`, nothing is known of the first input's shape.
+ */
+export function instantiate(record: OpRecord, { symbolic = false, ranked = true } = {}) {
   const [b, random] = [new GraphBuilder(), new Random(1)];
   const feeds = {};
   const wrt = [];
@@ -35,6 +39,7 @@ export function instantiate(record: OpRecord, { symbolic = false } = {}) {
     }
     feeds[name] = randomTensor(random, input.dims, { range: input.range, kinks: record.kinks });
     wrt.push(name);
+    if (!ranked && position === 0) return b.graph.addInput(b.claimName(name), tensorType('float32'));
     const isNamed = symbolic && !record.staticInputs?.includes(position);
     return b.input(name, 'float32', isNamed ? input.dims.map((_, axis) => `${name}_${axis}`) : input.dims);
   });

@@ -53,6 +53,12 @@ for (const record of allRecords) {
         expectClose(await run(await reload(model), feeds), want);
       });
 
+      test('has the same gradient where the rank of its first input is unknown', async () => {
+        const fixed = await withGradients(instantiate(record));
+        const { model, feeds } = await withGradients(instantiate(record, { ranked: false }));
+        expectClose(await run(model, feeds), await run(fixed.model, feeds));
+      });
+
       test.skipIf(record.noFiniteDifferences)('matches finite differences at the first and second order', async () => {
         const first = instantiate(record);
         const { model, feeds, of, wrt, isDifferentiable } = first;
