@@ -1,0 +1,31 @@
+import { isFloat } from '../ir/dtype.js';
+import { ancestorsOf } from '../ir/extract.js';
+import type { Value } from '../ir/graph.js';
+import type { Model } from '../ir/model.js';
+import { withFloatCompute } from '../passes/float-compute.js';
+import { isOp } from '../passes/rewrite-model.js';
+import { sourceOf, storedValues } from '../passes/stored.js';
+import { bake } from './bake.js';
+
+/** Levels are narrow integers, or a DequantizeLinear's biases. Sizes and indices are neither. */
+const holdsLevels = ({ constant, uses }: Value): boolean =>
+  !!constant && (constant.type === 'uint8' || uses.some(({ op, position }) => isOp(op, 'DequantizeLinear') && position === 0));
+
+/**
+ * A quantized model in floats, with weights that can be trained. They have the names of the integers that they replace.
+ * Activations are no longer rounded, but are still clipped to their quantizers' ranges.
+ */
+export async function dequantize<In, Out>(model: Model<In, Out>): Promise<Model<In, Out>> {
+  const floats = withFloatCompute(model);
+  if (floats === model) return model;
+  const stored = storedValues(floats.graph);
+  const weights = [...stored].filter(
+    (value) =>
+      value.producer?.outputs.length === 1 &&
+      value.type.kind === 'tensor' &&
+      isFloat(value.dtype) &&
+      value.uses.some(({ op }) => !stored.has(op.outputs[0])) &&
+      [...ancestorsOf([value])].some(holdsLevels),
+  );
+  return bake(floats, new Map(weights.map((value) => [value.name, sourceOf(value).name])));
+}
