@@ -73,7 +73,11 @@ function applied(b: GraphBuilder, op: Op, x: Value, { down, up, scale }: Adapter
 }
 
 /** `sizes` has the weights to adapt, by the names that `adaptable` gives. */
-export function withAdapters<In, Out>(model: Model<In, Out>, sizes: ReadonlyMap<string, LoraSize>, seed?: number): Model<In, Out> {
+export function withAdapters<In, Out>(
+  model: Model<In, Out>,
+  sizes: ReadonlyMap<string, LoraSize>,
+  seed?: number,
+): Model<In, Out> {
   const b = new GraphBuilder({ seed });
   b.reserveNames(Array.from(model.graph.values(), ({ name }) => name));
   const sites = adaptable(model);
@@ -96,13 +100,18 @@ export function withAdapters<In, Out>(model: Model<In, Out>, sizes: ReadonlyMap<
 function changeOf(b: GraphBuilder, op: Op, { down, up, scale }: Adapter): Value {
   const { transB, group } = attributesOf(op);
   const scaled = b.mul(up, scale);
-  if (!isOp(op, 'Conv')) return b.gemm(...((transB ? [scaled, down] : [down, scaled]) as [Value, Value]), { transA: transB, transB });
+  if (!isOp(op, 'Conv'))
+    return b.gemm(...((transB ? [scaled, down] : [down, scaled]) as [Value, Value]), { transA: transB, transB });
   const rank = up.dims[1];
-  return b.reshape(b.matMul(b.reshape(scaled, [group, -1, rank]), b.reshape(down, [group, rank, -1])), [...(op.inputs[1] as Value).dims]);
+  return b.reshape(b.matMul(b.reshape(scaled, [group, -1, rank]), b.reshape(down, [group, rank, -1])), [
+    ...(op.inputs[1] as Value).dims,
+  ]);
 }
 
 /** Moves each adapter into an expression for its layer's weight. Gives the names of those, each with its weight's. */
-export function withAdaptersInWeights<In, Out>(model: Model<In, Out>): { model: Model<In, Out>; merged: Map<string, string> } {
+export function withAdaptersInWeights<In, Out>(
+  model: Model<In, Out>,
+): { model: Model<In, Out>; merged: Map<string, string> } {
   const sums = new Map<string, Value>();
   const result = rewriteModel(model, {
     op(op, inputs, b) {

@@ -34,7 +34,10 @@ export function addLora<In, Out>(model: Model<In, Out>, options: LoraOptions = {
   const floats = withFloatCompute(model);
   // Exporters often give a node a telling name, and its weight a number.
   const sites = [...adaptable(floats)];
-  const byName = new Map([...sites.map(([, name]) => [name, name] as const), ...sites.map(([op, name]) => [op.name, name] as const)]);
+  const byName = new Map([
+    ...sites.map(([, name]) => [name, name] as const),
+    ...sites.map(([op, name]) => [op.name, name] as const),
+  ]);
   const chosen = selectSome('weights', weights, [...byName.keys()]);
   return withAdapters(floats, new Map(chosen.map((name) => [byName.get(name) as string, size])), seed);
 }
@@ -42,7 +45,10 @@ export function addLora<In, Out>(model: Model<In, Out>, options: LoraOptions = {
 const isLoraPart = (name: string): boolean => Object.values(LORA_PARTS).some((end) => name.endsWith(end));
 
 /** The model's adapters alone, as a safetensors file. `include` selects other weights to go with them, such as a head. */
-export function encodeAdapter(model: Model<unknown, unknown>, options: { readonly include?: Selection } = {}): Uint8Array {
+export function encodeAdapter(
+  model: Model<unknown, unknown>,
+  options: { readonly include?: Selection } = {},
+): Uint8Array {
   checkKeys('encodeAdapter', options, ['include']);
   const parts = model.graph.constants.map(({ name }) => name).filter(isLoraPart);
   if (parts.length === 0) fail('INVALID_ARGUMENT', 'The model has no adapters. Add them with addLora().');
@@ -63,8 +69,10 @@ export function applyAdapter<In, Out>(model: Model<In, Out>, source: string | Ui
       const adapted = [...file.tensors.keys()].filter((key) => key.endsWith(LORA_PARTS.up));
       const sizes = adapted.map((key) => {
         const name = key.slice(0, -LORA_PARTS.up.length);
-        if (!known.has(name)) fail('CHECKPOINT_MISMATCH', `the model has no weight ${quote(name)}. ${suggest(name, known)}`);
-        if (!Object.values(LORA_PARTS).every((end) => file.tensors.has(name + end))) fail('INVALID_FILE', `a part of ${quote(name)} is missing.`);
+        if (!known.has(name))
+          fail('CHECKPOINT_MISMATCH', `the model has no weight ${quote(name)}. ${suggest(name, known)}`);
+        if (!Object.values(LORA_PARTS).every((end) => file.tensors.has(name + end)))
+          fail('INVALID_FILE', `a part of ${quote(name)} is missing.`);
         const { dims } = file.tensors.get(key) as Tensor;
         return [name, { rank: dims[dims.length > 2 ? 1 : 0], scale: 1 }] as const;
       });

@@ -9,7 +9,8 @@ import { bake } from './bake.js';
 
 /** Levels are narrow integers, or a DequantizeLinear's biases. Sizes and indices are neither. */
 const holdsLevels = ({ constant, uses }: Value): boolean =>
-  !!constant && (constant.type === 'uint8' || uses.some(({ op, position }) => isOp(op, 'DequantizeLinear') && position === 0));
+  !!constant &&
+  (constant.type === 'uint8' || uses.some(({ op, position }) => isOp(op, 'DequantizeLinear') && position === 0));
 
 /**
  * A quantized model in floats, with weights that can be trained. They have the names of the integers that they replace.

@@ -7,7 +7,9 @@ import { blaming, fail, quote } from '../ir/errors.js';
 import type { Value } from '../ir/graph.js';
 import type { ParameterInit } from '../ir/initializers.js';
 import { repeat, sizeOf } from '../ir/shape.js';
-import { checkCount, checkKeys } from './settings.js';
+import { dimOf, iota } from '../ops/core/shape-tools.js';
+import { TRAINS_SUFFIX } from '../passes/training-mode.js';
+import { checkCount, checkKeys, checkNumber } from './settings.js';
 
 /** How a layer's weight is drawn, in place of its default. */
 type Drawing = Partial<Pick<ParameterInit, 'init' | 'scale'>>;
@@ -47,6 +49,11 @@ function drawn(
 
 /** A bias starts at zero where the weight's drawing was chosen. */
 const biasDrawing = ({ init }: Drawing): Drawing => (init ? { init: 'zeros' } : {});
+
+const scaleAndBias = (b: GraphBuilder, x: Value, size: number): [Value, Value] => [
+  b.parameter('weight', { dims: [size], init: 'ones', type: x.dtype }),
+  b.parameter('bias', { dims: [size], init: 'zeros', type: x.dtype }),
+];
 
 /** `x · weight + bias` over the last axis, which becomes `units` long. */
 export function dense(
@@ -112,6 +119,104 @@ export function embedding(
       b.parameter('weight', { dims: [checkCount('count', count), checkCount('size', size)], init, scale }),
       ids,
     );
+  });
+}
+
+/** Zeroes a share `rate` of the elements, 0.5 by default, while a trainer runs it. Elsewhere it does nothing. */
+export function dropout(b: GraphBuilder, name: string, x: Value, options: { rate?: number } = {}): Value {
+  return layer(b, name, options, ['rate'], () => {
+    const rate = checkNumber('rate', options.rate ?? 0.5, 'at least 0 and below 1');
+    return rate === 0 ? x : b.dropout(x, b.constant(rate), { name: `Dropout${TRAINS_SUFFIX}` });
+  });
+}
+
+/** Normalizes each channel of axis 1 over the batch. `momentum` is PyTorch's: the new batch's share, 0.1 by default. */
+export function batchNorm(
+  b: GraphBuilder,
+  name: string,
+  x: Value,
+  options: { epsilon?: number; momentum?: number } = {},
+): Value {
+  return layer(b, name, options, ['epsilon', 'momentum'], () => {
+    const [channels, momentum] = [sizeAt(x, 1), 1 - checkNumber('momentum', options.momentum ?? 0.1, 'from 0 to 1')];
+    const statistic = (part: string, init: 'zeros' | 'ones') =>
+      Object.assign(b.parameter(part, { dims: [channels], init, type: x.dtype }), { isParameter: false });
+    const attributes = { epsilon: options.epsilon, momentum, name: `BatchNormalization${TRAINS_SUFFIX}` };
+    return b.batchNormalization(
+      x,
+      ...scaleAndBias(b, x, channels),
+      statistic('mean', 'zeros'),
+      statistic('variance', 'ones'),
+      attributes,
+    );
+  });
+}
+
+/** Normalizes over the last axis. */
+export function layerNorm(b: GraphBuilder, name: string, x: Value, options: { epsilon?: number } = {}): Value {
+  return layer(b, name, options, ['epsilon'], () =>
+    b.layerNormalization(x, ...scaleAndBias(b, x, sizeAt(x, -1)), options),
+  );
+}
+
+/** Divides by the root mean square of the last axis, and scales. */
+export function rmsNorm(b: GraphBuilder, name: string, x: Value, options: { epsilon?: number } = {}): Value {
+  return layer(b, name, options, ['epsilon'], () =>
+    b.rmsNormalization(x, b.parameter('weight', { dims: [sizeAt(x, -1)], init: 'ones', type: x.dtype }), options),
+  );
+}
+
+/** Normalizes each of `groups` groups of the channels on axis 1, for each row by itself. */
+export function groupNorm(
+  b: GraphBuilder,
+  name: string,
+  x: Value,
+  options: { groups: number; epsilon?: number },
+): Value {
+  return layer(b, name, options, ['groups', 'epsilon'], () =>
+    b.groupNormalization(x, ...scaleAndBias(b, x, sizeAt(x, 1)), {
+      numGroups: options.groups,
+      epsilon: options.epsilon,
+    }),
+  );
+}
+
+interface AttentionOptions extends Drawing {
+  heads: number;
+  /** Whether each position sees only itself and those before it. */
+  causal?: boolean;
+  /** A bool `[batch, positions]`, which is false for keys that are padding. */
+  mask?: Value;
+  /** Where keys and values come from. By default it is `x` itself. */
+  context?: Value;
+  /** The dropout rate of the attention weights. */
+  dropout?: number;
+}
+
+/** Far below any score, and yet finite in float16, so that a row that is all padding gives no NaN. */
+const HIDDEN_SCORE = -6e4;
+
+/** Multi-head attention over `[batch, positions, size]`, with its four projections. */
+export function attention(b: GraphBuilder, name: string, x: Value, options: AttentionOptions): Value {
+  return layer(b, name, options, ['heads', 'causal', 'mask', 'context', 'dropout', ...DRAWING_KEYS], () => {
+    const { heads, causal, mask, context = x, dropout: rate = 0, init, scale } = options;
+    if (x.rank !== 3) fail('SHAPE_MISMATCH', `${x} must be [batch, positions, size].`);
+    const units = sizeAt(x, -1);
+    const depth = checkCount('the size of a head', units / checkCount('heads', heads));
+    const project = (part: string, source: Value, perm: number[]) =>
+      b.transpose(b.reshape(dense(b, part, source, { units, init, scale }), [0, 0, heads, depth]), { perm });
+    const [query, key] = [project('query', x, [0, 2, 1, 3]), project('key', context, [0, 2, 3, 1])];
+    let scores = b.mul(b.matMul(query, key), depth ** -0.5);
+    const showOnly = (visible: Value) => b.add(scores, b.where(visible, b.constant(0, x.dtype), HIDDEN_SCORE));
+    if (causal)
+      scores = showOnly(b.lessOrEqual(iota(b, dimOf(b, context, 1)), b.unsqueeze(iota(b, dimOf(b, x, 1)), [1])));
+    if (mask) scores = showOnly(b.unsqueeze(mask, [1, 2]));
+    const mixed = b.matMul(dropout(b, 'dropout', b.softmax(scores), { rate }), project('value', context, [0, 2, 1, 3]));
+    return dense(b, 'output', b.reshape(b.transpose(mixed, { perm: [0, 2, 1, 3] }), [0, 0, units]), {
+      units,
+      init,
+      scale,
+    });
   });
 }
 
