@@ -80,7 +80,7 @@ export class RoiAlignOp extends Op<typeof RoiAlignOp.definition> {
       b.sub(b.mul(column(b, rois, at - axis), spatialScale), isAligned ? 0.5 : 0),
     );
     const bin = b.div(isAligned ? b.sub(end, start) : b.max([b.sub(end, start), 1]), bins);
-    const wanted = samplingRatio > 0 ? b.constant(samplingRatio, type) : b.stopGradient(b.ceil(bin));
+    const wanted = samplingRatio > 0 ? byRegion(b, b.constant([samplingRatio], type)) : b.stopGradient(b.ceil(bin));
     const steps = ramp(b, samplingRatio > 0 ? samplingRatio : mostOf(b, wanted), 1, 2 - axis, type);
     const count = b.max([wanted, 1]);
     const within = b.div(b.mul(b.add(steps, 0.5), bin), count);
