@@ -59,8 +59,11 @@ export function encode<K extends keyof Messages>(kind: K, message: Messages[K]):
 /** A copy of a message with some fields changed. Unlike a spread, it keeps unknown fields and defaults. */
 export function changed<T extends object>(message: T | undefined, fields: Partial<T>): T {
   if (!message) return fields as T;
+  const { $unknowns } = message as { $unknowns?: unknown };
   return Object.assign(
-    Object.create(Object.getPrototypeOf(message), Object.getOwnPropertyDescriptors(message)),
+    Object.create(Object.getPrototypeOf(message)),
+    message,
+    $unknowns ? { $unknowns } : undefined,
     fields,
   );
 }

@@ -1,15 +1,17 @@
 /** Reads initializers and Constant nodes alike into constants of the main graph. */
 import type { GraphBuilder } from '../ir/builder.js';
-import { type DType, isInteger } from '../ir/dtype.js';
+import { byteLength, type DType, dtypeOfCode, isInteger } from '../ir/dtype.js';
 import type { Element } from '../ir/elements.js';
 import { fail, quote } from '../ir/errors.js';
 import type { Value } from '../ir/graph.js';
-import { Tensor, tensor } from '../ir/tensor.js';
+import { checkLimit } from '../ir/limits.js';
+import { checkDims, Tensor, tensor } from '../ir/tensor.js';
 import { readAttribute } from './attributes.js';
-import type { AttributeProto, NodeProto, TensorProto } from './messages.js';
+import { numberOf } from './codec.js';
+import type { AttributeProto, NodeProto, SparseTensorProto, TensorProto } from './messages.js';
 import type { Holder, Slot, ValueOrigin } from './origin.js';
 import { bind, freeName, type Scope } from './scope.js';
-import { hollow } from './tensors.js';
+import { hollow, readSparseTensor } from './tensors.js';
 
 /** Integers up to this size are axes and shapes, which a subgraph keeps for itself. */
 const LARGEST_LOCAL = 64;
@@ -25,6 +27,10 @@ const PLAIN_FORMS: ReadonlyMap<string, DType> = new Map([
 
 export class Constants {
   readonly #holders = new Map<Value, Holder>();
+
+  /** A function's Constant is read once, however often it is called. */
+  readonly #read = new Map<AttributeProto, Tensor>();
+  #sparseBytes = 0;
 
   constructor(readonly main: GraphBuilder) {}
 
@@ -58,10 +64,26 @@ export class Constants {
       fail('INVALID_GRAPH', 'a Constant has one attribute, one output and no inputs.');
     }
     const [[name, { proto }]] = attributes;
+    const data = this.#read.get(proto) ?? this.#readValue(name, proto);
+    this.#read.set(proto, data);
+    this.add(scope, node.output[0], data, proto.t ?? node);
+  }
+
+  #readValue(name: string, proto: AttributeProto): Tensor {
+    if (name === 'sparse_value' && proto.sparseTensor) return this.readSparse(proto.sparseTensor);
     const value = readAttribute(proto);
     const type = PLAIN_FORMS.get(name);
-    const data = type ? tensor(value as Element[], type) : /^(sparse_)?value$/.test(name) ? value : undefined;
-    if (!(data instanceof Tensor)) fail('INVALID_ATTRIBUTE', `the attribute ${quote(name)} gives a Constant no value.`);
-    this.add(scope, node.output[0], data, proto.t ?? node);
+    const data = type ? tensor(value as Element[], type) : name === 'value' ? value : undefined;
+    return data instanceof Tensor
+      ? data
+      : fail('INVALID_ATTRIBUTE', `the attribute ${quote(name)} gives a Constant no value.`);
+  }
+
+  /** A few bytes of a file can stand for any number of zeros, so all its sparse tensors share one limit. */
+  readSparse(proto: SparseTensorProto): Tensor {
+    const type = proto.values && dtypeOfCode(proto.values.dataType);
+    if (type) this.#sparseBytes += byteLength(type, checkDims(type, proto.dims.map(numberOf)));
+    checkLimit('tensorBytes', this.#sparseBytes, 'the size in bytes of the sparse tensors, made dense,');
+    return readSparseTensor(proto);
   }
 }

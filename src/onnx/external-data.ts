@@ -9,6 +9,8 @@ import { mapTensors, tensorsOf } from './walk.js';
 
 /** As many requests as a browser sends to one server at a time. */
 const READS_AT_ONCE = 6;
+/** Tied weights share a range, but a small file may not fill the memory that way. */
+const MOST_REUSE = 64;
 /** Smaller tensors, shapes among them, stay in the model, where shape inference can read them. */
 const SMALLEST_EXTERNAL = 1024;
 /** From this size a tensor starts on a page, so that a runtime can map it into memory. Windows has the largest pages. */
@@ -65,10 +67,14 @@ export async function readParts(location: string, parts: readonly ExternalPart[]
     }
     Object.assign(tensor, { rawData, externalData: [], dataLocation: undefined });
   };
-  // The first read goes alone, because it shows whether a server serves ranges.
-  const [first, ...rest] = parts.toSorted((a, b) => Math.sign(b.length) - Math.sign(a.length));
-  await read(first);
-  const queue = rest.values();
+  const endOf = ({ offset, length }: ExternalPart) => (length > 0 ? offset + length : 0);
+  const [last, ...rest] = parts.toSorted((a, b) => endOf(b) - endOf(a));
+  if (parts.reduce((total, { length }) => total + length, 0) > MOST_REUSE * endOf(last)) {
+    fail('LIMIT_EXCEEDED', `its tensors read ${quote(location)} more than the limit of ${MOST_REUSE} times over.`);
+  }
+  // The last range goes first and alone: it shows whether the data is whole, and whether a server serves ranges.
+  await read(last);
+  const queue = rest.reverse().values();
   let failure: unknown;
   const work = async () => {
     for (const part of queue) if (!failure) await read(part);

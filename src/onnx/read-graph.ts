@@ -18,7 +18,7 @@ import { describeNode, inRunningOrder, namesDefinedIn } from './order.js';
 import { STOP_GRADIENT_KEY, type ValueOrigin } from './origin.js';
 import { bind, freeName, lookUp, type Scope, type ScopedAttribute } from './scope.js';
 import { addInputOrSeed } from './seeds.js';
-import { readSparseTensor, readTensor } from './tensors.js';
+import { readTensor } from './tensors.js';
 import { readType } from './types.js';
 
 /** Up to this IR version every initializer had to be an input too, so being one says nothing of its use. */
@@ -93,7 +93,7 @@ export class GraphReader {
     });
     for (const one of proto.initializer) this.constants.add(scope, one.name ?? '', readTensor(one), one);
     for (const one of proto.sparseInitializer)
-      this.constants.add(scope, one.values?.name ?? '', readSparseTensor(one), one);
+      this.constants.add(scope, one.values?.name ?? '', this.constants.readSparse(one), one);
   }
 
   #readBody(scope: Scope, proto: GraphProto): Value[] {

@@ -3,7 +3,7 @@ import { fuzzCase, tryCase } from './fuzzer.js';
 
 const CASES = 300;
 
-test.each(['reference'])('damaged models get only coded errors on %s', async (backend) => {
+test.each(['reference', 'wasm'])('damaged models get only coded errors on %s', async (backend) => {
   const outcomes = new Set();
   for (let seed = 0; seed < CASES; seed++) {
     const damaged = fuzzCase(seed);

@@ -207,6 +207,11 @@ describe('bad input', () => {
     ],
     ['LIMIT_EXCEEDED', /"w".*size/, withTensor({ dims: [2 ** 20, 2 ** 20] })],
     ['LIMIT_EXCEEDED', /size/, file(relu, { sparseInitializer: [sparse('w', [1], [0], [2 ** 40])] })],
+    [
+      'LIMIT_EXCEEDED',
+      /sparse tensors/,
+      file(relu, { sparseInitializer: [sparse('v', [1], [0], [2]), sparse('w', [1], [0], [2 ** 30])] }),
+    ],
     ['LIMIT_EXCEEDED', /rank/, file(relu, { input: [port('x', Array(33).fill(1))] })],
     ['LIMIT_EXCEEDED', /nesting/, calls(5000, (next) => [node(next, 'a', 'b')])],
     ['LIMIT_EXCEEDED', /number of nodes/, calls(50, twice)],

@@ -159,6 +159,17 @@ describe('a model that is written anew', () => {
     expect([opsetsOf(proto), Number(proto.irVersion)]).toEqual([{ '': opset }, irVersion]);
   });
 
+  test.each([
+    [18, 3, [2]],
+    [22, 2, [1]],
+    [18, 'n', [2]],
+    [22, 'n', [1]],
+  ])('takes opset %d for a pool that rounds up a length of %s under a kernel of %j', (opset, length, kernelShape) => {
+    const b = new GraphBuilder();
+    const y = b.maxPool(b.input('x', 'float32', [1, 1, length]), { kernelShape, strides: [2], ceilMode: true });
+    expect(opsetsOf(saved(b.build({ y })))).toEqual({ '': opset });
+  });
+
   test('writes only the attributes that differ from their defaults', () => {
     const b = new GraphBuilder();
     const input = b.input('x', 'float32', [2, 2]);

@@ -119,6 +119,18 @@ describe('external data', () => {
     }
   });
 
+  test('may not be read over and over', async () => {
+    const tied = { dataType: 1, dims: [2], dataLocation: 1, externalData: [{ key: 'location', value: 'data' }] };
+    const load = (count) => {
+      const initializer = Array.from({ length: count }, (_, i) => ({ ...tied, name: `w${i}` }));
+      return loadModel(file([node('Add', 'x w1', 'y')], { initializer }), {
+        externalData: { data: Float32Array.of(1, 2) },
+      });
+    };
+    expect((await load(2)).parameters.get('w1').toArray()).toEqual([1, 2]);
+    await expect(load(65)).rejects.toMatchObject({ code: 'LIMIT_EXCEEDED' });
+  });
+
   describe('in a folder with links', () => {
     beforeAll(() => {
       mkdirSync(at('inner', 'below'), { recursive: true });

@@ -101,6 +101,8 @@ export function findWeights(graph: Graph): Set<Value> {
   const [sure, likely] = [reaching(graph, takesWeight), reaching(graph, mayTakeWeight)];
   const layers = graph.ops.filter((op) => WEIGHT_INPUTS.has(op.definition.type) || op.subgraphs.length > 0);
   const beforeLayers = ancestorsOf(layers.flatMap((op) => op.outputs));
+  // Each call of a function brings the same tensor again.
+  const masks = new Map<Tensor, boolean>();
   const isWeight = (value: Value) => {
     const data = value.constant as Tensor;
     if (!isFloat(data.type) || data.size === 0) return false;
@@ -111,7 +113,9 @@ export function findWeights(graph: Graph): Set<Value> {
     // A table after the last layer decodes its results, as a detector's anchor boxes do.
     const decodes = layers.length > 0 && !beforeLayers.has(value) && data.dims.filter((dim) => dim > 1).length > 1;
     const isLookedUp = value.uses.some(({ op }) => op.definition.type === 'Gather');
-    return likely.has(value) && data.size > 1 && (isLookedUp || !decodes) && !holdsMask(data);
+    if (!likely.has(value) || data.size === 1 || (decodes && !isLookedUp)) return false;
+    masks.set(data, masks.get(data) ?? holdsMask(data));
+    return !masks.get(data);
   };
   return new Set(graph.constants.filter(isWeight));
 }

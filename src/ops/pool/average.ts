@@ -12,7 +12,7 @@ import { marginsOf, removeMargins, spatialEntries, spatialSizes } from '../conv/
 import { doublesOf, forEachTap } from '../conv/taps.js';
 import { FirstInputGradOp, forwardInShape, type GradInputs, type GradOp, gradOut } from '../core/grad-op.js';
 import { castTo, dimOf, iota, maybeEntries, reshapeTo, type Size, sizeMath, widened } from '../core/shape-tools.js';
-import { POOL_ATTRIBUTES, type PoolAttributes, pooledShape, poolGeometry } from './window.js';
+import { lowestPoolOpset, POOL_ATTRIBUTES, type PoolAttributes, pooledShape, poolGeometry } from './window.js';
 
 /** What each window's sum is divided by, in row-major order: the number of its taps that count, and at least 1. */
 export function windowDivisors(geometry: Geometry, countIncludePad: boolean): number[] {
@@ -79,6 +79,10 @@ export class AveragePoolOp extends Op<typeof AveragePoolOp.definition> {
 
   get geometry(): Geometry {
     return poolGeometry(this.attrs, this.inputs[0] as Value);
+  }
+
+  override lowestOpset(): number {
+    return lowestPoolOpset(this.attrs, this.inputs[0] as Value);
   }
 
   override setup({ x }: Inputs<AveragePoolOp>): ValueType[] {

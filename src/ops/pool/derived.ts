@@ -11,7 +11,7 @@ import { spatialAxes, spatialSizes } from '../conv/margins.js';
 import { FirstInputGradOp, forwardIn, type GradInputs, type GradOp, gradOut } from '../core/grad-op.js';
 import { castTo, iota, reshapeTo, shapeOf, widened } from '../core/shape-tools.js';
 import { divisorsFor } from './average.js';
-import { POOL_ATTRIBUTES, poolGeometry } from './window.js';
+import { lowestPoolOpset, POOL_ATTRIBUTES, poolGeometry } from './window.js';
 
 const PORTS = { inputs: ['x: T'], outputs: ['y: T'], types: { T: FLOAT } } as const;
 const EACH_AXIS = { noopWithEmptyAxes: true };
@@ -34,6 +34,10 @@ export class LpPoolOp extends Op<typeof LpPoolOp.definition> {
     ...PORTS,
     attributes: { ...POOL_ATTRIBUTES, p: attribute.int(2) },
   });
+
+  override lowestOpset(): number {
+    return lowestPoolOpset(this.attrs, this.inputs[0] as Value);
+  }
 
   override expand(b: GraphBuilder, { x }: Inputs<LpPoolOp>): Value[] {
     const { p, dilations, ...rest } = this.attrs;

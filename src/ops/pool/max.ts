@@ -12,7 +12,7 @@ import { spatialSizes } from '../conv/margins.js';
 import { doublesOf, forEachTap } from '../conv/taps.js';
 import { FirstInputGradOp, forwardIn, type GradInputs, type GradOp, gradOut } from '../core/grad-op.js';
 import { expectShape, joinSizes, reshapeTo, shapeOf, sizeMath, zerosOfShape } from '../core/shape-tools.js';
-import { POOL_ATTRIBUTES, pooledShape, poolGeometry } from './window.js';
+import { lowestPoolOpset, POOL_ATTRIBUTES, pooledShape, poolGeometry } from './window.js';
 
 /** The offset in a whole tensor, with the axes of each channel reversed. */
 function columnMajor(offset: number, sizes: Dims): number {
@@ -33,6 +33,10 @@ export class MaxPoolOp extends Op<typeof MaxPoolOp.definition> {
 
   get geometry(): Geometry {
     return poolGeometry(this.attrs, this.inputs[0] as Value);
+  }
+
+  override lowestOpset(): number {
+    return lowestPoolOpset(this.attrs, this.inputs[0] as Value);
   }
 
   override setup({ x }: Inputs<MaxPoolOp>): ValueType[] {

@@ -29,3 +29,14 @@ export function pooledShape(attrs: PoolAttributes, x: Value): Shape {
   const geometry = poolGeometry(attrs, x);
   return [batch, channels, ...resultShape(attrs, geometry, sizes, geometry.output)];
 }
+
+/** Only from opset 22 does ONNX leave out a last window that would start in the trailing padding. */
+export function lowestPoolOpset(attrs: PoolAttributes, x: Value): number {
+  const { input, output, kernel, strides, dilations, padsBegin, padsEnd } = poolGeometry(attrs, x);
+  const mayDrop = input.some((size, axis) => {
+    const [span, stride] = [(kernel[axis] - 1) * dilations[axis] + 1, strides[axis]];
+    if (Number.isNaN(size)) return padsEnd[axis] + stride > span;
+    return Math.ceil((size + padsBegin[axis] + padsEnd[axis] - span) / stride) + 1 > output[axis];
+  });
+  return attrs.ceilMode && mayDrop ? 22 : 18;
+}
