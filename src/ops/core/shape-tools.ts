@@ -55,7 +55,9 @@ export function shapeOf(b: GraphBuilder, x: Value, start = 0, end?: number): Val
 }
 
 export function dimOf(b: GraphBuilder, x: Value, axis: number): Size {
-  const dim = x.maybeShape?.[normalizeAxis(axis, x.rank)];
+  // A part of a shape of unknown length might be empty, so it would not be known to hold one size.
+  if (!x.maybeShape) return b.gather(b.shape(x), [axis]);
+  const dim = x.shape[normalizeAxis(axis, x.rank)];
   return typeof dim === 'number' ? dim : b.shape(x, { start: axis, end: axis === -1 ? undefined : axis + 1 });
 }
 

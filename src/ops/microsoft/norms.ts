@@ -26,11 +26,8 @@ const total = (b: GraphBuilder, ...terms: (Value | undefined)[]): Value =>
 const inverseRootMeanSquare = (b: GraphBuilder, x: Value, epsilon: number): Value =>
   b.reciprocal(b.sqrt(b.add(b.reduceMean(b.mul(x, x), [-1]), epsilon)));
 
-const normalized = (b: GraphBuilder, sum: Value, gamma: Value, beta: Value | undefined, epsilon: number): Value => {
-  const centred = b.sub(sum, b.reduceMean(sum, [-1]));
-  const scaled = b.mul(b.mul(centred, inverseRootMeanSquare(b, centred, epsilon)), widened(b, gamma));
-  return castTo(b, total(b, scaled, beta), gamma.dtype);
-};
+const normalized = (b: GraphBuilder, sum: Value, gamma: Value, beta: Value | undefined, epsilon: number): Value =>
+  castTo(b, b.layerNormalization(sum, widened(b, gamma), beta && widened(b, beta), { epsilon }), gamma.dtype);
 
 export class SkipLayerNormalizationOp extends Op<typeof SKIP_NORM> {
   static readonly definition = SKIP_NORM;
