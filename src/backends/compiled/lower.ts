@@ -39,6 +39,11 @@ export class KernelRegistry<S> {
     for (const entry of entries) this.#entries.set(entry.opClass, entry);
   }
 
+  /** Whether one kernel can read and write all these values. A device that binds only so many buffers says so here. */
+  canBind(_s: S, _values: readonly Value[]): boolean {
+    return true;
+  }
+
   entryFor(op: Op, inputs: Op['inputs']): KernelEntry<S> | undefined {
     const entry = this.#entries.get(op.constructor);
     return entry?.types.includes((inputs[0] as Value).dtype) && (entry.accepts?.(op, inputs) ?? true)
@@ -133,6 +138,11 @@ export function lower<Call, S extends Recorder<Call>>(
       return;
     }
     const { nest, operands, outputs } = toNest(group, rest, roleOf, (value) => results.has(value), head?.outputs[0]);
+    const read = head ? [...(head.inputs as Value[]), ...operands.slice(1)] : operands;
+    if (group.ops.length > 1 && !kernels.canBind(s, [...read.filter(Boolean), ...outputs])) {
+      fuse(group.ops, { ...rules, mostOps: Math.ceil(group.ops.length / 2) }).forEach(lowerGroup);
+      return;
+    }
     const symbols = operands.map(({ dtype }, position) => Scalar.input(position, dtype));
     const made = head
       ? lowerAlone(head, { operands: operands.slice(1).map(viewOf), results: composed(nest.steps, symbols) })

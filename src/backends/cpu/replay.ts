@@ -1,14 +1,12 @@
 /** Steps whose buffers have their places, ready to run on a device again and again. */
-import { describe } from '../../ir/builder.js';
 import { byteLength } from '../../ir/dtype.js';
-import { fail } from '../../ir/errors.js';
 import { sizeOf } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { bytesOf, tensorOfBytes } from '../../ir/tensor-tools.js';
 import type { View } from '../../kernels/schedule.js';
 import type { KernelTiming } from '../../runtime/backend.js';
-import { evaluateOp } from '../../runtime/evaluate.js';
 import { settled, type Task } from '../../runtime/task.js';
+import { evaluateFallback, failAtIndex, timingOf } from '../compiled/running.js';
 import { type Buffer, bufferOf, type FallbackCall, type Step } from '../compiled/steps.js';
 import type { Address, Device, Launch, Program } from './device.js';
 import type { KernelCall } from './schedule.js';
@@ -84,36 +82,14 @@ export class Replay {
         : mayWait && cost > LONG_WORK
           ? yield* settled(program.runAsync())
           : program.run();
-      if (failed < 0) continue;
-      const [op] = steps[failed].ops;
-      fail('INDEX_OUT_OF_RANGE', `${describe(op, op.inputs)}: an index is out of range.`);
+      if (failed >= 0) failAtIndex(steps[failed]);
     }
   }
 
-  #fallBack({ op, inputs, outputs }: FallbackCall, timings?: KernelTiming[]): void {
-    const start = performance.now();
-    const results = evaluateOp(
-      op,
-      inputs.map((view) => view && this.read(view)),
-    );
-    outputs.forEach((view, position) => {
-      const result = results[position] as Tensor;
-      // A custom op's own code may give anything, and no byte may land outside its buffer.
-      if (result?.type !== view.dtype || result.size !== sizeOf(view.dims)) {
-        fail(
-          'SHAPE_MISMATCH',
-          `${op}: its evaluate() does not give the ${op.outputs[position]} that its setup() said.`,
-        );
-      }
-      this.write(view, result);
-    });
-    timings?.push({
-      kernel: `${op.definition.type} (reference)`,
-      nodes: [op.owner],
-      milliseconds: performance.now() - start,
-      flops: 0,
-      bytes: 0,
-    });
+  #fallBack(call: FallbackCall, timings?: KernelTiming[]): void {
+    const inputs = call.inputs.map((view) => view && this.read(view));
+    for (const [position, result] of evaluateFallback(call, inputs, timings).entries())
+      this.write(call.outputs[position], result);
   }
 
   dispose(): void {
@@ -123,20 +99,9 @@ export class Replay {
 
 function timed(steps: readonly KernelStep[], program: Program, timings: KernelTiming[]): number {
   const { failed, milliseconds } = program.profile();
-  steps.forEach(({ call, ops, touches }, position) => {
-    if (call.count === 0) return;
-    const bytes = touches.reduce(
-      (sum, { view }) => sum + Math.min(bufferOf(view).bytes, byteLength(view.dtype, sizeOf(view.dims))),
-      0,
-    );
-    const nodes = [...new Set(ops.map(({ owner }) => owner))];
-    timings.push({
-      kernel: call.kernel.name,
-      nodes,
-      milliseconds: milliseconds[position],
-      flops: call.flops ?? 0,
-      bytes,
-    });
+  steps.forEach((step, position) => {
+    const { count, kernel, flops = 0 } = step.call;
+    if (count > 0) timings.push(timingOf(step, kernel.name, milliseconds[position], flops));
   });
   return failed;
 }

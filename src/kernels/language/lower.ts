@@ -23,7 +23,7 @@ export function vectorizes(roots: readonly Scalar[]): boolean {
   return roots.every(scalarFolder<boolean>((node, operands) => hasVectors(node.type) && operands.every(Boolean)));
 }
 
-function constantValue({ type, value }: Scalar): number | bigint {
+export function constantValue({ type, value }: Scalar): number | bigint {
   if (type === 'bool') return value ? 1 : 0;
   if (!isInteger(type)) return type === 'float64' ? value : Math.fround(Number(value));
   const whole = typeof value === 'bigint' ? value : BigInt(Math.trunc(value));

@@ -44,7 +44,7 @@ function loopAxes({ dims, reducedAxes }: Nest, views: readonly View[], order: re
 const unitAxis = (strides: readonly number[], isReduced = false): LoopAxis => ({ size: 1, strides, isReduced });
 
 /** The order in memory that most of the full-sized operands have. */
-function commonOrder(dims: Dims, operands: readonly View[]): number[] {
+export function commonOrder(dims: Dims, operands: readonly View[]): number[] {
   const orders = operands.filter((view) => !repeats(view)).map(axisOrderOf);
   const votes = (order: number[]) => orders.filter((other) => other.every((axis, i) => axis === order[i])).length;
   return orders.reduce(

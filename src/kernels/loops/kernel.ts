@@ -33,10 +33,10 @@ export interface LoopShape {
 /** 16-bit floats are summed in float32. */
 export const sumType = (type: DType): DType => (isHalf(type) ? 'float32' : type);
 const converted = (value: Scalar, type: DType): Scalar => (value.type === type ? value : value.cast(type));
-const neutral = (combination: Combination, type: DType): Scalar =>
+export const neutral = (combination: Combination, type: DType): Scalar =>
   Scalar.constant(neutralElement(combination, type), type);
 
-function combine(combination: Combination, a: Scalar, b: Scalar): Scalar {
+export function combine(combination: Combination, a: Scalar, b: Scalar): Scalar {
   return a.binary(a.type === 'bool' ? (combination === 'max' ? 'or' : 'and') : combination, b);
 }
 
