@@ -5,6 +5,7 @@ import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { parseArgs } from 'node:util';
+import onnxProto from 'onnx-proto';
 import * as ort from 'onnxruntime-node';
 import { Executor, loadModel, tensor } from '../dist/node.js';
 
@@ -97,6 +98,21 @@ const miniLm = (variant, tolerance) => ({
   feeds: sentenceFeeds,
   tolerance,
 });
+
+/**
+ * Kokoro takes the phase of spectrum bins that hold only rounding noise, so its waveform differs even between
+ * onnxruntime's own optimization levels. The model is therefore compared in two parts: up to that spectrum, and from
+ * onnxruntime's phases on.
+ */
+const kokoro = (variant, tolerance) => ({
+  repository: 'onnx-community/Kokoro-82M-v1.0-ONNX',
+  file: `onnx/model${variant}.onnx`,
+  feeds: kokoroFeeds,
+  tolerance,
+  borrowed: '/decoder/decoder/generator/Concat_3_output_0',
+  // The spectrum is of sines of thousands of radians, which magnify the pitch's error as much.
+  inner: { '/encoder/F0_proj/Conv_output_0': tolerance, '/decoder/decoder/generator/STFT_output_0': 100 * tolerance },
+});
 const MODELS = [
   ...['', '_q4', '_bnb4'].map((variant) => miniLm(variant, TOLERANCE.float32)),
   ...['_fp16', '_q4f16'].map((variant) => miniLm(variant, TOLERANCE.float16)),
@@ -107,18 +123,8 @@ const MODELS = [
     feeds: piperFeeds,
     tolerance: TOLERANCE.float32,
   },
-  {
-    repository: 'onnx-community/Kokoro-82M-v1.0-ONNX',
-    file: 'onnx/model.onnx',
-    feeds: kokoroFeeds,
-    tolerance: TOLERANCE.float32,
-  },
-  {
-    repository: 'onnx-community/Kokoro-82M-v1.0-ONNX',
-    file: 'onnx/model_quantized.onnx',
-    feeds: kokoroFeeds,
-    tolerance: TOLERANCE.bytes,
-  },
+  kokoro('', TOLERANCE.float32),
+  kokoro('_quantized', TOLERANCE.bytes),
 ];
 
 function relativeError(got, want) {
@@ -127,27 +133,53 @@ function relativeError(got, want) {
   return Math.sqrt(sumOfSquares((value, i) => got.data[i] - value) / sumOfSquares((value) => value));
 }
 
-async function compare(path, { repository, file, feeds: makeFeeds, tolerance }) {
-  const threads = Number(options.threads);
-  const executor = await Executor.create(await loadModel(path), { backend: options.backend, threads });
-  const session = await ort.InferenceSession.create(path, { intraOpNumThreads: threads, logSeverityLevel: 3 });
-  for (const feeds of await makeFeeds(repository, file)) {
+/** onnxruntime gives only declared outputs, so inner values are declared in a copy of the file. */
+async function peerSession(path, names, threads) {
+  const proto = onnxProto.onnx.ModelProto.decode(await readFile(path));
+  proto.graph.output.push(...names.map((name) => ({ name })));
+  const source = names.length > 0 ? onnxProto.onnx.ModelProto.encode(proto).finish() : path;
+  return ort.InferenceSession.create(source, { intraOpNumThreads: threads, logSeverityLevel: 3 });
+}
+
+function report(passed, text) {
+  console.log(`  ${passed ? 'ok  ' : 'FAIL'} ${text}`);
+  if (!passed) process.exitCode = 1;
+}
+
+async function compare(path, { repository, file, feeds: makeFeeds, tolerance, borrowed, inner = {} }) {
+  const settings = { backend: options.backend, threads: Number(options.threads) };
+  const model = await loadModel(path);
+  const tolerances = { ...inner, ...Object.fromEntries(model.outputs.map(({ name }) => [name, tolerance])) };
+  const inputs = [...model.inputs.map(({ name }) => name), borrowed];
+  const executor = await Executor.create(
+    borrowed ? model.extract({ inputs, outputs: Object.keys(tolerances) }) : model,
+    settings,
+  );
+  const session = await peerSession(path, borrowed ? [borrowed, ...Object.keys(inner)] : [], settings.threads);
+  const allFeeds = await makeFeeds(repository, file);
+  for (const feeds of allFeeds) {
     const theirFeeds = Object.entries(feeds).map(([name, { type, data, dims }]) => [
       name,
       new ort.Tensor(type, data, dims),
     ]);
-    const [ours, theirs] = [await executor.run(feeds), await session.run(Object.fromEntries(theirFeeds))];
-    for (const [name, want] of Object.entries(theirs)) {
-      const error = relativeError(ours[name], want);
-      const verdict = error <= tolerance ? 'ok  ' : 'FAIL';
-      console.log(
-        `  ${verdict} ${name} [${ours[name].dims}] on ${executor.backend}: relative error ${error.toExponential(1)}`,
+    const theirs = await session.run(Object.fromEntries(theirFeeds));
+    const ours = await executor.run(borrowed ? { ...feeds, [borrowed]: theirs[borrowed] } : feeds);
+    for (const [name, most] of Object.entries(tolerances)) {
+      const error = relativeError(ours[name], theirs[name]);
+      report(
+        error <= most,
+        `${name} [${ours[name].dims}] on ${executor.backend}: relative error ${error.toExponential(1)}`,
       );
-      if (!(error <= tolerance)) process.exitCode = 1;
     }
   }
   executor.dispose();
   await session.release();
+  if (!borrowed) return;
+  const whole = await Executor.create(model, settings);
+  for (const [name, { data, dims }] of Object.entries(await whole.run(allFeeds[0]))) {
+    report(data.every(Number.isFinite), `${name} [${dims}] is finite when the model runs on its own`);
+  }
+  whole.dispose();
 }
 
 let compared = 0;
