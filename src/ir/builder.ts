@@ -237,7 +237,7 @@ export class GraphBuilder {
         op,
         op.inputs.map((input) => input && copyOf(input)),
       );
-      op.outputs.forEach((output, position) => void copies.set(output, made[position]));
+      op.outputs.forEach((output, position) => void copies.set(output, keepRank(made[position], output)));
     }
     return graph.outputs.map(copyOf);
   }
@@ -371,6 +371,13 @@ export class GraphBuilder {
     }
     return new Model(graph, { outputs: results.map(({ name }) => ({ name })) });
   }
+}
+
+/** A graph may know a rank that inference does not, from a later op that demands it. */
+function keepRank(copy: Value, { maybeShape }: Value): Value {
+  const { type } = copy;
+  if (maybeShape && type.kind === 'tensor' && !type.shape) copy.type = { ...type, shape: maybeShape.map(() => null) };
+  return copy;
 }
 
 export const describe = (op: Op, inputs: Op['inputs']): string =>
