@@ -3,7 +3,7 @@
 import { differentiate, Executor, GraphBuilder, Tensor } from 'onnxgrad';
 
 const [BLOCKS, ROWS, WIDTH, HIDDEN] = [24, 2048, 64, 256];
-/** The modes take turns, and each one's fastest run counts, so that other work on the machine matters little. */
+/** The modes take turns, and each one's least processor time counts, so other work on the machine matters little. */
 const ROUNDS = 9;
 
 const b = new GraphBuilder();
@@ -38,9 +38,9 @@ for (const [recompute, model] of [
 }
 for (let round = 0; round < ROUNDS; round++) {
   for (const mode of modes) {
-    const start = performance.now();
+    const start = process.cpuUsage();
     await mode.executor.run(feeds);
-    mode.time = Math.min(mode.time, performance.now() - start);
+    mode.time = Math.min(mode.time, process.cpuUsage(start).user / 1000);
   }
 }
 for (const { recompute, executor, bytes, time } of modes) {

@@ -6,9 +6,6 @@ import { checkGradients, encodeModel, loadModel, tensor } from '../../src/node.j
 import { allRecords } from './all-records.js';
 import { expectClose, instantiate, run, withGradients } from './harness.js';
 
-const exists = (backend) =>
-  run(instantiate(allRecords[0]).model, {}, { backend }).catch(({ message }) => !/does not exist/.test(message));
-const BACKENDS = (await exists('wasm')) ? ['wasm', 'native'] : [];
 const reload = async (model) => loadModel(encodeModel(model));
 
 function expectedTensor(expected, feeds, { type, dims }) {
@@ -33,7 +30,7 @@ for (const record of allRecords) {
       });
     }
 
-    test.each(BACKENDS)('agrees with the reference on %s', async (backend) => {
+    test.each(['wasm', 'native'])('agrees with the reference on %s', async (backend) => {
       const { model, feeds } = await withGradients(instantiate(record));
       expectClose(await run(model, feeds, { backend }), await run(model, feeds));
     });
