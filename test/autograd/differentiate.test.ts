@@ -1,6 +1,6 @@
 import ort from 'onnxruntime-node';
 import { describe, expect, test } from 'vitest';
-import { define, ElementWiseOp, Op } from '../../src/extend.js';
+import { define, ElementWiseOp, Op, tensorType } from '../../src/extend.js';
 import { verify } from '../../src/ir/verify.js';
 import { differentiate, encodeModel, GraphBuilder, loadModel, tensor } from '../../src/node.js';
 import { run } from '../ops/harness.js';
@@ -74,6 +74,19 @@ describe('differentiate', () => {
     const at = (p) => numbersAt(model, { p, q: [3, 4], 'y.grad': [1, 1] });
     expect(await at([2])).toMatchObject({ 'p.grad': [7], 'q.grad': [2, 2] });
     expect(await at([2, 5])).toMatchObject({ 'p.grad': [3, 4], 'q.grad': [2, 5] });
+  });
+
+  // biome-ignore format: a case reads best on one line
+  test.each([
+    [[[1, 2]], [[3], [4]], [[5]], { 'p.grad': [[15, 20]], 'q.grad': [[5], [10]] }],
+    [[1, 2], [3, 4], 5, { 'p.grad': [15, 20], 'q.grad': [5, 10] }],
+    [[[[1, 2]], [[0, 1]]], [3, 4], [[5], [1]], { 'p.grad': [[[15, 20]], [[3, 4]]], 'q.grad': [5, 11] }],
+    [[1, 2], [[[3], [4]], [[1], [0]]], [[5], [1]], { 'p.grad': [16, 20], 'q.grad': [[[5], [10]], [[1], [2]]] }],
+  ])('saves the gradient of a product of unknown ranks: %j by %j', async (p, q, seed, expected) => {
+    const b = new GraphBuilder();
+    const y = b.matMul(...['p', 'q'].map((name) => b.graph.addInput(name, tensorType('float32'))));
+    const saved = await loadModel(encodeModel(differentiate(b.build({ y }), { wrt: ['p', 'q'] })));
+    expect(await numbersAt(saved, { p, q, 'y.grad': seed })).toMatchObject(expected);
   });
 
   test('keeps a result apart from the input that its expansion gives back', async () => {

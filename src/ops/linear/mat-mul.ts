@@ -11,7 +11,7 @@ import type { Tensor } from '../../ir/tensor.js';
 import { broadcastStrides, elementsOf, forEachOffset, tensorOf } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { forwardIn, type GradInputs, GradOp, gradOut } from '../core/grad-op.js';
-import { castTo, reshapeTo, shapeOf, sumToShape, swapAxes, withRank } from '../core/shape-tools.js';
+import { castTo, dimOf, int64s, reshapeTo, shapeOf, sumToShape, swapAxes, withRank } from '../core/shape-tools.js';
 import { type FileNode, withoutAttributes } from '../core/upgrade.js';
 
 const MATRIX_TYPES = { T: [...FLOAT, ...INDEX, 'uint32', 'uint64'] } as const;
@@ -99,6 +99,7 @@ class MatMulGradOp extends GradOp<MatMulOp> {
   }
 
   override expand(b: GraphBuilder, inputs: GradInputs<MatMulGradOp>): Value[] {
+    if (Object.values(inputs).some((input) => !input.maybeShape)) return gradientsOfAnyRank(b, inputs);
     const [left, right] = asMatrices(b, inputs.left, inputs.right);
     const withColumn = inputs.right.rank === 1 ? b.unsqueeze(inputs.dy, [-1]) : inputs.dy;
     const dy = inputs.left.rank === 1 ? b.unsqueeze(withColumn, [-2]) : withColumn;
@@ -112,6 +113,28 @@ class MatMulGradOp extends GradOp<MatMulOp> {
     };
     return [shapedLike(dLeft, left, right, inputs.left), shapedLike(dRight, right, rows(left), inputs.right)];
   }
+}
+
+/** The same gradients where a rank is unknown, with reshapes for all that would depend on it. */
+function gradientsOfAnyRank(b: GraphBuilder, { dy, left, right }: GradInputs<MatMulGradOp>): Value[] {
+  const rankOf = (x: Value) => b.shape(b.shape(x));
+  const addedAxes = (x: Value) => b.max([b.sub(2, rankOf(x)), 0]);
+  const ones = (x: Value) => b.expand(int64s(b, 1), addedAxes(x));
+  const lefts = reshapeTo(b, left, [ones(left), b.shape(left)]);
+  const rights = reshapeTo(b, right, [b.shape(right), ones(right)]);
+  const batchRank = b.sub(b.max([rankOf(lefts), rankOf(rights)]), 2);
+  const dys = reshapeTo(b, dy, [b.slice(b.shape(dy), [0], batchRank), dimOf(b, lefts, -2), dimOf(b, rights, -1)]);
+  const flipped = (x: Value) => {
+    const [batch, rows, columns] = [b.shape(x, { end: -2 }), dimOf(b, x, -2), dimOf(b, x, -1)];
+    const stack = b.transpose(reshapeTo(b, x, [b.reduceProd(batch), rows, columns]), { perm: [0, 2, 1] });
+    return reshapeTo(b, stack, [batch, columns, rows]);
+  };
+  const shapedLike = (gradient: Value, matrices: Value, input: Value) =>
+    reshapeTo(b, sumToShape(b, gradient, b.shape(matrices)), [b.shape(input)]);
+  return [
+    shapedLike(b.matMul(dys, flipped(rights)), lefts, left),
+    shapedLike(b.matMul(flipped(lefts), dys), rights, right),
+  ];
 }
 
 export class GemmOp extends Op<typeof GemmOp.definition> {
