@@ -11,7 +11,8 @@ const ROUND_MILLISECONDS = 250;
 const TOLERANCE = 2e-3;
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
-export const geometricMean = (values) => Math.exp(values.reduce((sum, value) => sum + Math.log(value), 0) / values.length);
+export const geometricMean = (values) =>
+  Math.exp(values.reduce((sum, value) => sum + Math.log(value), 0) / values.length);
 
 /** Starts a runner, and waits for its first result. */
 export async function start({ command, env, ...settings }, job) {
@@ -45,7 +46,8 @@ export async function start({ command, env, ...settings }, job) {
 function checkAgreement(ours, theirs) {
   const scale = Math.max(...theirs.map(Math.abs));
   const at = theirs.findIndex((value, i) => !(Math.abs(value - ours[i]) <= TOLERANCE * scale));
-  if (at >= 0 || ours.length !== theirs.length) throw new Error(`the results differ: ${ours[at]} against ${theirs[at]}`);
+  if (at >= 0 || ours.length !== theirs.length)
+    throw new Error(`the results differ: ${ours[at]} against ${theirs[at]}`);
 }
 
 /** A ratio above 1 means that we are faster. */

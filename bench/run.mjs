@@ -26,7 +26,9 @@ function chooseSuites() {
   if (unknown) throw new Error(`There is no suite "${unknown}". Choose from ${Object.keys(all).join(', ')}.`);
   if (positionals.length > 0) return positionals;
   if (spawnSync(PYTHON, ['-c', 'import torch']).status === 0) return Object.keys(all).filter((name) => name !== 'gpu');
-  console.log(`${PYTHON} has no PyTorch, which exports the models, so only MatMul is timed. Set PYTHON to one that has.`);
+  console.log(
+    `${PYTHON} has no PyTorch, which exports the models, so only MatMul is timed. Set PYTHON to one that has.`,
+  );
   return ['matmul', 'cases'];
 }
 
@@ -48,7 +50,9 @@ async function runTable({ us, peer, work }, threads, peak) {
         job.checkedSteps && `${Math.round(ours.peakMegabytes)} MB against ${Math.round(theirs.peakMegabytes)}`,
         theirs.note,
       ];
-      console.log(`  ${title.padEnd(20)} ${ratio.toFixed(2)}× (${spread.map((end) => end.toFixed(2)).join('–')})  ${remarks.filter(Boolean).join(', ')}`);
+      console.log(
+        `  ${title.padEnd(20)} ${ratio.toFixed(2)}× (${spread.map((end) => end.toFixed(2)).join('–')})  ${remarks.filter(Boolean).join(', ')}`,
+      );
       ratios.push(ratio);
     } catch (error) {
       console.log(`  ${title.padEnd(20)} failed: ${error.message}`);
@@ -61,7 +65,9 @@ async function runTable({ us, peer, work }, threads, peak) {
 const names = chooseSuites();
 if (!existsSync(here('node_modules'))) execFileSync('npm', ['ci'], { cwd: here('.'), stdio: 'inherit' });
 const { gigaflops, target } = await measurePeak();
-console.log(`${cpus()[0].model.trim()}, ${target}, ${Math.round(gigaflops)} GFLOP/s a core at most. Node ${process.versions.node}.`);
+console.log(
+  `${cpus()[0].model.trim()}, ${target}, ${Math.round(gigaflops)} GFLOP/s a core at most. Node ${process.versions.node}.`,
+);
 console.log('Each ratio is how many times faster we are: the median of the rounds, and their least and greatest.');
 for (const name of names) {
   if (name === 'start-up' || all[name].length > 0) console.log(`\n== ${name}`);

@@ -18,12 +18,14 @@ export async function timeStartUp(threads) {
     const job = { ...make(), threads };
     const [cold, warm, theirs] = [[], [], []];
     for (let repeat = 0; repeat < REPEATS; repeat++) {
-      const us = { ...onnxgrad('native'), env: { ONNXGRAD_CACHE: mkdtempSync(join(scratch, 'cache-')) } };
+      const us = { ...onnxgrad('native'), env: { ONNXGRAD_CACHE_DIR: mkdtempSync(join(scratch, 'cache-')) } };
       cold.push(await secondsToFirstResult(us, job));
       warm.push(await secondsToFirstResult(us, job));
       theirs.push(await secondsToFirstResult(ORT_NODE, job));
     }
     const [empty, full, peer] = [cold, warm, theirs].map(median);
-    console.log(`  ${title.padEnd(20)} empty cache ${empty.toFixed(2)} s, warm ${full.toFixed(2)} s, ${ORT_NODE.name} ${peer.toFixed(2)} s: ${(full / peer).toFixed(2)}× its time`);
+    console.log(
+      `  ${title.padEnd(20)} empty cache ${empty.toFixed(2)} s, warm ${full.toFixed(2)} s, ${ORT_NODE.name} ${peer.toFixed(2)} s: ${(full / peer).toFixed(2)}× its time`,
+    );
   }
 }

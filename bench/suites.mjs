@@ -3,7 +3,10 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { here, inference, PYTHON, product, testCase, training } from './workloads.mjs';
 
-const inNode = (runner, backend, flags = []) => ({ command: [process.execPath, ...flags, here(`runners/${runner}.mjs`)], backend });
+const inNode = (runner, backend, flags = []) => ({
+  command: [process.execPath, ...flags, here(`runners/${runner}.mjs`)],
+  backend,
+});
 export const onnxgrad = (backend, flags) => inNode('onnxgrad', backend, flags);
 export const ORT_NODE = { name: 'onnxruntime-node', ...inNode('onnxruntime', 'cpu') };
 const ORT_WEB = { name: 'onnxruntime-web', ...inNode('onnxruntime', 'wasm') };
@@ -14,10 +17,22 @@ const KEEP_MEMORY = { MALLOC_MMAP_THRESHOLD_: String(2 ** 32), MALLOC_TRIM_THRES
 const STEPS = [training('mlp', 128), training('cnn', 64), training('tinygpt', 16, 64), training('minilm', 8, 64)];
 const ODD_STEPS = [training('mlp', 45), training('cnn', 37), training('tinygpt', 13, 45), training('minilm', 7, 37)];
 const RUNS = [inference('mlp', 1), inference('resnet18', 1), inference('mobilenet_v2', 1), inference('minilm', 1, 128)];
-const ODD_RUNS = [inference('mlp', 45), inference('resnet18', 3), inference('mobilenet_v2', 3), inference('minilm', 1, 37), product(45, 333, 37)];
+const ODD_RUNS = [
+  inference('mlp', 45),
+  inference('resnet18', 3),
+  inference('mobilenet_v2', 3),
+  inference('minilm', 1, 37),
+  product(45, 333, 37),
+];
 
 export function suites({ eager, cases }) {
-  const torch = (backend) => ({ name: 'PyTorch', command: [PYTHON, here('python/runner.py')], env: KEEP_MEMORY, backend, compile: !eager });
+  const torch = (backend) => ({
+    name: 'PyTorch',
+    command: [PYTHON, here('python/runner.py')],
+    env: KEEP_MEMORY,
+    backend,
+    compile: !eager,
+  });
   const [native, wasm, webgpu] = ['native', 'wasm', 'webgpu'].map((backend) => onnxgrad(backend));
   // Node 20 has relaxed SIMD behind a flag, and later ones by default.
   const relaxed = onnxgrad('wasm', process.versions.node.startsWith('20.') ? ['--experimental-wasm-relaxed-simd'] : []);

@@ -1,11 +1,12 @@
 // The models, and the data that both sides of a contest get.
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Random } from '../dist/ir/random.js';
 import { GraphBuilder, loadModel, saveModel } from '../dist/node.js';
+import { decodeTensor } from '../dist/onnx/tensors.js';
 
 export const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 export const PYTHON = process.env.PYTHON ?? 'python3';
@@ -27,10 +28,12 @@ function feed(type, dims, { bound, constant } = {}) {
   return { type, dims, file };
 }
 
-const images = (classes, ...sample) => (batch) => ({
-  inputs: { input: feed('float32', [batch, ...sample]) },
-  target: () => feed('int64', [batch], { bound: classes }),
-});
+const images =
+  (classes, ...sample) =>
+  (batch) => ({
+    inputs: { input: feed('float32', [batch, ...sample]) },
+    target: () => feed('int64', [batch], { bound: classes }),
+  });
 
 const DATA = {
   mlp: images(10, 784),
@@ -57,13 +60,22 @@ function exported(model) {
 }
 
 export function inference(model, ...size) {
-  return { title: `${model} ${size.join('×')}`, make: () => ({ model, path: exported(model), feeds: DATA[model](...size).inputs }) };
+  return {
+    title: `${model} ${size.join('×')}`,
+    make: () => ({ model, path: exported(model), feeds: DATA[model](...size).inputs }),
+  };
 }
 
 export function training(model, ...size) {
   const make = () => {
     const { inputs, target } = DATA[model](...size);
-    return { model, path: exported(model), feeds: { ...inputs, target: target() }, learningRate: 1e-4, checkedSteps: 3 };
+    return {
+      model,
+      path: exported(model),
+      feeds: { ...inputs, target: target() },
+      learningRate: 1e-4,
+      checkedSteps: 3,
+    };
   };
   return { title: `${model} ${size.join('×')}`, make };
 }
@@ -83,10 +95,11 @@ export function product(rows, depth, columns) {
 /** A folder in the layout of ONNX's backend tests, on its own first inputs. */
 export function testCase(folder, title) {
   async function make() {
-    const { decodeTensor } = await import('../dist/onnx/tensor-file.js');
     const path = join(folder, 'model.onnx');
     const feeds = (await loadModel(path)).inputs.map(({ name }, position) => {
-      const { type, dims, data } = decodeTensor(readFileSync(join(folder, 'test_data_set_0', `input_${position}.pb`))).tensor;
+      const { type, dims, data } = decodeTensor(
+        readFileSync(join(folder, 'test_data_set_0', `input_${position}.pb`)),
+      ).tensor;
       const file = join(scratch, `${fileCount++}.bin`);
       writeFileSync(file, data);
       return [name, { type, dims, file }];

@@ -37,7 +37,12 @@ await serve(async () => {
   steps++;
   const input = np.array(feeds.input.data, { shape: feeds.input.dims });
   const labels = np.array(Int32Array.from(feeds.target.data, Number));
-  const [loss, next] = step(state, input, labels, [beta1, beta2].map((beta) => np.array(1 - beta ** steps)));
+  const [loss, next] = step(
+    state,
+    input,
+    labels,
+    [beta1, beta2].map((beta) => np.array(1 - beta ** steps)),
+  );
   state = next;
   return (await loss.data())[0];
 });

@@ -18,4 +18,7 @@ async function details() {
   return { flops: kernels.reduce((sum, { flops }) => sum + flops, 0) };
 }
 
-await serve(async () => (job.checkedSteps ? (await runner.step(feeds)).loss : (await runner.run(feeds))[ports.output].data), { startedAt, details });
+await serve(
+  async () => (job.checkedSteps ? (await runner.step(feeds)).loss : (await runner.run(feeds))[ports.output].data),
+  { startedAt, details },
+);

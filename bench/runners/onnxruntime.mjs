@@ -11,6 +11,8 @@ const session = await ort.InferenceSession.create(isWeb ? readFileSync(job.path)
   intraOpNumThreads: job.threads,
   logSeverityLevel: 3,
 });
-const tensors = Object.fromEntries(Object.entries(feeds).map(([name, { type, data, dims }]) => [name, new ort.Tensor(type, data, dims)]));
+const tensors = Object.fromEntries(
+  Object.entries(feeds).map(([name, { type, data, dims }]) => [name, new ort.Tensor(type, data, dims)]),
+);
 
 await serve(async () => (await session.run(tensors))[session.outputNames[0]].data, { startedAt });

@@ -5,7 +5,13 @@ import { createInterface } from 'node:readline';
 
 export const job = JSON.parse(process.argv[2]);
 
-const ARRAYS = { float32: Float32Array, int64: BigInt64Array, int32: Int32Array, uint8: Uint8Array, float16: Uint16Array };
+const ARRAYS = {
+  float32: Float32Array,
+  int64: BigInt64Array,
+  int32: Int32Array,
+  uint8: Uint8Array,
+  float16: Uint16Array,
+};
 
 export const feeds = Object.fromEntries(
   Object.entries(job.feeds).map(([name, { type, dims, file }]) => [

@@ -11,14 +11,21 @@ if (job.backend === 'webgpu') {
 await import(`@tensorflow/tfjs-backend-${job.backend}`);
 if (!(await tf.setBackend(job.backend))) throw new Error(`TensorFlow.js cannot start ${job.backend}`);
 
-const variables = weights.map(({ data, dims }) => tf.variable(dims.length === 2 ? tf.transpose(tf.tensor(data, dims)) : tf.tensor(data, dims)));
+const variables = weights.map(({ data, dims }) =>
+  tf.variable(dims.length === 2 ? tf.transpose(tf.tensor(data, dims)) : tf.tensor(data, dims)),
+);
 // It has no AdamW. The decay is left out, which only saves it work.
 const optimizer = tf.train.adam(job.learningRate, ADAMW.beta1, ADAMW.beta2, ADAMW.epsilon);
 
 function lossOf() {
   let x = tf.tensor(feeds.input.data, feeds.input.dims);
   for (let i = 0; i < variables.length; i += 2) {
-    x = tf.fused.matMul({ a: x, b: variables[i], bias: variables[i + 1], activation: i + 2 < variables.length ? 'relu' : 'linear' });
+    x = tf.fused.matMul({
+      a: x,
+      b: variables[i],
+      bias: variables[i + 1],
+      activation: i + 2 < variables.length ? 'relu' : 'linear',
+    });
   }
   const labels = tf.tensor(Int32Array.from(feeds.target.data, Number), feeds.target.dims, 'int32');
   return tf.losses.softmaxCrossEntropy(tf.oneHot(labels, x.shape[1]), x);

@@ -1,12 +1,11 @@
 import type { Graph, Op, Value } from '../ir/graph.js';
 import { constantKey, identityOf, opKey } from './keys.js';
 
-/** Lets the first of several ops that compute the same serve the users of all. Says whether it changed anything. */
-export function mergeCommonSubexpressions(graph: Graph): boolean {
+/** Lets the first of several ops that compute the same serve the users of all. */
+export function mergeCommonSubexpressions(graph: Graph): Graph {
   const first = new Map<string, Op>();
   const valueKey = (value: Value | undefined) =>
     value && (value.constant ? constantKey(value.constant) : identityOf(value));
-  let changed = false;
   for (const op of graph.ops) {
     const own = opKey(op, op.inputs);
     if (own === undefined) continue;
@@ -15,8 +14,7 @@ export function mergeCommonSubexpressions(graph: Graph): boolean {
     const twin = first.get(key);
     if (twin) {
       for (const [position, output] of op.outputs.entries()) graph.replaceUses(output, twin.outputs[position]);
-      changed = true;
     } else first.set(key, op);
   }
-  return changed;
+  return graph;
 }

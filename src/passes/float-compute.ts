@@ -41,12 +41,22 @@ const UNFUSED: Readonly<Record<string, (b: GraphBuilder, inputs: Named, attribut
   },
   QGemm(b, { left, leftScale, leftZero, right, rightScale, rightZero, bias, scale, zeroPoint }, attributes) {
     const { alpha, transB } = attributes as { alpha: number; transB: boolean };
-    const operands = [restored(b, left, leftScale, leftZero, 0), restored(b, right, rightScale, rightZero, transB ? 0 : 1)] as const;
+    const operands = [
+      restored(b, left, leftScale, leftZero, 0),
+      restored(b, right, rightScale, rightZero, transB ? 0 : 1),
+    ] as const;
     const y = b.gemm(...operands, restoredBias(b, bias, [leftScale, rightScale]), { ...attributes, beta: alpha });
     return scale ? b.quantizeLinear(y, scale, zeroPoint) : y;
   },
   MatMulIntegerToFloat: (b, { left, leftScale, leftZero, right, rightScale, rightZero, bias }) =>
-    plusBias(b, b.matMul(castTo(b, unrounded(b, left, leftScale, leftZero), rightScale.dtype), restored(b, right, rightScale, rightZero, -1)), bias),
+    plusBias(
+      b,
+      b.matMul(
+        castTo(b, unrounded(b, left, leftScale, leftZero), rightScale.dtype),
+        restored(b, right, rightScale, rightZero, -1),
+      ),
+      bias,
+    ),
   DynamicQuantizeMatMul: (b, { left, right, rightScale, rightZero, bias }) =>
     plusBias(b, b.matMul(left, restored(b, right, rightScale, rightZero, -1)), bias),
 };
@@ -92,7 +102,8 @@ function withoutRounding(outputs: readonly Value[]): Rewrite {
     op(op, inputs, b) {
       const [x, scale] = inputs as Value[];
       const [y] = op.outputs;
-      if (isOp(op, 'QuantizeLinear') && !outputs.includes(y) && isFloat(x.dtype)) return [clippedToRange(b, inputs as Value[], y.dtype)];
+      if (isOp(op, 'QuantizeLinear') && !outputs.includes(y) && isFloat(x.dtype))
+        return [clippedToRange(b, inputs as Value[], y.dtype)];
       if (!isOp(op, 'DequantizeLinear')) return undefined;
       if (isFloat(x.dtype)) return [castTo(b, x, y.dtype)];
       // An embedding looks its rows up first. As a weight, the whole table has to be floats.
@@ -112,7 +123,10 @@ export function withFloatCompute<In, Out>(model: Model<In, Out>): Model<In, Out>
   result.graph.outputs.forEach(({ type }, position) => {
     const { name, type: declared } = model.outputs[position];
     if (type.kind === 'tensor' && declared !== 'unknown' && type.dtype !== declared) {
-      fail('TYPE_MISMATCH', `The output ${JSON.stringify(name)} is ${declared}. Cut the model at a float value with model.extract().`);
+      fail(
+        'TYPE_MISMATCH',
+        `The output ${JSON.stringify(name)} is ${declared}. Cut the model at a float value with model.extract().`,
+      );
     }
   });
   return result;

@@ -49,6 +49,9 @@ export function fuse(ops: readonly Op[], rules: FusionRules): Group[] {
     reducedAxes[0] > 0 &&
     reducedAxes[0] === dims.length - reducedAxes.length;
 
+  const isOnlySummed = ({ outputs: [{ uses }] }: Op) =>
+    uses.length > 0 && uses.every(({ op }) => rules.roleOf(op) === 'reduction');
+
   /** Whether `op`, whose own group is so far `own`, may share a kernel with `group`. */
   function fits(op: Op, own: Group, group: Group): boolean {
     if (!group.isOpen || group.isConstant !== own.isConstant || group.ops.length + own.ops.length > rules.mostOps)
@@ -56,6 +59,8 @@ export function fuse(ops: readonly Op[], rules: FusionRules): Group[] {
     const roles = [own.role, group.role];
     if (roles.includes('anchor') && (roles.includes('reduction') || own.role === group.role)) return false;
     if (own.reducedAxes && group.reducedAxes && !sameShape(own.reducedAxes, group.reducedAxes)) return false;
+    // A term of a sum that cannot join would have to be stored for it. It goes with the sum instead.
+    if (roles.includes('anchor') && isOnlySummed(op)) return false;
     const read = dataInputs(op, rules.roleOf(op)).filter((input) => groupOf.get(input.producer) === group);
     const readsReduced = read.filter((input) => reduced.has(input));
     if (readsReduced.length === 0)

@@ -1,0 +1,22 @@
+import type { Graph, Op, Value } from '../ir/graph.js';
+import { sameShape } from '../ir/shape.js';
+import { ExpandOp } from '../ops/shape/expand.js';
+import { ReshapeOp } from '../ops/shape/reshape.js';
+
+/** An earlier value that equals the op's result. */
+function sameValue(op: Op): Value | undefined {
+  const [input, { shape }] = [op.inputs[0] as Value, op.outputs[0]];
+  if (op instanceof ExpandOp) return sameShape(input.shape, shape) ? input : undefined;
+  if (!(op instanceof ReshapeOp)) return undefined;
+  const source = input.producer instanceof ReshapeOp ? (input.producer.inputs[0] as Value) : undefined;
+  return [input, source].find((value) => value && sameShape(value.shape, shape));
+}
+
+/** Skips reshapes and broadcasts that change nothing. They cost no time, but would keep their neighbours from fusing. */
+export function skipNoOps(graph: Graph): Graph {
+  for (const op of graph.ops) {
+    const same = sameValue(op);
+    if (same) graph.replaceUses(op.outputs[0], same);
+  }
+  return graph;
+}

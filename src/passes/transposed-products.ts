@@ -1,0 +1,31 @@
+import type { Graph, Op, Value } from '../ir/graph.js';
+import { rebuild } from '../ir/rebuild.js';
+import { swapAxes } from '../ops/core/shape-tools.js';
+import { MatMulOp } from '../ops/linear/mat-mul.js';
+import { TransposeOp } from '../ops/shape/transpose.js';
+
+function transposedProduct(op: Op, graph: Graph): Op | undefined {
+  if (!(op instanceof TransposeOp)) return undefined;
+  const product = op.inputs[0] as Value;
+  const isOnlyUse = product.uses.length === 1 && !graph.outputs.includes(product);
+  const swaps = product.rank === 2 && op.permutation(2)[0] === 1;
+  return product.producer instanceof MatMulOp && isOnlyUse && swaps ? product.producer : undefined;
+}
+
+/**
+ * (AB)ᵀ becomes BᵀAᵀ. A product reads any strides at no cost, but its transposed result would have to be copied. This
+ * is the gradient of every weight that is stored as [out, in].
+ */
+export function swapTransposedProducts(graph: Graph): Graph {
+  if (!graph.ops.some((op) => transposedProduct(op, graph))) return graph;
+  return rebuild(graph, {
+    op(op, _inputs, b, copyOf) {
+      const product = transposedProduct(op, graph);
+      if (!product) return undefined;
+      const [left, right] = (product.inputs as Value[]).map((input) => swapAxes(b, copyOf(input)));
+      const swapped = b.matMul(right, left);
+      (swapped.producer as Op).owner = product.owner;
+      return [swapped];
+    },
+  });
+}
