@@ -60,7 +60,8 @@ export const camelCase = (name: string): string => name.replace(/_(.)/g, (_, let
 
 const isNumber = (x: unknown): boolean => typeof x === 'number';
 const isString = (x: unknown): boolean => typeof x === 'string';
-const isObject = (x: unknown): boolean => typeof x === 'object' && x !== null;
+const isRecord = (x: unknown): x is object =>
+  typeof x === 'object' && x !== null && !Array.isArray(x) && !(x instanceof Tensor);
 const listOf = (test: (x: unknown) => boolean) => (x: unknown) => Array.isArray(x) && x.every(test);
 
 const KINDS: Readonly<Record<AttributeKind, [description: string, test: (x: unknown) => boolean]>> = {
@@ -68,8 +69,8 @@ const KINDS: Readonly<Record<AttributeKind, [description: string, test: (x: unkn
   float: ['a number', isNumber],
   string: ['a string', isString],
   tensor: ['a tensor', (x) => x instanceof Tensor],
-  graph: ['a graph', isObject],
-  type: ['a type', isObject],
+  graph: ['a graph', (x) => isRecord(x) && 'ops' in x],
+  type: ['a type', (x) => isRecord(x) && !('ops' in x)],
   ints: ['a list of integers', listOf(Number.isInteger)],
   floats: ['a list of numbers', listOf(isNumber)],
   strings: ['a list of strings', listOf(isString)],

@@ -212,6 +212,8 @@ describe('bad input', () => {
       /sparse tensors/,
       file(relu, { sparseInitializer: [sparse('v', [1], [0], [2]), sparse('w', [1], [0], [2 ** 30])] }),
     ],
+    ['INVALID_ATTRIBUTE', /must be a graph/, file([node('Loop', '_ _ x', 'y', { body: [1] })])],
+    ['INVALID_ATTRIBUTE', /must be a type/, file([node('Optional', '', 'y', { type: [1] })])],
     ['LIMIT_EXCEEDED', /rank/, file(relu, { input: [port('x', Array(33).fill(1))] })],
     ['LIMIT_EXCEEDED', /nesting/, calls(5000, (next) => [node(next, 'a', 'b')])],
     ['LIMIT_EXCEEDED', /number of nodes/, calls(50, twice)],
