@@ -20,6 +20,7 @@ export function isSavedExpanded(op: Op): boolean {
   return (
     domain === INTERNAL_DOMAIN ||
     isCustomFormula(op) ||
+    !!op.lacksStandardForm?.() ||
     (!!op.expand && (!BUILT_IN.has(op.constructor) || type === UNOFFICIAL))
   );
 }

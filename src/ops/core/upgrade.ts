@@ -36,6 +36,8 @@ declare module '../../ir/graph.js' {
   interface Op {
     /** The lowest opset that can express this node, where its definition does not tell. @internal */
     lowestOpset?(): number;
+    /** Whether no current opset has this form of the op, so that its expansion is saved instead. @internal */
+    lacksStandardForm?(): boolean;
   }
 }
 

@@ -87,6 +87,10 @@ export class ResizeOp extends Op<typeof ResizeOp.definition> {
     return this.attrs.coordinateTransformationMode === 'half_pixel_symmetric' ? 19 : 18;
   }
 
+  override lacksStandardForm(): boolean {
+    return this.attrs.coordinateTransformationMode === 'tf_half_pixel_for_nn';
+  }
+
   override expand(b: GraphBuilder, { x, ...target }: Inputs<ResizeOp>): Value[] {
     const { mode, axes, extrapolationValue } = this.attrs;
     const count = (unlessEmpty(target.sizes) ?? target.scales)?.maybeShape?.[0];

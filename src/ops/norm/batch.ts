@@ -64,6 +64,11 @@ export class BatchNormalizationOp extends Op<typeof BatchNormalizationOp.definit
       .map((result, position) => (like ? reshapeTo(b, result, [shapeOf(b, position === 0 ? x : like)]) : result));
   }
 
+  /** ONNX wants all three outputs of a node that trains, and only the first of one that does not. */
+  override lacksStandardForm(): boolean {
+    return this.outputs.length !== (this.attrs.trainingMode ? 3 : 1);
+  }
+
   override expand(b: GraphBuilder, inputs: Inputs<BatchNormalizationOp>): Value[] {
     const { epsilon, momentum, trainingMode } = this.attrs;
     const x = widened(b, inputs.x);
