@@ -9,6 +9,8 @@ export const LIMITS = {
   planBytes: 2 ** 34,
   /** The taps of one window of a convolution or a pool. */
   windowElements: 2 ** 26,
+  /** A list of positions that is worked out one by one: a Range, or the table of a resized or padded axis. */
+  tableLength: 2 ** 25,
   rank: 32,
   /** Subgraphs within subgraphs, and functions that call functions. */
   nesting: 64,

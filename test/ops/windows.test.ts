@@ -1,8 +1,8 @@
 /** What records cannot say of the convolution, pool, loss, norm and image ops: refusals, kinks and older forms. */
 import { describe, expect, test } from 'vitest';
+import { differentiate, tensor } from '../../src/node.js';
 import { findOp } from '../../src/ops/core/registry.js';
 import { appendFileNode } from '../../src/ops/core/upgrade.js';
-import { differentiate, tensor } from '../../src/node.js';
 import { expectClose, instantiate, run } from './harness.js';
 import { floats } from './record.js';
 
@@ -43,7 +43,20 @@ test.each([
   ['taking off more than there is', 'SHAPE_MISMATCH', (b, x) => b.pad(x, [-3, -2], undefined, [3])],
   ['a scale of zero', 'SHAPE_MISMATCH', (b, x) => b.resize(x, undefined, [1, 1, 0, 1])],
   ['huge scales', 'LIMIT_EXCEEDED', (b, x) => b.resize(x, undefined, [1, 1, 1e6, 1e6])],
-  ['a huge grid', 'LIMIT_EXCEEDED', (b) => b.affineGrid([[[1, 0, 0], [0, 1, 0]]], [1, 1, HUGE, HUGE])],
+  [
+    'a huge grid',
+    'LIMIT_EXCEEDED',
+    (b) =>
+      b.affineGrid(
+        [
+          [
+            [1, 0, 0],
+            [0, 1, 0],
+          ],
+        ],
+        [1, 1, HUGE, HUGE],
+      ),
+  ],
   ['a huge region', 'LIMIT_EXCEEDED', (b, x) => b.roiAlign(x, [[0, 0, HUGE, HUGE]], [0])],
   ['a region of no image', 'INDEX_OUT_OF_RANGE', (b, x) => b.roiAlign(x, [[0, 0, 1, 1]], [1])],
   ['a ratio of 1', 'INVALID_ARGUMENT', (b, x) => b.dropout(x, 1, true)],
@@ -67,10 +80,19 @@ describe('gradients', () => {
   });
 
   test('of a cross-entropy are finite at a masked class, and zero in an ignored row', async () => {
-    const scores = tensor([[0, -Infinity, 0], [-Infinity, -Infinity, -Infinity]]);
+    const scores = tensor([
+      [0, -Infinity, 0],
+      [-Infinity, -Infinity, -Infinity],
+    ]);
     const { y, slope } = await withSlope(scores, (b, x) => b.softmaxCrossEntropyLoss(x, [0, -1], { ignoreIndex: -1 }));
     expectClose(y, tensor(Math.LN2));
-    expectClose(slope, tensor([[-0.5, 0, 0.5], [0, 0, 0]]));
+    expectClose(
+      slope,
+      tensor([
+        [-0.5, 0, 0.5],
+        [0, 0, 0],
+      ]),
+    );
   });
 
   test('of Dropout use the mask that was drawn', async () => {
@@ -88,22 +110,67 @@ test('float16 statistics do not overflow', async () => {
   expectClose(await compute([x], (b, x) => b.batchNormalization(x, [1], [0], [0], [1], { trainingMode: true })), want);
 });
 
-const pair = tensor([[[1, 3], [10, 30]]]);
+const pair = tensor([
+  [
+    [1, 3],
+    [10, 30],
+  ],
+]);
 
 test.each([
   ['Pad', 1, [tensor([1, 2])], { paddings: [1, 0], value: 7 }, [7, 1, 2]],
   ['Upsample', 1, [tensor([[[[0, 2]]]])], { height_scale: 1, width_scale: 2, mode: 'bilinear' }, [[[[0, 1, 2, 2]]]]],
   ['Upsample', 7, [tensor([1, 2])], { scales: [1.5] }, [1, 1, 2]],
-  ['Resize', 10, [tensor([[1, 2, 3, 4]]), tensor([2, 0.6])], {}, [[1, 3], [1, 3]]],
+  [
+    'Resize',
+    10,
+    [tensor([[1, 2, 3, 4]]), tensor([2, 0.6])],
+    {},
+    [
+      [1, 3],
+      [1, 3],
+    ],
+  ],
   ['GridSample', 16, [tensor([[[[0, 2]]]]), tensor([[[[0, 0]]]])], { mode: 'bilinear' }, [[[[1]]]]],
   ['Dropout', 6, [tensor([1, 2])], { is_test: 1, ratio: 0.5 }, [1, 2]],
-  ['GroupNormalization', 18, [tensor([[[1], [3]]]), tensor([2]), tensor([5])], { num_groups: 1, epsilon: 0 }, [[[3], [7]]]],
+  [
+    'GroupNormalization',
+    18,
+    [tensor([[[1], [3]]]), tensor([2]), tensor([5])],
+    { num_groups: 1, epsilon: 0 },
+    [[[3], [7]]],
+  ],
   [
     'BatchNormalization',
     7,
-    [pair, ...[[[1, 2], [3, 4]], [[0, 0], [0, 0]], [[0, 1], [2, 3]], [[1, 1], [1, 1]]].map((values) => tensor(values))],
+    [
+      pair,
+      ...[
+        [
+          [1, 2],
+          [3, 4],
+        ],
+        [
+          [0, 0],
+          [0, 0],
+        ],
+        [
+          [0, 1],
+          [2, 3],
+        ],
+        [
+          [1, 1],
+          [1, 1],
+        ],
+      ].map((values) => tensor(values)),
+    ],
     { spatial: 0, epsilon: 0 },
-    [[[1, 4], [24, 108]]],
+    [
+      [
+        [1, 4],
+        [24, 108],
+      ],
+    ],
   ],
 ])('reads %s of opset %i', async (type, opset, data, attributes, expected) => {
   const y = await compute(data, (b, ...inputs) =>

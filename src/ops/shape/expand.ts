@@ -5,6 +5,7 @@ import { define } from '../../ir/definition.js';
 import { ANY, FLOAT, isFloat, isHalf } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Tensors, type Value } from '../../ir/graph.js';
+import { checkLimit } from '../../ir/limits.js';
 import { broadcastShapes, type Dim, range } from '../../ir/shape.js';
 import { type Tensor, tensor } from '../../ir/tensor.js';
 import { broadcastTo, elementsOf, reshaped, tensorOf } from '../../ir/tensor-tools.js';
@@ -86,6 +87,7 @@ export class RangeOp extends Op<typeof RangeOp.definition> {
       const [from, to] = [inputs.start, inputs.limit].map(({ known }) => elementsOf(known as Tensor)[0] as number);
       const round = inputs.start.dtype === 'float32' ? Math.fround : Number;
       length = Math.max(0, Math.ceil(round(Number(to - from)) / delta));
+      checkLimit('tableLength', length, 'the length of its result');
     }
     return [tensorType(inputs.start.dtype, [length])];
   }

@@ -4,6 +4,7 @@ import { define } from '../../ir/definition.js';
 import { ANY, INDEX } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Tensors, type Value } from '../../ir/graph.js';
+import { checkLimit } from '../../ir/limits.js';
 import { type Dims, isStatic, normalizeAxes, range, type Shape, sizeOf, stridesOf } from '../../ir/shape.js';
 import { checkDims, type Tensor } from '../../ir/tensor.js';
 import { fillSlots, forEachOffset, slotsOf, strided, tensorOf } from '../../ir/tensor-tools.js';
@@ -81,6 +82,7 @@ export class PadOp extends Op<typeof PadOp.definition> {
     checkDims(dtype, result);
     const changed = range(0, dims.length).filter((axis) => begin[axis] !== 0 || end[axis] !== 0);
     return changed.map((axis) => {
+      checkLimit('tableLength', result[axis], 'the padded length of an axis');
       const first = Math.max(0, -begin[axis]);
       const kept = dims[axis] - first - Math.max(0, -end[axis]);
       if (kept < 1 && result[axis] > 0) fail('SHAPE_MISMATCH', `axis ${axis} has no elements to pad with.`);
