@@ -19,7 +19,7 @@ import {
   type maxPoolWithIndices,
 } from '../../kernels/pool.js';
 import type { Schedule, View } from '../../kernels/schedule.js';
-import { ConvGradInputOp, ConvGradWeightOp, ConvOp, ConvTransposeOp } from '../../ops/conv/conv.js';
+import { ConvGradInputOp, ConvGradWeightOp, ConvOp, ConvTransposeOp, EXACT_TAG } from '../../ops/conv/conv.js';
 import { GatherElementsOp, ScatterElementsOp } from '../../ops/indexing/elements.js';
 import { GatherGradOp, GatherOp } from '../../ops/indexing/gather.js';
 import { MatMulOp } from '../../ops/linear/mat-mul.js';
@@ -80,7 +80,7 @@ const products = <S extends Recorder<unknown>>(recipes: Recipes<S>): KernelEntry
         s,
         wide(recipes, s, x),
         wide(recipes, s, w),
-        op.geometry,
+        { ...op.geometry, exact: op.tags.includes(EXACT_TAG) },
         op.outputs[0].dims,
         finishing(x, bias, epilogue),
       ),

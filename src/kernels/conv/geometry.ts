@@ -11,6 +11,8 @@ export interface ConvGeometry {
   readonly padsBegin: readonly number[];
   readonly padsEnd: readonly number[];
   readonly group: number;
+  /** Asks for plain sums of products, which are exact on whole numbers. Winograd's transforms round. */
+  readonly exact?: boolean;
 }
 
 /** On one axis, tap `t` of output `o` reads input `o * stride + t * dilation - pad`, or zero if there is none. */

@@ -16,13 +16,20 @@ export type { ConvGeometry };
 
 const isDepthwise = (group: number, inputs: number, outputs: number) => group === inputs && group === outputs;
 
-function correlate(s: Schedule, x: View, group: number, channels: number, correlations: readonly Correlation[]): void {
+function correlate(
+  s: Schedule,
+  x: View,
+  geometry: ConvGeometry,
+  channels: number,
+  correlations: readonly Correlation[],
+): void {
+  const { group, exact } = geometry;
   if (isDepthwise(group, x.dims[1], channels)) {
     const image = s.dense(asImage(x));
     for (const correlation of correlations) depthwiseCorrelation(s, image, correlation);
     return;
   }
-  const winograd = correlations.length === 1 && winogradFor(x, correlations[0].windows, group, channels);
+  const winograd = !exact && correlations.length === 1 && winogradFor(x, correlations[0].windows, group, channels);
   if (winograd) {
     winogradCorrelation(s, winograd, s.dense(asImage(x)), correlations[0]);
     return;
@@ -46,7 +53,7 @@ export function conv(
   const [group, outputs] = divided(filters, geometry.group);
   const weights = withAxes(w, [group, ...taps, inputs, outputs]);
   const whole = { windows: windowsOf(geometry, dims), weights, destination: mapViews(results, asImage) };
-  if (!dims.includes(0)) correlate(s, x, geometry.group, dims[1], [whole]);
+  if (!dims.includes(0)) correlate(s, x, geometry, dims[1], [whole]);
   return [...results.outputs];
 }
 
@@ -64,7 +71,7 @@ export function convTranspose(
   const [group, inputs] = divided(filters, geometry.group);
   const weights = withAxes(w, [group, ...taps, inputs, outputs]);
   const whole = { windows: windowsOf(geometry, dims), weights, destination: mapViews(results, asImage) };
-  if (!dims.includes(0)) correlate(s, x, geometry.group, dims[1], phasesOf(whole));
+  if (!dims.includes(0)) correlate(s, x, geometry, dims[1], phasesOf(whole));
   return [...results.outputs];
 }
 

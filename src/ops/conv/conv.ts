@@ -30,6 +30,9 @@ export const CONV_DEFINITION = define({
   attributes: { ...WINDOW_ATTRIBUTES, group: attribute.int(1), kernel_shape: attribute.ints() },
 });
 
+/** Marks a Conv of whole numbers, whose sums a backend may not round. */
+export const EXACT_TAG = 'exact';
+
 const times = (dim: Dim, group: number): Dim => (typeof dim === 'number' ? dim * group : group === 1 ? dim : null);
 /** The spatial sizes of a value that has as many axes as a kernel's shape. */
 const spatialShape = (x: Value, like: Shape): Shape => imageShape(x, like.length - 2).slice(2);

@@ -5,7 +5,7 @@ import { define } from '../../ir/definition.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { productOf, repeat } from '../../ir/shape.js';
-import { CONV_DEFINITION } from '../conv/conv.js';
+import { CONV_DEFINITION, EXACT_TAG } from '../conv/conv.js';
 import { reshapeTo, shapeOf } from '../core/shape-tools.js';
 import { fitsOneProduct, type IntegerProduct, requantize, splitInto, sumExactly } from './exact.js';
 import { asFloat, BYTES } from './linear.js';
@@ -47,7 +47,7 @@ export class ConvIntegerOp extends Op<typeof ConvIntegerOp.definition> {
       termsEach: productOf(w.shape.slice(2)),
       cut: (operand, side, sizes) =>
         side === 0 && group > 1 ? cutImage(operand, sizes) : splitInto(b, operand, 1, sizes),
-      multiply: (image, filters) => b.conv(image, filters, this.attrs),
+      multiply: (image, filters) => b.tagging([EXACT_TAG], () => b.conv(image, filters, this.attrs)),
     };
     return [sumExactly(b, product, isSmall)];
   }

@@ -6,6 +6,7 @@
 import type { GraphBuilder } from '../../ir/builder.js';
 import type { Value } from '../../ir/graph.js';
 import { type Dim, range } from '../../ir/shape.js';
+import type { Tensor } from '../../ir/tensor.js';
 import { aroundAxis, numbersOf } from '../../ir/tensor-tools.js';
 import { castTo, knownList } from '../core/shape-tools.js';
 import { SplitOp } from '../shape/split.js';
@@ -20,12 +21,17 @@ const EXACT_TERMS = 256;
 /** Past this many parts, one slow product in float64 is the smaller graph. */
 const MOST_PARTS = 256;
 
+/** Each new input shape makes a new plan, which need not read all weights again. */
+const verdicts = new WeakMap<Tensor, { readonly question: string; readonly fits: boolean }>();
+
 /** Whether known weights are small enough for one float32 product. Each position along `axis` feeds one output. */
 export function fitsOneProduct(weights: Value, zeroPoint: Value | undefined, axis: number): boolean {
   const offsets = zeroPoint ? knownList(zeroPoint) : [0];
   if (!weights.known || !offsets) return false;
   const [outer, length, inner] = aroundAxis(weights.dims, axis);
   if (offsets.length !== 1 && offsets.length !== length) return false;
+  const [question, verdict] = [`${axis} ${offsets}`, verdicts.get(weights.known)];
+  if (verdict?.question === question) return verdict.fits;
   const [values, sums] = [numbersOf(weights.known), new Float64Array(length)];
   for (let block = 0, next = 0; block < outer; block++) {
     for (let output = 0; output < length; output++) {
@@ -33,7 +39,9 @@ export function fitsOneProduct(weights: Value, zeroPoint: Value | undefined, axi
       for (let i = 0; i < inner; i++) sums[output] += Math.abs(values[next++] - offset);
     }
   }
-  return sums.every((sum) => sum <= EXACT_WEIGHT);
+  const fits = sums.every((sum) => sum <= EXACT_WEIGHT);
+  verdicts.set(weights.known, { question, fits });
+  return fits;
 }
 
 export interface IntegerProduct {

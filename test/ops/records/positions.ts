@@ -1,5 +1,5 @@
 // biome-ignore-all format: one record a line reads as a table
-import { tensor } from '../../../src/node.js';
+import { Tensor, tensor } from '../../../src/node.js';
 import { floats, type OpRecord } from '../record.js';
 
 const int64 = (values) => tensor(values, 'int64');
@@ -12,6 +12,10 @@ export const records: OpRecord[] = [
   { op: 'GatherND', title: 'batched', inputs: [floats([2, 3, 2]), int64([[[2], [2]], [[0], [-1]]])], build: (b, x, i) => b.gatherND(x, i, { batchDims: 1 }) },
   { op: 'ScatterND', inputs: [grid, int64([[-1, 0]]), tensor([9])], build: (b, x, i, u) => b.scatterND(x, i, u), expected: [[1, 2, 3], [9, 5, 6]] },
   ...['add', 'mul', 'max'].map((reduction) => ({ op: 'ScatterND', title: reduction, inputs: [floats([3, 2]), int64([[2], [0], [2]]), floats([3, 2])], build: (b, x, i, u) => b.scatterND(x, i, u, { reduction }) })),
+  { op: 'ScatterND', title: 'nothing', inputs: [floats([2, 3]), new Tensor('int64', [], [0, 2]), floats([0])], build: (b, x, i, u) => b.scatterND(x, i, u) },
+  { op: 'GatherND', title: 'nothing', inputs: [floats([2, 3]), new Tensor('int64', [], [0, 1])], build: (b, x, i) => b.gatherND(x, i) },
+  { op: 'Tile', title: 'a scalar', inputs: [floats([])], build: (b, x) => b.tile(x, []) },
+  { op: 'Tile', title: 'no times', inputs: [floats([2, 3])], build: (b, x) => b.tile(x, [0, 2]) },
   { op: 'Tile', inputs: [tensor([[1, 2]])], build: (b, x) => b.tile(x, [2, 2]), expected: [[1, 2, 1, 2], [1, 2, 1, 2]] },
   { op: 'Tile', title: 'fed repeats', inputs: [floats([2, 1, 3]), int64([1, 3, 2])], build: (b, x, repeats) => b.tile(x, repeats) },
   { op: 'Trilu', inputs: [grid], build: (b, x) => b.trilu(x, 1), expected: [[0, 2, 3], [0, 0, 6]] },
@@ -35,6 +39,8 @@ export const records: OpRecord[] = [
   { op: 'Einsum', inputs: [grid, tensor([1, 0, 2])], build: (b, ...operands) => b.einsum(operands, { equation: 'ij, j' }), expected: [7, 16] },
   einsum('bhqd,bhkd->bhqk', [2, 2, 3, 2], [2, 2, 1, 2]),
   einsum('...ij,...jk', [2, 1, 2, 3], [2, 3, 2]),
+  einsum('ij,jk->ik', [2, 0], [0, 3]),
+  einsum(',->', [], []),
   einsum('iji->j', [2, 3, 2]),
   einsum('ab,bc,cd->da', [2, 3], [3, 2], [2, 2]),
   einsum('i,j->ji', [2], [3]),

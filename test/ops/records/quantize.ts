@@ -21,6 +21,7 @@ const triple = (...dims) => [bytes(...dims), scales(), byte(120)];
 const result = (scale) => [tensor(scale), byte(100)];
 const rounds = { noFiniteDifferences: 'it rounds, and its gradient is straight-through' };
 const contributed = (type, ...rest) => recordOf(`com.microsoft.${type}`, ...rest);
+const wide = bytes(64, 64, 3, 3);
 const layout = { K: 40, N: 3, blockSize: 16 };
 
 export const records: OpRecord[] = [
@@ -35,6 +36,7 @@ export const records: OpRecord[] = [
   recordOf('MatMulInteger', [drawn('uint8', [1, 1001], [255, 255])], {}, { title: 'constant weights past float32', constants: [drawn('uint8', [1001, 1], [255, 255])], expected: [[1001 * 255 * 255]] }),
   recordOf('ConvInteger', [bytes(1, 2, 4, 4), bytes(3, 2, 2, 2), byte(7), byte(9)], { pads: [1, 0, 1, 0] }),
   recordOf('ConvInteger', [drawn('uint8', [1, 120, 3, 3], [200, 255]), drawn('uint8', [4, 60, 3, 3], [200, 255])], { group: 2 }, { title: 'groups past float32' }),
+  recordOf('ConvInteger', [bytes(1, 64, 16, 16), byte(128)], {}, { title: 'a size that suits Winograd', build: (b, x, zero) => b.convInteger(x, wide, zero, 128, { pads: [1, 1, 1, 1] }) }),
   recordOf('QLinearMatMul', [...triple(3, 8), bytes(8, 2), scales(2), bytes(2), ...result(0.5)]),
   recordOf('QLinearConv', triple(1, 2, 5), { strides: [2] }, { constants: [bytes(3, 2, 2), scales(3), byte(128), ...result(0.3), bias(3)] }),
   contributed('QGemm', [...triple(8, 3), bytes(2, 8), scales(2), bytes(2), bias(2), ...result(0.4)], { transA: true, transB: true, alpha: 0.5 }),
@@ -46,6 +48,7 @@ export const records: OpRecord[] = [
   contributed('MatMulNBits', [floats([2, 40])], layout, { title: 'packed zero points', constants: [bytes(3, 3, 8), scales(3, 3), bytes(3, 2), undefined, scales(3)] }),
   contributed('MatMulNBits', [floats([1, 40])], layout, { title: 'float zero points, reordered', constants: [bytes(3, 3, 8), scales(3, 3), scales(3, 3), drawn('int32', [40], [0, 2])] }),
   contributed('MatMulNBits', [floats([1, 32])], { ...layout, K: 32, bits: 2 }, { title: '2 bits', constants: [bytes(3, 2, 4), scales(3, 2), bytes(3, 1)] }),
+  contributed('MatMulNBits', [floats([1, 32])], { ...layout, K: 32, bits: 8 }, { title: '8 bits', constants: [bytes(3, 2, 16), scales(3, 2), bytes(3, 2)] }),
   ...[0, 1].map((quantType) => contributed('MatMulBnb4', [floats([2, 40])], { ...layout, quantType }, { title: `type ${quantType}`, constants: [bytes(60), scales(8)] })),
   contributed('GatherBlockQuantized', [bytes(4, 24), tensor([[3, -4]], 'int64'), scales(4, 3), bytes(4, 2)], { blockSize: 16 }),
   contributed('GatherBlockQuantized', [bytes(4, 16), tensor([1], 'int64'), scales(4, 2)], { blockSize: 16 }, { title: 'no zero points' }),
