@@ -4,7 +4,17 @@ import { createNativeDevice, type NativeOptions } from '../backends/native/devic
 import { createReferenceBackend } from '../backends/reference/backend.js';
 import { createWasmDevice, type WasmOptions } from '../backends/wasm/device.js';
 import { spawnNodeWorker } from '../backends/wasm/node-workers.js';
-import type { BackendFactory, BackendName } from '../runtime/backend.js';
+import { createWebGpuBackend } from '../backends/webgpu/backend.js';
+import type { Backend, BackendFactory, BackendName, BackendOptions } from '../runtime/backend.js';
+import { nodeGpu } from './gpu.js';
+
+function wasm({ threads = availableCores(), target, without }: BackendOptions): Backend {
+  return new CpuBackend(
+    'wasm',
+    createWasmDevice({ threads, target: target as WasmOptions['target'], spawnWorker: spawnNodeWorker }),
+    without,
+  );
+}
 
 export const NODE_BACKENDS: Partial<Record<BackendName, BackendFactory>> = {
   reference: createReferenceBackend,
@@ -15,11 +25,6 @@ export const NODE_BACKENDS: Partial<Record<BackendName, BackendFactory>> = {
       without,
     );
   },
-  wasm({ threads = availableCores(), target, without }) {
-    return new CpuBackend(
-      'wasm',
-      createWasmDevice({ threads, target: target as WasmOptions['target'], spawnWorker: spawnNodeWorker }),
-      without,
-    );
-  },
+  wasm,
+  webgpu: async (options) => createWebGpuBackend(await nodeGpu(), options, () => wasm(options)),
 };

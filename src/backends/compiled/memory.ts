@@ -56,8 +56,16 @@ function storeInPlace({ steps, stores, inputs }: Lowered<unknown>): Set<View> {
   return placed;
 }
 
+/** Gives working memory its places. */
+export interface Allocator {
+  /** All that it has needed, in bytes. */
+  readonly size: number;
+  take(bytes: number): number;
+  release(place: number, bytes: number): void;
+}
+
 /** Hands out ranges, taking the tightest gap that fits, so that memory is reused while it is still in cache. */
-class Arena {
+class Arena implements Allocator {
   size = 0;
   /** In order, and never adjacent. */
   readonly #gaps: { start: number; end: number }[] = [];
@@ -87,13 +95,18 @@ class Arena {
   }
 }
 
-function layOut(steps: readonly Step<unknown>[], { inputs, outputs }: Lowered<unknown>, alignment: number) {
+function layOut(
+  steps: readonly Step<unknown>[],
+  { inputs, outputs }: Lowered<unknown>,
+  alignment: number,
+  arena: Allocator,
+) {
   const inArena = (views: readonly View[]) =>
     [...new Set(views.map(bufferOf))].filter((buffer) => !buffer.isConstant && !buffer.variable);
   const moments = [inputs, ...steps.map(({ touches }) => touches.map(({ view }) => view)), outputs].map(inArena);
   const lastUse = new Map(moments.flatMap((buffers, time) => buffers.map((buffer) => [buffer, time] as const)));
   const sizeOfBuffer = ({ bytes }: Buffer) => roundUp(Math.max(bytes, 1), alignment);
-  const [arena, offsets] = [new Arena(), new Map<Buffer, number>()];
+  const offsets = new Map<Buffer, number>();
   moments.forEach((buffers, time) => {
     for (const buffer of buffers) if (!offsets.has(buffer)) offsets.set(buffer, arena.take(sizeOfBuffer(buffer)));
     for (const buffer of buffers)
@@ -108,6 +121,7 @@ export function planMemory<Call>(
   s: Recorder<Call>,
   alignment: number,
   without: ReadonlySet<string>,
+  arena: Allocator = new Arena(),
 ): MemoryPlan<Call> {
   settleConstants(s.steps);
   const placed = without.has('in-place') ? new Set() : storeInPlace(lowered);
@@ -119,7 +133,7 @@ export function planMemory<Call>(
   const constants = new Set(
     [...everyRun.flatMap(buffersRead), ...lowered.outputs.map(bufferOf)].filter(({ isConstant }) => isConstant),
   );
-  const { offsets, arenaBytes } = layOut(everyRun, lowered, alignment);
+  const { offsets, arenaBytes } = layOut(everyRun, lowered, alignment, arena);
   const computed = new Set(once.flatMap(buffersWritten));
   checkLimit(
     'planBytes',

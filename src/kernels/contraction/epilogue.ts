@@ -28,7 +28,7 @@ export interface Destination extends Epilogue {
 }
 
 export function allocateDestination(
-  s: Schedule,
+  s: Pick<Schedule, 'allocate'>,
   type: DType,
   dims: readonly number[],
   axisOrder?: readonly number[],

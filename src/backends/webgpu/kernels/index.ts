@@ -1,0 +1,44 @@
+/** The kernels of `webgpu`. */
+import { COMPUTABLE } from '../../../ir/dtype.js';
+import type { Op, Value } from '../../../ir/graph.js';
+import type { View } from '../../../kernels/schedule.js';
+import { formulaOf, type Pointwise } from '../../../ops/elementwise/template.js';
+import type { Role } from '../../compiled/fusion.js';
+import { kernelTable } from '../../compiled/kernel-table.js';
+import { KernelRegistry } from '../../compiled/lower.js';
+import { VIEW_KERNELS } from '../../compiled/view-kernels.js';
+import { GpuSchedule } from '../schedule.js';
+import { isExpressible } from '../wgsl/expressions.js';
+import { matMul } from './contract.js';
+import { conv, convTranspose, convWeightGradient } from './conv.js';
+import * as indexing from './indexing.js';
+import { argExtreme, copy, runNest } from './nest.js';
+import * as pools from './pool.js';
+
+export class KernelSchedule extends GpuSchedule {
+  override copy(from: View, to: View): void {
+    copy(this, from, to);
+  }
+}
+
+class GpuKernels extends KernelRegistry<GpuSchedule> {
+  override roleOf(op: Op, inputs: Op['inputs'] = op.inputs): Role | undefined {
+    const role = super.roleOf(op, inputs);
+    return role === 'pointwise' && !isExpressible(formulaOf(op as Op & Pointwise, inputs)) ? undefined : role;
+  }
+
+  override canBind(s: GpuSchedule, values: readonly Value[]): boolean {
+    return values.filter(({ constant }) => constant?.size !== 1).length <= s.mostPorts;
+  }
+}
+
+const computes = (type: string): boolean => type !== 'float64';
+const RECIPES = { runNest, matMul, conv, convTranspose, convWeightGradient, argExtreme, ...pools, ...indexing };
+
+export const GPU_KERNELS: KernelRegistry<GpuSchedule> = new GpuKernels(
+  kernelTable<GpuSchedule>(RECIPES).map((entry) =>
+    VIEW_KERNELS.includes(entry) ? entry : { ...entry, types: entry.types.filter(computes) },
+  ),
+  runNest,
+  COMPUTABLE.filter(computes),
+);

@@ -1,0 +1,69 @@
+/** Fused elementwise work and reductions, copies, and the position of an extreme. */
+import { isFloat } from '../../../ir/dtype.js';
+import type { Scalar } from '../../../ir/scalar.js';
+import { range, repeat, sizeOf } from '../../../ir/shape.js';
+import type { ExtremeSought } from '../../../kernels/arg-extreme.js';
+import { broadcast } from '../../../kernels/contraction/axes.js';
+import { commonOrder } from '../../../kernels/loops/index.js';
+import { type Nest, usesReductions } from '../../../kernels/loops/nest.js';
+import { isNotANumber } from '../../../kernels/math/bits.js';
+import type { View } from '../../../kernels/schedule.js';
+import { axisOrderOf } from '../../../kernels/views.js';
+import type { GpuSchedule } from '../schedule.js';
+import { positions } from '../wgsl/operand.js';
+import { Loop, over } from './loop.js';
+import { BUSY_GROUPS, runLoop } from './loop-kernel.js';
+
+/** A fused row has one workgroup. If a few rows are longer than this, it is faster to take the fusion apart. */
+const LONGEST_FUSED_ROW = 2 ** 15;
+
+/** As `runNest` of the CPU kernels. */
+export function runNest(s: GpuSchedule, nest: Nest, given: readonly View[], rowMajor = false): View[] | undefined {
+  const { dims, reducedAxes, steps } = nest;
+  const keptDims = dims.map((size, axis) => (reducedAxes.includes(axis) ? 1 : size));
+  const rows = sizeOf(keptDims);
+  if (rows < BUSY_GROUPS && sizeOf(dims) > rows * LONGEST_FUSED_ROW && usesReductions(steps, given.length))
+    return undefined;
+  const reduces = steps.some(({ reduction }) => reduction);
+  const operands = given.map((view) => broadcast(view, dims));
+  const order = rowMajor && !reduces ? range(0, dims.length) : commonOrder(dims, operands);
+  const loop = new Loop(reduces ? 'reduce' : 'elementwise', dims, reducedAxes, order);
+  const values = operands.map((view) => loop.read(view));
+  const outputs: View[] = [];
+  for (const { formula, reduction, isReduced, isOutput } of steps) {
+    let value = over(values)(formula);
+    if (reduction) value = loop.reduce(reduction, value);
+    if (value.type !== formula.type) value = value.cast(formula.type);
+    values.push(value);
+    if (!isOutput) continue;
+    const output = s.allocate(value.type, isReduced ? keptDims : dims, order);
+    loop.write(output, value, isReduced);
+    outputs.push(output);
+  }
+  runLoop(s, loop);
+  return outputs;
+}
+
+/** Writes the elements of one view, broadcast, to another. */
+export function copy(s: GpuSchedule, from: View, to: View): void {
+  const loop = new Loop('copy', to.dims, [], axisOrderOf(to));
+  runLoop(s, loop.write(s.movable(to), loop.read(s.movable(from))));
+}
+
+/** A position that no element has. */
+export const PAST_ALL = 2 ** 31 - 1;
+
+/** NaN is the extreme wherever there is one. */
+export function isExtreme(x: Scalar, extreme: Scalar): Scalar {
+  const wide = x.type === extreme.type ? x : x.cast(extreme.type);
+  return isFloat(x.type) ? wide.equal(extreme).or(isNotANumber(wide)) : wide.equal(extreme);
+}
+
+export function argExtreme(s: GpuSchedule, x: View, axis: number, { greatest, last }: ExtremeSought): View {
+  const y = s.allocate('int64', x.dims.with(axis, 1));
+  const loop = new Loop('argExtreme', x.dims, [axis], axisOrderOf(x));
+  const [value, index] = [x, positions(x.dims, repeat(0, x.dims.length).with(axis, 1))].map((view) => loop.read(view));
+  const candidate = isExtreme(value, loop.reduce(greatest ? 'max' : 'min', value)).select(index, last ? 0 : PAST_ALL);
+  runLoop(s, loop.write(y, loop.reduce(last ? 'max' : 'min', candidate).cast('int64')));
+  return y;
+}

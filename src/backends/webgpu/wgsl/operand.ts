@@ -1,0 +1,37 @@
+/** What a shader reads: a view, which may reach past the edges of an image, or stand for positions and no memory. */
+import type { Scalar } from '../../../ir/scalar.js';
+import { type Dims, stridesOf } from '../../../ir/shape.js';
+import type { View } from '../../../kernels/schedule.js';
+
+export interface Operand extends View {
+  /** An element exists only where each position is from 0 up to its size. Elsewhere it reads as `fill`, or 0. */
+  readonly bounds?: readonly { readonly position: View; readonly size: number }[];
+  readonly fill?: number | bigint;
+  /** An int32 that is added to the offset of each element. */
+  readonly shift?: Scalar;
+}
+
+const NO_MEMORY = {};
+
+/** An int32 view in which each element is its own offset. */
+export const positions = (dims: Dims, strides: Dims = stridesOf(dims), offset = 0): View => ({
+  buffer: NO_MEMORY,
+  dtype: 'int32',
+  dims,
+  strides,
+  offset,
+});
+
+export const isPositions = (view: View): boolean => view.buffer === NO_MEMORY;
+
+/** The views whose offsets a shader must follow to read an operand. */
+export const layoutsOf = (operand: Operand): View[] => [
+  operand,
+  ...(operand.bounds ?? []).map(({ position }) => position),
+];
+
+export const mapOperand = (operand: Operand, change: (view: View) => View): Operand => ({
+  ...operand,
+  ...change(operand),
+  bounds: operand.bounds?.map(({ position, size }) => ({ position: change(position), size })),
+});
