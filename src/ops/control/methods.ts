@@ -7,7 +7,8 @@ import { tensorType } from '../../ir/value-type.js';
 import { castTo } from '../core/shape-tools.js';
 import { appendIf } from './if.js';
 import { appendLoop } from './loop.js';
-import { appendScan, type Walk } from './scan.js';
+import { appendScan } from './scan.js';
+import type { Walk } from './scan-gradient.js';
 import { looseType } from './subgraph.js';
 
 /** What one trip of a loop or a scan gives. */

@@ -7,27 +7,23 @@ import { type Dim, normalizeAxis, range, repeat, unifyDims, unifyShapes } from '
 import type { Data, Tensor } from '../../ir/tensor.js';
 import { zeros } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
-import { zerosLikeData } from '../core/data-arithmetic.js';
-import { forwardIn, type GradContext, type GradInputs, GradOp, gradOut } from '../core/grad-op.js';
+import type { GradContext, GradOp } from '../core/grad-op.js';
 import { castTo, dimOf, joinSizes, shapeOf, sizeMath, zerosOfShape } from '../core/shape-tools.js';
 import type { FileNode } from '../core/upgrade.js';
 import { takeAlong } from '../indexing/gather.js';
-import { stackTensors } from '../shape/concat.js';
+import { concatenate, stackTensors } from '../shape/concat.js';
 import { BodyGradient } from './body-gradient.js';
-import { type Carry, carriedInto, expectInputs, type Facts, partOf, pick, retyped } from './subgraph.js';
+import { type AppendScan, ScanGradOp, type Walk } from './scan-gradient.js';
+import { aloneInGraph, type Carry, expectInputs, type Facts, retyped } from './subgraph.js';
 import { cutsPlans, dimsOfNoTrips, emptyStack, mostUnrolledTrips, sliceOf, stack } from './unroll.js';
+
+/** A longer Scan runs in stretches. One short plan then serves them all, which saves more than the joins cost. */
+const MOST_UNROLLED_TRIPS = 512;
+const TRIPS_OF_A_STRETCH = 64;
 
 type ScanInputs<T> = { readonly values: readonly T[]; readonly all: readonly T[] };
 
-/** How a scan input is read, or a scan output written. */
-export interface Walk {
-  readonly axis: number;
-  readonly reverse: boolean;
-}
-
-export const FORWARD: Walk = { axis: 0, reverse: false };
-export const BACKWARD: Walk = { axis: 0, reverse: true };
-const reversed = ({ axis, reverse }: Walk): Walk => ({ axis, reverse: !reverse });
+const indexAt = ({ reverse }: Walk, trip: number, trips: number): number => (reverse ? trips - 1 - trip : trip);
 
 const sliceType = (x: Value, axis: number): ValueType =>
   tensorType(x.dtype, x.maybeShape?.toSpliced(normalizeAxis(axis, x.rank), 1));
@@ -73,14 +69,12 @@ export class ScanOp extends Op<typeof ScanOp.definition> {
     return node.opset < 9 ? scanEachSample(b, node) : node;
   }
 
-  /** @internal */
-  carry(): Carry {
+  private carry(): Carry {
     const { body, numScanInputs } = this.attrs;
     return { count: body.inputs.length - body.captureCount - numScanInputs, firstInput: 0, firstOutput: 0 };
   }
 
-  /** @internal */
-  walks(): { reads: Walk[]; writes: Walk[] } {
+  private walks(): { reads: Walk[]; writes: Walk[] } {
     const { body, numScanInputs, scanInputAxes, scanInputDirections, scanOutputAxes, scanOutputDirections } =
       this.attrs;
     const stacked = body.outputs.length - this.carry().count;
@@ -122,7 +116,7 @@ export class ScanOp extends Op<typeof ScanOp.definition> {
   private run<T>(
     all: readonly T[],
     trips: number,
-    slice: (x: T, axis: number, index: number) => T,
+    slice: (x: T, walk: Walk, trip: number) => T,
     trip: (inputs: T[]) => T[],
   ): { states: T[]; parts: T[][] } {
     const { count } = this.carry();
@@ -131,7 +125,7 @@ export class ScanOp extends Op<typeof ScanOp.definition> {
     let states = all.slice(0, count);
     const parts = writes.map((): T[] => []);
     for (let i = 0; i < trips; i++) {
-      const slices = reads.map(({ axis, reverse }, at) => slice(all[count + at], axis, reverse ? trips - 1 - i : i));
+      const slices = reads.map((walk, at) => slice(all[count + at], walk, i));
       const results = trip([...states, ...slices, ...captures]);
       states = results.slice(0, count);
       parts.forEach((list, at) => void list.push(results[count + at]));
@@ -141,13 +135,14 @@ export class ScanOp extends Op<typeof ScanOp.definition> {
 
   override specialize(b: GraphBuilder, { all }: ScanInputs<Value>): Value[] | undefined {
     const { body, trips } = this.typed(all);
-    if (typeof trips !== 'number' || trips > mostUnrolledTrips(b, body)) return undefined;
+    if (typeof trips !== 'number' || trips > Math.min(MOST_UNROLLED_TRIPS, mostUnrolledTrips(b, body)))
+      return undefined;
     const isData = all.map((value) => !value.known);
     if (cutsPlans(body, isData, this.carry())) return undefined;
     const { states, parts } = this.run(
       all,
       trips,
-      (x, axis, index) => sliceOf(b, x, normalizeAxis(axis, x.rank), index),
+      (x, walk, trip) => sliceOf(b, x, normalizeAxis(walk.axis, x.rank), indexAt(walk, trip, trips)),
       (inputs) => b.inline(this.attrs.body, inputs),
     );
     const stacked = this.walks().writes.map(({ axis }, at) =>
@@ -156,14 +151,33 @@ export class ScanOp extends Op<typeof ScanOp.definition> {
     return [...states, ...stacked];
   }
 
+  /** Runs the op itself on one stretch of the scan inputs after another. */
+  private runStretches(all: readonly Data[], trips: number, context: EvaluateContext): Data[] {
+    const { writes } = this.walks();
+    const stretches = Math.ceil(trips / TRIPS_OF_A_STRETCH);
+    const cut = (data: Data, { axis, reverse }: Walk, stretch: number) => {
+      const [start, end] = [stretch, stretch + 1].map((at) => Math.min(at * TRIPS_OF_A_STRETCH, trips));
+      const x = data as Tensor;
+      return takeAlong(
+        x,
+        normalizeAxis(axis, x.dims.length),
+        reverse ? range(trips - end, trips - start) : range(start, end),
+      );
+    };
+    const { states, parts } = this.run(all, stretches, cut, (inputs) => context.runGraph(aloneInGraph(this), inputs));
+    const join = (list: Tensor[], { axis }: Walk) => concatenate(list, normalizeAxis(axis, list[0].dims.length));
+    return [...states, ...writes.map((walk, at) => join(parts[at] as Tensor[], walk))];
+  }
+
   override evaluate({ all }: ScanInputs<Data>, context: EvaluateContext): Data[] {
     const { reads, writes } = this.walks();
     const { count } = this.carry();
     const trips = (all[count] as Tensor).dims.at(reads[0].axis) as number;
-    const slice = (data: Data, given: number, index: number) => {
+    if (trips > TRIPS_OF_A_STRETCH) return this.runStretches(all, trips, context);
+    const slice = (data: Data, walk: Walk, trip: number) => {
       const x = data as Tensor;
-      const axis = normalizeAxis(given, x.dims.length);
-      return takeAlong(x, axis, [index], x.dims.toSpliced(axis, 1));
+      const axis = normalizeAxis(walk.axis, x.dims.length);
+      return takeAlong(x, axis, [indexAt(walk, trip, trips)], x.dims.toSpliced(axis, 1));
     };
     const { states, parts } = this.run(all, trips, slice, (inputs) => context.runGraph(this.attrs.body, inputs));
     const stacked = writes.map(({ axis }, at) => {
@@ -175,7 +189,9 @@ export class ScanOp extends Op<typeof ScanOp.definition> {
   }
 
   override getGradOps(context: GradContext): GradOp[] {
-    return [new ScanGradOp(this, new BodyGradient(context, this, this.attrs.body, this.carry()))];
+    const [{ body }, carry] = [this.attrs, this.carry()];
+    const gradient = new BodyGradient(context, this, body, carry);
+    return [new ScanGradOp(this, { body, carry, gradient, appendScan, ...this.walks() })];
   }
 }
 
@@ -188,21 +204,7 @@ function stateType(first: ValueType, next: ValueType): ValueType {
   return tensorType(first.dtype, first.shape && next.shape ? unifyShapes(first.shape, next.shape) : first.shape);
 }
 
-export interface ScanPlan {
-  readonly states: readonly Value[];
-  readonly inputs: readonly Value[];
-  /** One for each input, or else all are read forward along their first axis. The same goes for `writes`. */
-  readonly reads?: readonly Walk[];
-  readonly writes?: readonly Walk[];
-  readonly name?: string;
-}
-
-/** `trip` gives the next states and then the scan outputs, and so does the Scan. */
-export function appendScan(
-  b: GraphBuilder,
-  { states, inputs, reads, writes, name = '' }: ScanPlan,
-  trip: (b: GraphBuilder, states: readonly Value[], slices: readonly Value[]) => readonly Value[],
-): Value[] {
+export const appendScan: AppendScan = (b, { states, inputs, reads, writes, name = '' }, trip) => {
   const types = [...states.map(({ type }) => type), ...inputs.map((x, at) => sliceType(x, reads?.[at].axis ?? 0))];
   const body = b.subgraph(types, (inner, formals) =>
     trip(inner, formals.slice(0, states.length), formals.slice(states.length)),
@@ -220,7 +222,7 @@ export function appendScan(
   });
   op.name = name;
   return [...b.append(op, [...states, ...inputs])];
-}
+};
 
 /** In opset 8 everything had a batch axis first, and each sample a length of its own. */
 function scanEachSample(b: GraphBuilder, { inputs: [lengths, ...given], attributes }: FileNode): Value[] {
@@ -248,66 +250,4 @@ function scanEachSample(b: GraphBuilder, { inputs: [lengths, ...given], attribut
       return each.concat([y, padding], { axis: 0 });
     });
   });
-}
-
-/** One Scan goes forward again and keeps each trip's states. Another then goes back over them. */
-class ScanGradOp extends GradOp<ScanOp> {
-  constructor(
-    forward: ScanOp,
-    private readonly gradient: BodyGradient,
-  ) {
-    super(forward);
-  }
-
-  override gradInputInfo() {
-    const { carried, stacked } = this.gradient;
-    const all = range(0, this.forward.inputs.length).map(forwardIn);
-    return { all, carried: carried.map(gradOut), stacked: stacked.map(gradOut) };
-  }
-
-  override gradOutToNonGradIn(): number[] {
-    const { carried, captured, scanned } = this.gradient;
-    return [...carried, ...captured, ...scanned];
-  }
-
-  override setup({ all }: GradInputs<ScanGradOp>): ValueType[] {
-    return pick(all, this.gradOutToNonGradIn()).map(({ type }) => type);
-  }
-
-  /** The states before each trip, of the carried values that the gradient reads. */
-  private history(b: GraphBuilder, all: readonly Value[]): Value[] {
-    const { forward, gradient } = this;
-    if (gradient.read.length === 0) return [];
-    const { count } = forward.carry();
-    const { reads } = forward.walks();
-    const kept = [...new Set([...gradient.read, ...carriedInto(forward.attrs.body, gradient.read, forward.carry())])];
-    const plan = { states: pick(all, kept), inputs: all.slice(count, count + reads.length), reads };
-    return appendScan(b, plan, (inner, states, slices) => {
-      const before = range(0, count).map((at) => states[kept.indexOf(at)]);
-      const inputs = [...before, ...slices, ...all.slice(count + reads.length)];
-      return [...inner.inline(partOf(forward.attrs.body, kept), inputs), ...pick(before, gradient.read)];
-    }).slice(kept.length);
-  }
-
-  override expand(b: GraphBuilder, { all, carried, stacked }: GradInputs<ScanGradOp>): Value[] {
-    const { forward, gradient } = this;
-    const { count } = forward.carry();
-    const { reads, writes } = forward.walks();
-    const history = this.history(b, all);
-    const plan = {
-      states: [...carried, ...gradient.captured.map((at) => zerosLikeData(b, all[at]))],
-      inputs: [...all.slice(count, count + reads.length), ...history, ...stacked],
-      reads: [...reads, ...history.map(() => FORWARD), ...gradient.stacked.map((at) => writes[at - count])].map(
-        reversed,
-      ),
-      writes: gradient.scanned.map((at) => reversed(reads[at - count])),
-    };
-    return appendScan(b, plan, (inner, running, slices) => {
-      const [own, states] = [slices.slice(0, reads.length), slices.slice(reads.length, reads.length + history.length)];
-      const before = range(0, count).map((at) => states[gradient.read.indexOf(at)]);
-      const inputs = [...before, ...own, ...all.slice(count + reads.length)];
-      const trip = gradient.trip(inner, inputs, running, slices.slice(reads.length + history.length));
-      return [...trip.next, ...trip.slices];
-    });
-  }
 }

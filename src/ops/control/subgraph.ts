@@ -2,7 +2,7 @@
 import { GraphBuilder } from '../../ir/builder.js';
 import { fail } from '../../ir/errors.js';
 import { ancestorsOf, extract } from '../../ir/extract.js';
-import type { Graph, Value } from '../../ir/graph.js';
+import { Graph, type Op, type Value } from '../../ir/graph.js';
 import { rebuild } from '../../ir/rebuild.js';
 import { range } from '../../ir/shape.js';
 import { eitherType, formatType, tensorType, type ValueType } from '../../ir/value-type.js';
@@ -96,5 +96,18 @@ export function carriedInto(body: Graph, outputs: readonly number[], carry: Carr
 /** What a graph needs for some of its outputs, on the same inputs. */
 export const partOf = (graph: Graph, outputs: readonly number[]): Graph =>
   extract(graph, { outputs: pick(graph.outputs, outputs) }).graph;
+
+const graphsOfOps = new WeakMap<Op, Graph>();
+
+/** A graph of just this op. It is the same one each time, so that its plans are kept. */
+export function aloneInGraph(op: Op): Graph {
+  const earlier = graphsOfOps.get(op);
+  if (earlier) return earlier;
+  const graph = new Graph();
+  const inputs = op.inputs.map((input) => input && graph.addInput(input.name, input.type));
+  graph.outputs = graph.addOp(op.clone(), inputs, op.outputs);
+  graphsOfOps.set(op, graph);
+  return graph;
+}
 
 export const isUsed = (input: Value): boolean => input.uses.length > 0 || input.graph.outputs.includes(input);
