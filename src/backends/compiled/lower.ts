@@ -44,6 +44,11 @@ export class KernelRegistry<S> {
     return true;
   }
 
+  /** Whether a class of ops has a kernel for any type. */
+  covers(opClass: { prototype: Op }): boolean {
+    return this.#entries.has(opClass) || opClass.prototype instanceof FoldOp || isPointwise(opClass.prototype);
+  }
+
   entryFor(op: Op, inputs: Op['inputs']): KernelEntry<S> | undefined {
     const entry = this.#entries.get(op.constructor);
     return entry?.types.includes((inputs[0] as Value).dtype) && (entry.accepts?.(op, inputs) ?? true)
