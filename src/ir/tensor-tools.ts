@@ -35,6 +35,16 @@ export function fillSlots(type: DType, dims: Dims, fill: (slots: Slots) => void)
   return new Tensor(type, pack(type, slots), dims);
 }
 
+/** A shorter run is copied sooner than a view of it is made. */
+const SHORTEST_BULK_COPY = 32;
+
+/** Copies a run of slots between two tensors of one type. */
+export function copySlots(to: Slots, at: number, from: Slots, start: number, length: number): void {
+  if (length >= SHORTEST_BULK_COPY && ArrayBuffer.isView(from)) {
+    (to as Uint8Array).set((from as unknown as Uint8Array).subarray(start, start + length), at);
+  } else for (let i = 0; i < length; i++) to[at + i] = from[start + i];
+}
+
 export const reshaped = (x: Tensor, dims: Dims): Tensor => new Tensor(x.type, x.data, dims);
 export const copyOf = (x: Tensor): Tensor =>
   // A Node Buffer's `slice` would share its memory.

@@ -12,7 +12,7 @@ const code = (expected) => expect.objectContaining({ code: expected });
 test.each([false, true])(
   'a scan too long to unroll gives its sums and their gradient, reverse: %s',
   async (reverse) => {
-    const steps = 700;
+    const steps = 2100;
     const inOrder = (list) => (reverse ? list.toReversed() : list);
     const items = Array.from({ length: steps }, (_, i) => i);
     const [b, x] = withInput([steps]);

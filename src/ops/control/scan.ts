@@ -17,8 +17,8 @@ import { type AppendScan, ScanGradOp, type Walk } from './scan-gradient.js';
 import { aloneInGraph, type Carry, expectInputs, type Facts, retyped } from './subgraph.js';
 import { cutsPlans, dimsOfNoTrips, emptyStack, mostUnrolledTrips, sliceOf, stack } from './unroll.js';
 
-/** A longer Scan runs in stretches. One short plan then serves them all, which saves more than the joins cost. */
-const MOST_UNROLLED_TRIPS = 512;
+/** A Scan that is not unrolled runs in stretches, which share one short plan but pay for copies in and out. */
+const MOST_UNROLLED_TRIPS = 2048;
 const TRIPS_OF_A_STRETCH = 64;
 
 type ScanInputs<T> = { readonly values: readonly T[]; readonly all: readonly T[] };

@@ -5,7 +5,7 @@ import { ANY, INDEX } from '../../ir/dtype.js';
 import { type Inputs, Op, type Tensors, type Value } from '../../ir/graph.js';
 import { normalizeAxis, type Shape } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
-import { aroundAxis, fillSlots, listOf, slotsOf } from '../../ir/tensor-tools.js';
+import { aroundAxis, copySlots, fillSlots, listOf, slotsOf } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { FirstInputGradOp, forwardIn, forwardInShape, type GradInputs, type GradOp, gradOut } from '../core/grad-op.js';
 import { entryOf, joinSizes, knownList, maybeEntries, reshapeTo, zerosOfShape } from '../core/shape-tools.js';
@@ -23,7 +23,7 @@ export function takeAlong(
   const from = slotsOf(x);
   return fillSlots(x.type, dims, (to) => {
     for (let block = 0, next = 0; block < outer; block++) {
-      for (const row of rows) for (let i = 0; i < inner; i++) to[next++] = from[(block * length + row) * inner + i];
+      for (const row of rows) copySlots(to, next++ * inner, from, (block * length + row) * inner, inner);
     }
   });
 }

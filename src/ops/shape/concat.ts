@@ -5,7 +5,7 @@ import { ANY } from '../../ir/dtype.js';
 import { type Inputs, Op, type Tensors, type Value } from '../../ir/graph.js';
 import { type Dim, isStatic, normalizeAxis, range, type Shape, unifyShapes } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
-import { aroundAxis, fillSlots, reshaped, slotsOf } from '../../ir/tensor-tools.js';
+import { aroundAxis, copySlots, fillSlots, reshaped, slotsOf } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { forwardInShape, type GradInputs, GradOp, gradOut } from '../core/grad-op.js';
 import { entryOf, joinSizes, maybeEntries } from '../core/shape-tools.js';
@@ -37,9 +37,7 @@ export function concatenate(parts: readonly Tensor[], axis: number): Tensor {
     let start = 0;
     for (const part of parts) {
       const [from, run] = [slotsOf(part), part.dims[axis] * inner];
-      for (let row = 0; row < outer; row++) {
-        for (let i = 0; i < run; i++) to[row * length * inner + start + i] = from[row * run + i];
-      }
+      for (let row = 0; row < outer; row++) copySlots(to, row * length * inner + start, from, row * run, run);
       start += run;
     }
   });

@@ -64,6 +64,14 @@ export const records: OpRecord[] = [
         ({ carried: [b.sequenceInsert(list, b.sin(b.mul(b.sequenceAt(list, -1), w)))] }));
       return b.concatFromSequence(carried[0], { axis: 0, newAxis: true });
     } },
+  { op: 'Loop', title: 'that appends to an empty sequence until its data ends it', inputs: [floats([2], 1, 1.1), floats([2, 2], 0.7, 0.8)],
+    build: (b, x, w) => {
+      const { carried } = b.loop({ carried: [x, b.sequenceEmpty()] }, (b, [y, list]) => {
+        const next = b.matMul(y, w);
+        return { carried: [next, b.sequenceInsert(list, b.sin(next))], more: b.less(total(b, next), 6) };
+      });
+      return b.matMul(b.concatFromSequence(carried[1], { axis: 0, newAxis: true }), w);
+    } },
   { op: 'Loop', title: 'around a loop and a branch', inputs: [floats([2], 0.5, 1), floats([2], 0.5, 1)],
     build: (b, x, w) => all(b.loop({ trips: 3, carried: [x] }, (b, [y], trip) => {
       const { carried } = b.loop({ trips: trip, carried: [y] }, (b, [z]) => ({ carried: [b.sin(b.mul(z, w))] }));
