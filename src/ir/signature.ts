@@ -54,10 +54,14 @@ export function defaultOutputCount({ outputs }: OpDefinition): number | undefine
 /** What the definition alone says of the outputs, for when shapes cannot be inferred. */
 export function declaredTypes(op: Op, bound: ReadonlyMap<string, DType>): ValueType[] {
   const { outputs } = op.definition;
+  // The statistics that a norm gives have a type that no input has.
+  const { stashType } = op.attrs as { stashType?: DType };
   const count = op.outputCount ?? fail('UNKNOWN_SHAPE', 'its number of outputs is known only at run time.');
   return range(0, count).map((position) => {
     const constraint = portAt(outputs, position)?.constraint ?? 'any';
-    const dtype = isDType(constraint) ? constraint : bound.get(constraint);
+    const dtype = isDType(constraint)
+      ? constraint
+      : (bound.get(constraint) ?? (constraint === 'U' ? stashType : undefined));
     return dtype ? tensorType(dtype) : UNKNOWN_TYPE;
   });
 }

@@ -4,11 +4,12 @@ import { fail } from '../../ir/errors.js';
 import { ancestorsOf, extract } from '../../ir/extract.js';
 import { Graph, type Op, type Value } from '../../ir/graph.js';
 import { rebuild } from '../../ir/rebuild.js';
-import { range } from '../../ir/shape.js';
+import { range, type Shape } from '../../ir/shape.js';
+import type { Tensor } from '../../ir/tensor.js';
 import { eitherType, formatType, tensorType, type ValueType } from '../../ir/value-type.js';
 
 /** What is known of a value that a subgraph gets. */
-export type Facts = Pick<Value, 'type'> & Partial<Pick<Value, 'known' | 'entries'>>;
+export type Facts = { readonly type: ValueType; readonly known?: Tensor; readonly entries?: Shape };
 
 /** Where the values that go from trip to trip are among a body's inputs and outputs. */
 export interface Carry {

@@ -26,7 +26,8 @@ export const itemsIn = (data: Data): readonly Tensor[] =>
   Array.isArray(data) ? data : fail('TYPE_MISMATCH', 'its input must be a sequence.');
 
 /** The items of a sequence that the graph itself put together. A plan uses them directly, and drops the sequence. */
-export function knownItems({ producer }: Value): readonly Value[] | undefined {
+export function knownItems(sequence: Value): readonly Value[] | undefined {
+  const { producer } = sequence;
   if (producer instanceof SequenceEmptyOp) return [];
   return producer instanceof SequenceConstructOp ? (producer.inputs as Value[]) : undefined;
 }
