@@ -43,6 +43,8 @@ function isPrivate(folder: string): boolean {
   return uid === process.getuid?.() && (mode & 0o022) === 0;
 }
 
+export const isUsableCache = (folder: string | undefined): boolean => !!folder && !!attempt(() => isPrivate(folder));
+
 function publish(folder: string, name: string, content: string | Uint8Array): string {
   const path = join(folder, name);
   const draft = `${path}.${randomUUID()}`;
@@ -69,7 +71,7 @@ export class KernelCache {
     folder: string | undefined,
     readonly mostBytes = MOST_CACHE_BYTES,
   ) {
-    this.#folder = folder && attempt(() => isPrivate(folder)) ? folder : undefined;
+    this.#folder = isUsableCache(folder) ? folder : undefined;
   }
 
   /** The path of an intact library that has the kernel. */

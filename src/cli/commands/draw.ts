@@ -1,0 +1,33 @@
+/** `onnxgrad draw`: a picture of a model, of its gradient, or of its training step. */
+import { differentiate, loadModel, type Model, Trainer } from '../../node.js';
+import { EXIT } from '../exit-codes.js';
+import { checkExtension, checkOutputs, extensionOf, writeFile } from '../files.js';
+import { diagramOf, type Folding } from '../pictures/diagram.js';
+import { toDot } from '../pictures/dot.js';
+import { standInLoss } from '../stand-in-loss.js';
+import type { Terminal } from '../terminal.js';
+
+interface DrawFlags extends Folding {
+  readonly out?: string;
+  readonly format?: 'svg' | 'dot';
+  readonly show: 'model' | 'grad' | 'step';
+  readonly force?: boolean;
+}
+
+async function stepOf(model: Model): Promise<Model> {
+  const trainer = await Trainer.create(model, { loss: standInLoss(model), backend: 'reference' });
+  return (await trainer.exportStep().finally(() => trainer.dispose())).model;
+}
+
+export async function draw(terminal: Terminal, path: string, flags: DrawFlags): Promise<number> {
+  if (!flags.format) checkExtension('--out', flags.out, ['.svg', '.dot', '.gv']);
+  checkOutputs({ '--out': flags.out }, [path], flags.force);
+  const model = await loadModel(path);
+  const subject = flags.show === 'step' ? await stepOf(model) : flags.show === 'grad' ? differentiate(model) : model;
+  const diagram = diagramOf(subject, flags);
+  const format = flags.format ?? (flags.out && extensionOf(flags.out) !== '.svg' ? 'dot' : 'svg');
+  const text = format === 'dot' ? toDot(diagram) : (await import('../pictures/svg.js')).toSvg(diagram);
+  if (flags.out) await writeFile(flags.out, text);
+  else terminal.out.write(text);
+  return EXIT.done;
+}

@@ -1,0 +1,212 @@
+/** Decides which columns of a table feed which input and which are the target, and reads them. */
+import { fail, quote, suggest } from '../../ir/errors.js';
+import { isStatic, type Shape, sizeOf } from '../../ir/shape.js';
+import { Tensor } from '../../ir/tensor.js';
+import type { Column, Table } from '../formats/csv.js';
+import { type DecimalMark, markIn, parseNumeral } from '../formats/numerals.js';
+import { listed } from '../terminal.js';
+import { looseName, type NamedArray, soundsLikeTarget } from './arrays.js';
+
+export interface ColumnFlags {
+  readonly columns?: readonly string[];
+  readonly ignore?: readonly string[];
+  readonly target?: readonly string[];
+}
+
+/** What is still to be found. */
+export interface Wanted {
+  /** The shape of one row of each input. */
+  readonly inputs: ReadonlyMap<string, Shape | undefined>;
+  /** How many values the compared output has in a row, as far as known. */
+  readonly target?: { readonly width: number | undefined; readonly isOptional: boolean };
+  /** The columns of an earlier table, or of the model's training, whose order a table with the same names takes on. */
+  readonly knownColumns?: readonly string[];
+}
+
+/** The key of the target, among those of the inputs. */
+export const TARGET = Symbol('target');
+export type Role = string | typeof TARGET;
+
+const INDEX_NAMES = /^(|id|idx|index|row|no|nr|unnamed0)$/;
+
+const titleOf = ({ name, position }: Column): string => (name ? quote(name) : String(position + 1));
+const without = (columns: readonly Column[], others: readonly Column[]) => {
+  const gone = new Set(others);
+  return columns.filter((column) => !gone.has(column));
+};
+
+function finderIn({ columns }: Table): (name: string) => Column | undefined {
+  const index = (keyOf: (column: Column) => string) => new Map(columns.toReversed().map((one) => [keyOf(one), one]));
+  const [exact, loose] = [index(({ name }) => name), index(({ name }) => looseName(name))];
+  return (name) => exact.get(name) ?? (looseName(name) ? loose.get(looseName(name)) : undefined);
+}
+
+function pick(table: Table, flag: string, names: readonly string[] = []): Column[] {
+  const find = finderIn(table);
+  return names.map(
+    (name) =>
+      find(name) ??
+      table.columns.find(({ position }) => String(position + 1) === name) ??
+      fail(
+        'UNKNOWN_NAME',
+        `${flag} names ${quote(name)}, which is no column. ${suggest(
+          name,
+          table.columns.map((one) => one.name || String(one.position + 1)),
+        )}`,
+      ),
+  );
+}
+
+/** Whether a column has whole numbers that could be the labels of this many classes. */
+function mayHoldLabels({ sample }: Table, { position }: Column, classes: number): boolean {
+  const values = new Set(sample.map(({ cells }) => parseNumeral(cells[position] ?? '', 'point')));
+  return values.size >= Math.min(classes, 3) && [...values].every((x) => Number.isInteger(x) && x >= 0 && x < classes);
+}
+
+function guessTarget(table: Table, free: readonly Column[], spare: number | undefined, width = 1): Column[] {
+  // A column "y" beside "x" is a coordinate, if there is a better name.
+  const named = free.filter(({ name }) => soundsLikeTarget(name));
+  const best = named.length > 1 ? named.filter(({ name }) => looseName(name) !== 'y') : named;
+  const texts = free.filter(({ isNumeric }) => !isNumeric);
+  if (best.length === 1 && !(looseName(best[0].name) === 'y' && best[0] !== free.at(-1) && texts.length === 1)) {
+    const isCoordinate = looseName(best[0].name) === 'y' && free.some(({ name }) => looseName(name) === 'z');
+    if (!isCoordinate) return best;
+  }
+  if (texts.length === 1 && (spare === undefined || spare <= 1)) return texts;
+  if (width > 1 && spare === width && texts.length === 0) return free.slice(-width);
+  if (free.length > 1 && width > 1 && mayHoldLabels(table, free[0], width)) {
+    const [first, last] = [free[0], free[free.length - 1]].map((column) => column.name || column.position + 1);
+    fail(
+      'INVALID_DATA',
+      `the labels may be in the first column or in the last. Give --target ${first} or --target ${last}.`,
+    );
+  }
+  return free.slice(-1);
+}
+
+function assign(table: Table, wanted: Wanted, flags: ColumnFlags, notes: string[]): Map<Role, Column[]> {
+  const sizes = Array.from(wanted.inputs.values(), (shape) => (isStatic(shape) ? sizeOf(shape) : Number.NaN));
+  const needed = sizes.reduce((sum, size) => sum + size, 0);
+  const known = wanted.knownColumns?.map(finderIn(table));
+  const isKnown = known?.every((column) => !!column) && new Set(known).size === known.length && wanted.inputs.size > 0;
+  const given =
+    flags.columns && wanted.inputs.size > 0
+      ? pick(table, '--columns', flags.columns)
+      : isKnown
+        ? (known as Column[])
+        : undefined;
+  let target = wanted.target && flags.target ? pick(table, '--target', flags.target) : [];
+  const ignored = wanted.inputs.size > 0 ? pick(table, '--ignore', flags.ignore) : [];
+  let free = without(table.columns, [...ignored, ...target]);
+
+  const seeksTarget = !!wanted.target && target.length === 0;
+  const [first] = free;
+  const isIndex = table.header && first && INDEX_NAMES.test(looseName(first.name)) && !given?.includes(first);
+  if (isIndex && free.length > needed + (seeksTarget ? 1 : 0)) {
+    notes.push(`Left out the column ${titleOf(first)}, which names the rows.`);
+    free = free.slice(1);
+  }
+  if (wanted.inputs.size === 0) return new Map([[TARGET, target.length > 0 ? target : free]]);
+
+  const spare = Number.isNaN(needed) ? undefined : free.length - needed;
+  const candidates = without(free, given ?? []);
+  const isNamed = candidates.some(({ name }) => soundsLikeTarget(name));
+  if (seeksTarget && (!wanted.target?.isOptional || isNamed) && candidates.length > 0) {
+    if (spare === 0 && !isNamed && free.every(({ isNumeric }) => isNumeric)) {
+      fail(
+        'INVALID_DATA',
+        `the model takes all ${needed} columns, so none is left for the right answers. Add one, or give --labels.`,
+      );
+    }
+    target = guessTarget(table, candidates, spare, wanted.target?.width);
+  }
+  const features = without(given ?? free, [...target, ...ignored]);
+  const roles = new Map<Role, Column[]>(target.length > 0 ? [[TARGET, target]] : []);
+  for (const name of wanted.inputs.keys()) {
+    const isOwn = (column: Column) =>
+      looseName(column.name).replace(/\d+$/, '') === looseName(name) || looseName(column.name) === looseName(name);
+    const own = wanted.inputs.size === 1 ? features : features.filter(isOwn);
+    if (own.length > 0) roles.set(name, own);
+  }
+  if (features.length !== needed && wanted.inputs.size === 1 && !Number.isNaN(needed)) {
+    const advice = table.columns.length === 1 ? 'Give --delimiter.' : 'Choose with --columns, --ignore or --target.';
+    const beside = target.length > 0 ? ` beside the target ${listed(target.map(titleOf))}` : '';
+    fail(
+      'SHAPE_MISMATCH',
+      `row ${table.sample[0].number} has ${features.length} values${beside} (columns ${listed(features.map(titleOf))}), but the model takes ${needed}. ${advice}`,
+    );
+  }
+  const unused = without(features, [...roles.values()].flat());
+  if (unused.length > 0)
+    notes.push(`Left out the columns ${listed(unused.map(titleOf))}, which no input is named after.`);
+  return roles;
+}
+
+function refuseCell(cell: string, row: number, column: Column, mark: DecimalMark): never {
+  const place = `row ${row}, column ${titleOf(column)}`;
+  if (cell.trim() === '') return fail('INVALID_DATA', `${place} is empty.`);
+  const advice = markIn(cell)
+    ? ` The file is read with a decimal ${mark}.`
+    : column.isNumeric
+      ? ''
+      : ` To leave the column out, give --ignore ${titleOf(column)}.`;
+  return fail('INVALID_DATA', `${place} holds ${quote(cell)}, which is no number.${advice}`);
+}
+
+export interface TableParts {
+  readonly arrays: Map<Role, NamedArray>;
+  /** The names of the columns that feed inputs, if all have one. */
+  readonly names: string[] | undefined;
+}
+
+/** With `labelsAreText`, the target is kept as text even where it looks like numbers. */
+export function readColumns(
+  table: Table,
+  source: string,
+  wanted: Wanted,
+  flags: ColumnFlags,
+  labelsAreText: boolean,
+  notes: string[],
+): TableParts {
+  const roles = assign(table, wanted, flags, notes);
+  const { mostRows } = table;
+  const parts = Array.from(roles, ([role, columns]) => {
+    const isText = role === TARGET && columns.length === 1 && (labelsAreText || !columns[0].isNumeric);
+    return {
+      role: role as Role,
+      columns,
+      isText,
+      texts: [] as string[],
+      numbers: new Float64Array(isText ? 0 : mostRows * columns.length),
+    };
+  });
+  const mark = table.decimalMark(parts.flatMap(({ columns, isText }) => (isText ? [] : columns)));
+  const rows: number[] = [];
+  table.forEachRow(({ number, cells }) => {
+    for (const { columns, isText, texts, numbers } of parts) {
+      let next = rows.length * columns.length;
+      for (const column of columns) {
+        const cell = cells[column.position];
+        const value = isText ? 0 : parseNumeral(cell, mark);
+        if (Number.isNaN(value) || (isText && cell.trim() === '')) refuseCell(cell, number, column, mark);
+        if (isText) texts.push(cell);
+        else numbers[next++] = value;
+      }
+    }
+    rows.push(number);
+  });
+  if (table.titles.length > 0)
+    notes.push(`Left out what stands above row ${(table.header ?? table.sample[0]).number} of ${source}.`);
+  const arrays = parts.map(({ role, columns, isText, texts, numbers }): [Role, NamedArray] => {
+    const dims = [rows.length, columns.length];
+    const tensor = isText
+      ? new Tensor('string', texts, dims)
+      : new Tensor('float64', numbers.subarray(0, sizeOf(dims)), dims);
+    return [role, { name: '', source, tensor, rows, columns: columns.map(titleOf) }];
+  });
+  const names = parts.flatMap(({ role, columns }) => (role === TARGET ? [] : columns.map(({ name }) => name)));
+  return {
+    arrays: new Map<Role, NamedArray>(arrays),
+    names: names.length > 0 && names.every(Boolean) ? names : undefined,
+  };
+}

@@ -1,0 +1,27 @@
+/** A diagram in Graphviz's language. */
+import { COLOURS, type Diagram } from './diagram.js';
+
+/** Graphviz reads backslash sequences and HTML entities inside a quoted label. */
+const label = (lines: readonly string[]): string =>
+  `"${lines.map((line) => line.replace(/[\\"]/g, '\\$&').replaceAll('&', '&amp;')).join('\\n')}"`;
+
+export function toDot({ boxes, arrows }: Diagram): string {
+  const nodes = boxes.map(({ id, kind, lines, isFolded }) => {
+    const style = `fillcolor="${COLOURS[kind].fill}", color="${COLOURS[kind].line}"`;
+    const shape = kind === 'port' ? ', style="filled,rounded"' : isFolded ? ', shape=box3d' : '';
+    return `${id} [label=${label(lines)}, class="${kind}", ${style}${shape}]`;
+  });
+  const edges = arrows.map(({ from, to, label: text, isSaved, isUpward }) => {
+    const style = isUpward
+      ? `dir=back, color="${COLOURS.backward.line}"`
+      : isSaved
+        ? 'style=dashed, color=gray'
+        : `label=${label([text])}`;
+    return `${isUpward ? `${to} -> ${from}` : `${from} -> ${to}`} [${style}]`;
+  });
+  const defaults = [
+    'node [shape=box, style=filled, fontname=Helvetica, fontsize=11]',
+    'edge [fontname=Helvetica, fontsize=9]',
+  ];
+  return `digraph model {\n${[...defaults, ...nodes, ...edges].map((line) => `  ${line};\n`).join('')}}\n`;
+}

@@ -1,0 +1,64 @@
+/** Where the commands write, and how they lay out numbers and tables. */
+
+export type Stream = NodeJS.WritableStream & { readonly isTTY?: boolean; readonly columns?: number };
+
+/** Names come from files, and must not be able to move the cursor or to set colours. */
+export const printable = (text: string): string =>
+  text.replace(/\p{Cc}/gu, (char) => `\\x${char.charCodeAt(0).toString(16).padStart(2, '0')}`);
+
+const linesOf = (text: string): string => `${text.split('\n').map(printable).join('\n')}\n`;
+
+/** Results go to `out`. All that accompanies them goes to `err`, so that `out` can be piped. */
+export class Terminal {
+  constructor(
+    readonly out: Stream,
+    readonly err: Stream,
+  ) {}
+
+  print(text: string): void {
+    this.out.write(linesOf(text));
+  }
+
+  note(text: string): void {
+    this.err.write(linesOf(text));
+  }
+
+  json(report: unknown): void {
+    this.out.write(`${JSON.stringify(report, null, 2)}\n`);
+  }
+}
+
+/** Indented columns. Those from `firstNumber` up to `lastNumber` are aligned right. */
+export function table(rows: readonly (readonly string[])[], firstNumber = Infinity, lastNumber = Infinity): string {
+  const cells = rows.map((row) => row.map(printable));
+  const widths = (cells[0] ?? []).map((_, i) => cells.reduce((most, row) => Math.max(most, row[i].length), 0));
+  const pad = (cell: string, i: number) =>
+    i >= firstNumber && i <= lastNumber ? cell.padStart(widths[i]) : cell.padEnd(widths[i]);
+  return cells.map((row) => `  ${row.map(pad).join('  ')}`.trimEnd()).join('\n');
+}
+
+export const formatCount = (count: number): string => count.toLocaleString('en-US');
+export const counted = (count: number, noun: string): string =>
+  `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
+export const formatNumber = (x: number): string => String(Number(x.toPrecision(4)));
+
+const PREFIXES = ['', 'k', 'M', 'G', 'T', 'P'];
+
+export function formatAmount(amount: number, unit: string): string {
+  const power = Math.min(Math.floor(Math.log10(Math.max(amount, 1)) / 3), PREFIXES.length - 1);
+  return `${Number((amount / 1000 ** power).toPrecision(3))} ${PREFIXES[power]}${unit}`;
+}
+
+export function formatDuration(seconds: number): string {
+  const whole = Math.round(seconds);
+  if (whole < 60) return `${whole}s`;
+  const minutes = Math.floor(whole / 60);
+  return minutes < 60 ? `${minutes}m ${whole % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+}
+
+const MOST_LISTED = 12;
+
+export function listed(items: readonly string[]): string {
+  const rest = items.length - MOST_LISTED;
+  return `${items.slice(0, MOST_LISTED).join(', ')}${rest > 0 ? ` and ${formatCount(rest)} more` : ''}`;
+}

@@ -1,0 +1,119 @@
+/** From the files that the flags name to what `fit` takes. */
+import { fail } from '../../ir/errors.js';
+import { mixKey, Random } from '../../ir/random.js';
+import { formatShape, range } from '../../ir/shape.js';
+import type { Dataset, Model, Tensor } from '../../node.js';
+import { sourceOf } from '../../train/data.js';
+import { takeRows } from '../../train/rows.js';
+import { looseName, type NamedArray } from '../data/arrays.js';
+import { TARGET } from '../data/columns.js';
+import { batchAxisOf, COLUMNS_KEY, examplesOf, namesIn, rowShapesOf, withBatchAt } from '../data/examples.js';
+import { parseSources } from '../data/feeds.js';
+import { type Gathered, gather, type Matched, match, type Source, takeHeldOut } from '../data/sources.js';
+import { listed } from '../terminal.js';
+import type { TrainFlags } from './flags.js';
+import { chooseObjective, comparedIn, type Objective, ownLoss, widthOf } from './objective.js';
+
+/** Each input and the target, with the rows on the first axis. */
+export type Examples = ReadonlyMap<string, Tensor>;
+
+export interface Datasets {
+  readonly training: Examples;
+  readonly validation: Examples | undefined;
+  readonly objective: Objective;
+  readonly columns: readonly string[] | undefined;
+  /** For each input and the target: its name, its form, and where it came from. */
+  readonly overview: string[][];
+}
+
+export const rowsIn = (examples: Examples): number =>
+  [...examples.values()].find(({ dims }) => dims.length > 0)?.dims[0] ?? 0;
+
+export function sourcesOf(model: Model, data: readonly string[] | undefined, labels: string | undefined): Source[] {
+  const target = parseSources(model, labels === undefined ? [] : [labels]);
+  return [...parseSources(model, data), ...target.map((source): Source => ({ ...source, role: TARGET }))];
+}
+
+/** The same rows are held out whatever the seed, so that runs can be compared and resumed. */
+function split(examples: Examples, share: number): [Examples, Examples] {
+  const rows = rowsIn(examples);
+  const held = Math.round(rows * share);
+  if (held === 0 || held === rows) fail('INVALID_ARGUMENT', `--split ${share} of ${rows} rows leaves one side empty.`);
+  const random = new Random(0);
+  const parts: [number[], number[]] = [[], []];
+  for (const row of range(0, rows)) parts[random.below(rows - row) < held - parts[1].length ? 1 : 0].push(row);
+  const take = (picked: number[]) =>
+    new Map([...examples].map(([name, x]) => [name, x.dims.length > 0 ? takeRows(x, picked) : x]));
+  return [take(parts[0]), take(parts[1])];
+}
+
+const originOf = (array: NamedArray | undefined): string =>
+  array
+    ? `${array.source}${array.columns ? `, column${array.columns.length > 1 ? 's' : ''} ${listed(array.columns)}` : ''}`
+    : '';
+
+export async function readDatasets(model: Model, flags: TrainFlags, notes: string[]): Promise<Datasets> {
+  const own = ownLoss(model, flags);
+  const target = own && !flags.labels ? undefined : { width: widthOf(comparedIn(model, flags)), isOptional: false };
+  const matchIn = (gathered: Gathered, knownColumns: Matched['columns']) =>
+    match(gathered, { inputs: rowShapesOf(model), target, knownColumns }, flags, notes);
+  const targetIn = ({ arrays }: Matched, flag: string) =>
+    arrays.get(TARGET) ??
+    fail('INVALID_DATA', `The data has no right answers to learn from. Give ${flag} FILE, or --target.`);
+  if (own && flags.labels)
+    fail(
+      'INVALID_ARGUMENT',
+      `The model computes its own loss. Feed its labels by name, with --data NAME=FILE, or choose --loss.`,
+    );
+
+  const gathered = await gather(sourcesOf(model, flags.data, flags.labels), flags);
+  const beside = takeHeldOut(gathered);
+  const matched = matchIn(gathered, namesIn(model, COLUMNS_KEY));
+  const inputs = examplesOf(model, gathered, matched, flags, notes);
+  const objective = own
+    ? { name: own, loss: own, metrics: {} }
+    : chooseObjective(model, targetIn(matched, '--labels'), flags, notes);
+  const { target: port }: Objective = objective;
+  if (port) inputs.set(port.name, port.prepare(targetIn(matched, '--labels')));
+  const overview = [...inputs].map(([name, { type, dims }]) => [
+    name,
+    type + formatShape(dims),
+    originOf(gathered.fills.get(name) ?? matched.arrays.get(name === port?.name ? TARGET : name)),
+  ]);
+  const found = { objective, columns: matched.columns, overview };
+
+  if (flags.split) {
+    const [training, validation] = split(inputs, flags.split);
+    return { ...found, training, validation };
+  }
+  const held = flags.validation
+    ? await gather(sourcesOf(model, flags.validation, flags.validationLabels), flags)
+    : beside;
+  if (!held) return { ...found, training: inputs, validation: undefined };
+  for (const [name, fill] of gathered.fills)
+    if (!held.assigned.has(name) && !held.fills.has(name)) held.fills.set(name, fill);
+  const heldMatch = matchIn(held, matched.columns);
+  if (
+    matched.columns &&
+    heldMatch.columns &&
+    `${heldMatch.columns.map(looseName)}` !== `${matched.columns.map(looseName)}`
+  )
+    notes.push('The validation table names its columns otherwise, so they are taken in the order in which they stand.');
+  const validation = examplesOf(model, held, heldMatch, flags, notes);
+  if (port) validation.set(port.name, port.prepare(targetIn(heldMatch, '--validation-labels')));
+  if (!flags.validation) notes.push(`Validating on ${listed([...heldMatch.arrays.values()].map(originOf))}.`);
+  return { ...found, training: inputs, validation };
+}
+
+/** `fit` cuts tensors along their first axis, so batches for a model that has the batch elsewhere are made here. */
+export function toDataset(model: Model, examples: Examples, batchSize: number, seed: number | undefined): Dataset {
+  const axes = new Map(model.inputs.map((port) => [port.name, batchAxisOf(model, port)]));
+  const data = Object.fromEntries(examples);
+  if ([...axes.values()].every((axis) => axis === 0)) return data;
+  const source = sourceOf(data, batchSize, []);
+  return function* (epoch) {
+    const key = seed === undefined ? undefined : mixKey(seed, epoch);
+    for (const batch of source.batches(epoch, 0, key) as Iterable<Record<string, Tensor>>)
+      yield Object.fromEntries(Object.entries(batch).map(([name, x]) => [name, withBatchAt(x, axes.get(name) ?? 0)]));
+  };
+}

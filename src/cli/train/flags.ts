@@ -1,0 +1,109 @@
+/** The flags of `onnxgrad train`. */
+import { type Command, Option } from 'commander';
+import type { RunOptions } from '../../runtime/engine.js';
+import * as read from '../arguments.js';
+import type { DataFlags } from '../data/examples.js';
+
+export const OPTIMIZERS = ['adam', 'adamw', 'sgd', 'rmsprop', 'adagrad', 'lamb'] as const;
+export const LOSSES = ['cross-entropy', 'binary-cross-entropy', 'mse', 'l1', 'huber'] as const;
+
+export interface TrainFlags extends DataFlags, Pick<RunOptions, 'backend' | 'threads'> {
+  readonly data: readonly string[];
+  readonly labels?: string;
+  readonly validation?: readonly string[];
+  readonly validationLabels?: string;
+  readonly split?: number;
+  readonly classes?: readonly string[];
+  readonly loss?: string;
+  readonly output?: string;
+  readonly labelSmoothing?: number;
+  readonly classWeights?: readonly number[];
+  readonly ignoreLabel?: number;
+  readonly epochs: number;
+  readonly batchSize: number;
+  readonly optimizer: (typeof OPTIMIZERS)[number];
+  readonly learningRate?: number;
+  readonly weightDecay?: number;
+  readonly momentum?: number;
+  readonly schedule: 'constant' | 'cosine';
+  readonly warmUp?: number;
+  readonly clipNorm?: number;
+  readonly accumulate: number;
+  readonly patience?: number;
+  readonly shuffle: boolean;
+  readonly seed: number;
+  readonly trainable?: RegExp;
+  readonly freeze?: RegExp;
+  readonly trainingMode?: boolean;
+  readonly dequantize?: boolean;
+  readonly lora?: number;
+  readonly loraWeights?: RegExp;
+  readonly loraAlpha?: number;
+  readonly out: string;
+  readonly adapter?: string;
+  readonly metrics?: string;
+  readonly plot?: string;
+  readonly checkpoint?: string;
+  readonly checkpointEvery?: number;
+  readonly resume?: boolean;
+  readonly force?: boolean;
+  readonly json?: boolean;
+}
+
+export function withTrainFlags(command: Command): Command {
+  const { count, list, notNegative, pattern, positive } = read;
+  command
+    .optionsGroup('The data:')
+    .requiredOption('-d, --data <[name=]file...>', '.npy, .npz, .safetensors, IDX or CSV, gzipped too')
+    .option('-l, --labels <file>', 'the right answers, if --data does not hold them')
+    .option('--target <list>', 'the columns, or the array, of --data that hold the right answers', list)
+    .option('--classes <list>', "the labels in the order of the model's classes (default: sorted)", list)
+    .option('--validation <[name=]file...>', 'data to score after each epoch')
+    .option('--validation-labels <file>', 'its right answers')
+    .addOption(
+      new Option('--split <share>', 'hold out this share for validation').argParser(read.share).conflicts('validation'),
+    );
+  read
+    .withPreparation(command)
+    .optionsGroup('The loss:')
+    .option('--loss <name>', `${LOSSES.join(', ')}, or a scalar of the model (default: by model and data)`)
+    .option('--output <name>', 'the output or inner value to compare (default: the first output)')
+    .option('--label-smoothing <share>', 'cross-entropy: the share spread over all classes', notNegative)
+    .option('--class-weights <list>', 'cross-entropy: how much each class counts', (x) => list(x).map(notNegative))
+    .option('--ignore-label <n>', 'cross-entropy: a label that does not count, such as -100', read.integer)
+    .optionsGroup('The optimizer:')
+    .option('-e, --epochs <n>', 'passes over the data', count, 1)
+    .option('-b, --batch-size <n>', 'rows in a batch', count, 32)
+    .addOption(new Option('--optimizer <name>', 'the update rule').choices(OPTIMIZERS).default('adam'))
+    .option('--lr, --learning-rate <x>', 'the learning rate (default: 0.001; 0.01 for rmsprop and adagrad)', positive)
+    .option('--weight-decay <x>', 'the weight decay', notNegative)
+    .option('--momentum <x>', 'for sgd and rmsprop', notNegative)
+    .addOption(
+      new Option('--schedule <name>', 'of the learning rate').choices(['constant', 'cosine']).default('constant'),
+    )
+    .option('--warm-up <updates>', 'let the learning rate rise over this many updates', count)
+    .option('--clip-norm <x>', 'scale gradients down to this joint norm', positive)
+    .option('--accumulate <n>', 'update once in this many batches', count, 1)
+    .option('--patience <epochs>', 'stop after this many epochs without a better loss, and keep the best', count)
+    .option('--no-shuffle', 'keep the order of the rows')
+    .option('--seed <n>', 'decides the order of the rows, Dropout, and new adapters', read.integer, 0)
+    .optionsGroup('What is trained:')
+    .option('--trainable <pattern>', 'only the weights whose names match', pattern)
+    .option('--freeze <pattern>', 'not the weights whose names match', pattern)
+    .option('--training-mode', 'run every BatchNormalization and Dropout in training mode')
+    .option('--dequantize', 'turn a quantized model into floats first')
+    .option('--lora <rank>', 'train LoRA adapters of this rank, and merge them into the saved model', count)
+    .option('--lora-weights <pattern>', 'adapt only the weights or nodes whose names match', pattern)
+    .option('--lora-alpha <x>', 'scale the adapters by alpha / rank (default: the rank)', positive)
+    .optionsGroup('What is written:')
+    .requiredOption('-o, --out <file>', 'the trained model')
+    .option('--adapter <file>', 'the LoRA adapters alone, as safetensors')
+    .option('--metrics <file>', "each epoch's scores, as .csv or .json")
+    .option('--plot <file>', 'the loss, as .svg')
+    .option('--checkpoint <file>', 'where to keep the checkpoint (default: beside --out, until the run is done)')
+    .option('--checkpoint-every <batches>', 'how often, besides each minute, each epoch and on Ctrl-C', count)
+    .option('--resume', 'go on from the checkpoint, if there is one')
+    .option('--force', 'allow overwriting an input, or the checkpoint of an earlier run')
+    .option('--json', 'report as JSON');
+  return read.withBackend(command);
+}

@@ -1,0 +1,181 @@
+/** Picks the loss from what the model gives and what the data holds, and brings targets into its form. */
+import { isFloat } from '../../ir/dtype.js';
+import { fail, quote, suggest } from '../../ir/errors.js';
+import type { Op, Value } from '../../ir/graph.js';
+import { formatShape, isStatic, normalizeAxis, range, type Shape, sizeOf } from '../../ir/shape.js';
+import { numbersOf } from '../../ir/tensor-tools.js';
+import * as onnxgrad from '../../node.js';
+import { isOp } from '../../passes/rewrite-model.js';
+import type { NamedArray } from '../data/arrays.js';
+import { checkFinite, convert, refuseElement, rowsFit, shapeRows } from '../data/conform.js';
+import { CLASSES_KEY, namesIn } from '../data/examples.js';
+import { LOSSES, type TrainFlags } from './flags.js';
+import { checkClasses, checkLabels, encodeLabels, findClasses } from './labels.js';
+
+export type LossFlags = Pick<
+  TrainFlags,
+  'loss' | 'output' | 'classes' | 'labelSmoothing' | 'classWeights' | 'ignoreLabel'
+>;
+
+/** The value that is held against the target. */
+export interface Compared {
+  readonly name: string;
+  readonly value: Value;
+  /** Its shape without the batch. */
+  readonly row: Shape | undefined;
+}
+
+export interface Objective {
+  readonly name: string;
+  readonly loss: onnxgrad.Loss | string;
+  readonly metrics: onnxgrad.Metrics;
+  readonly classes?: readonly string[];
+  /** Absent where the model computes its own loss. */
+  readonly target?: { readonly name: string; prepare(array: NamedArray): onnxgrad.Tensor };
+}
+
+const isMade = (name: string | undefined): name is (typeof LOSSES)[number] => LOSSES.some((loss) => loss === name);
+
+export function comparedIn(model: onnxgrad.Model, flags: LossFlags): Compared {
+  const port = flags.output
+    ? model.outputs.find(({ name }) => name === flags.output)
+    : model.outputs.find(({ type }) => isFloat(type as onnxgrad.DType));
+  const name = flags.output ?? (port ?? model.outputs[0]).name;
+  const value = model.value(name);
+  const [declared, inferred] = [port?.shape ?? undefined, value.maybeShape];
+  const shape = inferred?.map((dim, axis) => (typeof dim === 'number' ? dim : (declared?.[axis] ?? dim))) ?? declared;
+  return { name, value, row: shape?.slice(1) };
+}
+
+export const widthOf = ({ row }: Compared): number | undefined => (isStatic(row) ? sizeOf(row) : undefined);
+
+/** The scalar that is the loss, if the flag names one, or if the model gives one and there is no flag. */
+export function ownLoss(model: onnxgrad.Model, { loss, output }: LossFlags): string | undefined {
+  if (isMade(loss)) return undefined;
+  if (loss && !model.values.has(loss)) {
+    fail('UNKNOWN_NAME', `--loss ${quote(loss)} is no loss, and no value of the model. ${suggest(loss, LOSSES)}`);
+  }
+  const isScalar = ({ type, shape }: onnxgrad.Port) => shape?.length === 0 && isFloat(type as onnxgrad.DType);
+  return loss ?? (output ? undefined : model.outputs.find(isScalar)?.name);
+}
+
+function lastComputation({ producer }: Value): Op | undefined {
+  const moves = isOp(producer, 'Identity', 'Cast', 'Reshape', 'Flatten', 'Squeeze', 'Unsqueeze', 'Transpose');
+  return moves ? lastComputation(producer?.inputs[0] as Value) : producer;
+}
+
+/** Among the axes of a row: a Softmax's, else the last one without which the labels fit. */
+function classAxisOf({ value, row }: Compared, labels: onnxgrad.Tensor): number {
+  if (!row) return -1;
+  const op = value.producer;
+  if (op && isOp(op, 'Softmax', 'LogSoftmax'))
+    return normalizeAxis((op.attrs as { axis: number }).axis, row.length + 1) - 1;
+  const axes = range(0, row.length).filter((axis) => row[axis] !== 1);
+  const fitting = axes.filter((axis) => rowsFit(labels, row.toSpliced(axis, 1)));
+  return fitting.findLast((axis) => typeof row[axis] === 'number') ?? fitting.at(-1) ?? axes.at(-1) ?? 0;
+}
+
+function guessLoss(compared: Compared, { tensor: x }: NamedArray, hasNames: boolean): (typeof LOSSES)[number] {
+  const [last, width] = [lastComputation(compared.value), widthOf(compared)];
+  if (x.type === 'string' || hasNames) return width === 1 ? 'binary-cross-entropy' : 'cross-entropy';
+  const values = numbersOf(x) as Float64Array;
+  if (!hasOutputShape(compared, x))
+    return values.every(Number.isInteger) || sizeOf(x.dims.slice(1)) === 1 ? 'cross-entropy' : 'mse';
+  if (isOp(last, 'Softmax', 'LogSoftmax')) return 'cross-entropy';
+  if (!values.every((value) => value === 0 || value === 1)) return 'mse';
+  if (isOp(last, 'Sigmoid') || width === 1 || x.dims.length !== 2) return 'binary-cross-entropy';
+  const isOneHot = range(0, x.dims[0]).every(
+    (i) => values.subarray(i * x.dims[1], (i + 1) * x.dims[1]).reduce((a, b) => a + b) === 1,
+  );
+  return isOneHot ? 'cross-entropy' : 'binary-cross-entropy';
+}
+
+/** Where sizes are free, labels would fit too, but have an axis less. */
+const hasOutputShape = ({ row }: Compared, x: onnxgrad.Tensor): boolean =>
+  isStatic(row)
+    ? rowsFit(x, row)
+    : row
+      ? x.dims.length === row.length + 1 && rowsFit(x, row)
+      : !(numbersOf(x) as Float64Array).every(Number.isInteger);
+
+function checkProbabilities(array: NamedArray): void {
+  const wrong = (numbersOf(array.tensor) as Float64Array).findIndex((x) => !(x >= 0 && x <= 1));
+  if (wrong >= 0)
+    refuseElement(
+      array,
+      wrong,
+      'but this loss takes targets from 0 to 1. Name two labels with --classes, or give --loss mse.',
+    );
+}
+
+export function chooseObjective(
+  model: onnxgrad.Model,
+  first: NamedArray,
+  flags: LossFlags,
+  notes: string[],
+): Objective {
+  const compared = comparedIn(model, flags);
+  const { name: output, row } = compared;
+  const isText = first.tensor.type === 'string';
+  const name = isMade(flags.loss) ? flags.loss : guessLoss(compared, first, !!flags.classes);
+  let target = 'target';
+  while (model.values.has(target)) target += '_';
+  const { labelSmoothing, classWeights, ignoreLabel: ignoreIndex } = flags;
+  if (name !== 'cross-entropy' && (labelSmoothing ?? classWeights ?? ignoreIndex) !== undefined)
+    fail(
+      'INVALID_ARGUMENT',
+      `--label-smoothing, --class-weights and --ignore-label are for cross-entropy, not ${name}.`,
+    );
+
+  const saved = namesIn(model, CLASSES_KEY);
+  const namesFor = (most: number) => {
+    const classes = flags.classes ?? (isText ? (saved ?? findClasses(first, most, notes)) : undefined);
+    if (classes) checkClasses(classes, most);
+    return classes;
+  };
+  const likeOutput = (array: NamedArray) => {
+    const x = convert(array, compared.value.dtype === 'float64' ? 'float64' : 'float32');
+    checkFinite(array, x, false);
+    return shapeRows(array, x, row, `the output ${quote(output)}, under ${name},`, notes);
+  };
+  if (name === 'mse' || name === 'l1' || name === 'huber') {
+    const make = { mse: onnxgrad.meanSquaredError, l1: onnxgrad.meanAbsoluteError, huber: onnxgrad.huber }[name];
+    const metrics: onnxgrad.Metrics = name === 'l1' ? {} : { l1: onnxgrad.meanAbsoluteError({ output, target }) };
+    return { name, loss: make({ output, target }), metrics, target: { name: target, prepare: likeOutput } };
+  }
+  const probabilitiesOf = (classes?: readonly string[]) => (given: NamedArray) => {
+    const array = classes ? encodeLabels(given, classes, undefined) : given;
+    const x = likeOutput(array);
+    checkProbabilities(array);
+    return x;
+  };
+  if (name === 'binary-cross-entropy') {
+    const classes = namesFor(2);
+    const [loss, accuracy] = [onnxgrad.binaryCrossEntropy({ output, target }), onnxgrad.binaryAccuracy()];
+    return { name, loss, metrics: { accuracy }, classes, target: { name: target, prepare: probabilitiesOf(classes) } };
+  }
+
+  if (widthOf(compared) === 1) {
+    fail(
+      'SHAPE_MISMATCH',
+      `The output ${quote(output)} is ${formatShape(row)} for each row, which is no list of classes. Give --loss binary-cross-entropy.`,
+    );
+  }
+  const softTargets = !isText && !flags.classes && hasOutputShape(compared, first.tensor);
+  const axis = classAxisOf(compared, first.tensor);
+  const size = typeof row?.[axis] === 'number' ? (row[axis] as number) : Infinity;
+  const classes = namesFor(size);
+  const labelsOf = (given: NamedArray) => {
+    const array = classes ? encodeLabels(given, classes, ignoreIndex) : given;
+    if (array.tensor.type !== 'string') checkLabels(array, size, ignoreIndex);
+    return shapeRows(array, convert(array, 'int64'), row?.toSpliced(axis, 1), `the label of ${quote(output)}`, notes);
+  };
+  const comparison = { output, target, axis: row ? axis + 1 : -1, softTargets, ignoreIndex };
+  return {
+    name,
+    loss: onnxgrad.crossEntropy({ ...comparison, labelSmoothing, classWeights }),
+    metrics: { accuracy: onnxgrad.accuracy() },
+    classes,
+    target: { name: target, prepare: softTargets ? probabilitiesOf() : labelsOf },
+  };
+}
