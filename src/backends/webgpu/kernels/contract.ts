@@ -36,6 +36,7 @@ function sumInto(
   const { operands, results, outputs } = destination;
   const depths = range(outputs[0].dims.length, dims.length);
   const loop = new Loop(name, dims, depths, [...axisOrderOf(outputs[0]), ...depths]);
+  loop.isCached = true;
   const sum = loop.reduce('add', terms(loop));
   const read = (view: View) => loop.read(withAxes(view, [...axesOf(view), ...depths.map(() => repeated(1))]));
   for (const [i, value] of results.map(over([sum, ...operands.map(read)])).entries()) loop.write(outputs[i], value);

@@ -14,8 +14,10 @@ import { Loop, type Reduction } from './loop.js';
 
 /** About as many workgroups as keep a large GPU busy. With fewer, long sums are cut into parts. */
 export const BUSY_GROUPS = 256;
-/** One thread takes a whole row of up to this many elements, and in a team each takes at least this many. */
-const [MOST_ALONE, LEAST_IN_TEAM] = [32, 4];
+/** One thread takes a whole row of up to this many elements, or of more where it gains nothing by coalescing in a team. */
+const [MOST_ALONE, MOST_ALONE_ACROSS] = [32, 128];
+/** The elements that each thread of a team takes at least, to pay for the barriers. */
+const LEAST_IN_TEAM = 16;
 /** What each thread sums before a row is worth cutting into parts, which takes a second launch. */
 const LEAST_IN_PART = 16;
 /** This many neighbouring threads should read neighbouring elements. */
@@ -63,6 +65,7 @@ function teamFor(loop: Loop, mayCut: boolean): Team | undefined {
   if (loop.reductions.size === 0 || length <= MOST_ALONE) return undefined;
   const isAlongRow = liesAlongRows(loop);
   if (!isAlongRow && rows >= BUSY_GROUPS * WORKGROUP_SIZE) return undefined;
+  if (length <= MOST_ALONE_ACROSS && (!isAlongRow || loop.isCached)) return undefined;
   const most = isAlongRow ? WORKGROUP_SIZE : WORKGROUP_SIZE / Math.min(COALESCED, powerOfTwoFrom(rows));
   const lanes = Math.min(most, powerOfTwoFrom(length / LEAST_IN_TEAM));
   const wanted = Math.min(BUSY_GROUPS / divideUp(rows * lanes, WORKGROUP_SIZE), length / lanes / LEAST_IN_PART);

@@ -30,6 +30,8 @@ export class Loop {
   readonly writes: Write[] = [];
   /** Where this holds, an index is out of range. Only for a loop that reduces nothing. */
   failure: Scalar | undefined;
+  /** Set if neighbouring rows read much the same elements, as windows do, which then come from the cache. */
+  isCached = false;
   /** After how many passes an expression can be computed. */
   readonly passesBefore = scalarFolder<number>((node, operands) =>
     Math.max((this.reductions.get(node)?.pass ?? -1) + 1, ...operands),

@@ -17,6 +17,8 @@ import { isExtreme, PAST_ALL } from './nest.js';
 
 /** A loop over the elements of an image, and over a window for each. */
 class WindowLoop extends Loop {
+  override isCached = true;
+
   constructor(
     name: string,
     image: View,
