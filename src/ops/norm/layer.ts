@@ -24,10 +24,28 @@ import { StandardizeOp } from './standardize.js';
 const epsilon = attribute.float(1e-5);
 const TRAILING = { axis: attribute.int(-1), epsilon, stash_type: attribute.dtype('float32') };
 
-/** The axes from `axis` on, counted from the end, which needs no rank if `axis` is. */
-function trailingAxes(x: Value, axis: number): number[] {
-  const rank = x.maybeShape?.length ?? (axis < 0 ? LIMITS.rank : x.rank);
-  return range(normalizeAxis(axis, rank) - rank, 0);
+/** Standardizes along the axes from `axis` on. */
+function standardizeTrailing(
+  b: GraphBuilder,
+  x: Value,
+  { axis, epsilon }: Record<'axis' | 'epsilon', number>,
+  centers: boolean,
+): { standard: Value; inverse: Value; mean(): Value } {
+  if (!x.maybeShape && axis >= 0) {
+    // How many axes there are is not known yet, so they become one.
+    const rows = standardizeTrailing(b, b.flatten(x, { axis }), { axis: -1, epsilon }, centers);
+    const kept = (statistic: Value) =>
+      reshapeTo(b, statistic, [shapeOf(b, x, 0, axis), b.add(b.mul(shapeOf(b, x, axis), 0), 1)]);
+    return {
+      standard: reshapeTo(b, rows.standard, [shapeOf(b, x)]),
+      inverse: kept(rows.inverse),
+      mean: () => kept(rows.mean()),
+    };
+  }
+  const rank = x.maybeShape?.length ?? LIMITS.rank;
+  const op = new StandardizeOp({ axes: range(normalizeAxis(axis, rank) - rank, 0), epsilon, centers });
+  const [standard, inverse] = b.append(op, [x]);
+  return { standard, inverse, mean: () => op.mean(b, x) };
 }
 
 /** A scale or a bias may broadcast to the data, but not the other way round. */
@@ -53,12 +71,11 @@ export class LayerNormalizationOp extends Op<typeof LayerNormalizationOp.definit
   });
 
   override expand(b: GraphBuilder, { x, scale, bias }: Inputs<LayerNormalizationOp>): Value[] {
-    const { axis, epsilon, stashType } = this.attrs;
-    const [wide, axes] = [widened(b, x), trailingAxes(x, axis)];
-    const [standard, inverse] = b.append(new StandardizeOp({ axes, epsilon }), [wide]);
+    const { stashType } = this.attrs;
+    const { standard, inverse, mean } = standardizeTrailing(b, widened(b, x), this.attrs, true);
     const y = castTo(b, scaled(b, standard, scale, bias), x.dtype);
     if (this.outputCount === 1) return [y];
-    return [y, castTo(b, b.reduceMean(wide, axes), stashType), castTo(b, inverse, stashType)];
+    return [y, castTo(b, mean(), stashType), castTo(b, inverse, stashType)];
   }
 }
 
@@ -74,9 +91,8 @@ const RMS_DEFINITION = define({
 
 abstract class RootMeanSquareOp extends Op<typeof RMS_DEFINITION> {
   override expand(b: GraphBuilder, { x, scale }: Inputs<RootMeanSquareOp>): Value[] {
-    const { axis, epsilon, stashType } = this.attrs;
-    const standardize = new StandardizeOp({ axes: trailingAxes(x, axis), epsilon, centers: false });
-    const [standard, inverse] = b.append(standardize, [widened(b, x)]);
+    const { stashType } = this.attrs;
+    const { standard, inverse } = standardizeTrailing(b, widened(b, x), this.attrs, false);
     const y = castTo(b, scaled(b, standard, scale), scale.dtype);
     return this.outputCount === 1 ? [y] : [y, castTo(b, inverse, stashType)];
   }
