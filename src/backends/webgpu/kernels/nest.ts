@@ -1,7 +1,7 @@
 /** Fused elementwise work and reductions, copies, and the position of an extreme. */
 import { isFloat } from '../../../ir/dtype.js';
 import type { Scalar } from '../../../ir/scalar.js';
-import { range, repeat, sizeOf } from '../../../ir/shape.js';
+import { range, repeat, sizeOf, stridesOf } from '../../../ir/shape.js';
 import type { ExtremeSought } from '../../../kernels/arg-extreme.js';
 import { broadcast } from '../../../kernels/contraction/axes.js';
 import { commonOrder } from '../../../kernels/loops/index.js';
@@ -11,11 +11,34 @@ import type { View } from '../../../kernels/schedule.js';
 import { axisOrderOf } from '../../../kernels/views.js';
 import type { GpuSchedule } from '../schedule.js';
 import { positions } from '../wgsl/operand.js';
+import { isInlined } from '../wgsl/shader.js';
 import { Loop, over } from './loop.js';
 import { BUSY_GROUPS, runLoop } from './loop-kernel.js';
 
 /** A fused row has one workgroup. If a few rows are longer than this, it is faster to take the fusion apart. */
 const LONGEST_FUSED_ROW = 2 ** 15;
+
+/** One op may have more inputs than a shader has bindings. The smallest are then copied into one buffer for each type. */
+function withinBindings(s: GpuSchedule, operands: readonly View[], outputCount: number): View[] {
+  const result = [...operands];
+  for (const type of new Set(operands.map(({ dtype }) => dtype))) {
+    const bound = result.filter((view) => !isInlined(view));
+    const excess = new Set(bound.map(({ buffer }) => buffer)).size + outputCount - s.mostPorts;
+    if (excess <= 0) break;
+    const own = bound.filter(({ dtype }) => dtype === type).sort((a, b) => sizeOf(a.dims) - sizeOf(b.dims));
+    const buffers = [...new Set(own.map(({ buffer }) => buffer))].slice(0, excess + 1);
+    const moved = own.filter(({ buffer }) => buffers.includes(buffer));
+    const shared = s.allocate(type, [moved.reduce((sum, { dims }) => sum + sizeOf(dims), 0)]);
+    let offset = 0;
+    for (const view of moved) {
+      const place = { ...shared, offset, dims: view.dims, strides: stridesOf(view.dims) };
+      s.copy(view, place);
+      result[result.indexOf(view)] = place;
+      offset += sizeOf(view.dims);
+    }
+  }
+  return result;
+}
 
 /** As `runNest` of the CPU kernels. */
 export function runNest(s: GpuSchedule, nest: Nest, given: readonly View[], rowMajor = false): View[] | undefined {
@@ -25,7 +48,8 @@ export function runNest(s: GpuSchedule, nest: Nest, given: readonly View[], rowM
   if (rows < BUSY_GROUPS && sizeOf(dims) > rows * LONGEST_FUSED_ROW && usesReductions(steps, given.length))
     return undefined;
   const reduces = steps.some(({ reduction }) => reduction);
-  const operands = given.map((view) => broadcast(view, dims));
+  const outputCount = steps.filter(({ isOutput }) => isOutput).length;
+  const operands = withinBindings(s, given, outputCount).map((view) => broadcast(view, dims));
   const order = rowMajor && !reduces ? range(0, dims.length) : commonOrder(dims, operands);
   const loop = new Loop(reduces ? 'reduce' : 'elementwise', dims, reducedAxes, order);
   const values = operands.map((view) => loop.read(view));

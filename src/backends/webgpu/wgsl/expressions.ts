@@ -106,7 +106,7 @@ export function isExpressible(root: Scalar): boolean {
   for (const node of seen) {
     const simpler = simplify(node);
     if (node.type === 'float64') return false;
-    if (!simpler && node.kind !== 'input' && expressionOf(node, []) === undefined) return false;
+    if (!simpler && node.kind !== 'input' && !expressionOf(node, ['a', 'b', 'c'])) return false;
     for (const next of simpler ? [simpler] : node.operands) seen.add(next);
   }
   return true;
