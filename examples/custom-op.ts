@@ -1,5 +1,15 @@
 // Two ops of your own. Node 22.18 and later run this file as it is: `node examples/custom-op.ts`.
-import { checkGradients, encodeModel, GraphBuilder, loadModel, Tensor, tensor, type Value } from 'onnxgrad';
+import {
+  adam,
+  checkGradients,
+  encodeModel,
+  GraphBuilder,
+  loadModel,
+  Tensor,
+  Trainer,
+  tensor,
+  type Value,
+} from 'onnxgrad';
 import {
   attribute,
   define,
@@ -104,3 +114,14 @@ const loaded = await loadModel(encodeModel(built));
 console.log(String(loaded));
 const { passed } = await checkGradients(loaded, { x: tensor([0.5, 1, 4]) });
 console.log(`Gradients match finite differences: ${passed}`);
+
+// The gamma function is least near 1.46, where its logarithm is -0.121.
+const trainer = await Trainer.create(loaded, {
+  loss: (b, { y }) => b.reduceMean(y, { keepdims: false }),
+  optimizer: adam({ learningRate: 0.05 }),
+  trainable: ['scale'],
+});
+let loss = Number.NaN;
+for (let step = 0; step < 100; step++) ({ loss } = await trainer.step({ x: tensor([1]) }));
+console.log(`Trained to a loss of ${loss.toFixed(3)}`);
+trainer.dispose();

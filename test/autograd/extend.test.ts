@@ -38,4 +38,5 @@ test('outside the package, built-in and custom ops have typed methods, and the c
   const printed = execFileSync(process.execPath, ['example.mjs'], { cwd: folder, encoding: 'utf8' });
   expect(printed).toMatch(/= Sin\(.*= com\.example\.LogGamma\(/s);
   expect(printed).toContain('Gradients match finite differences: true');
+  expect(printed).toContain('Trained to a loss of -0.121');
 });
