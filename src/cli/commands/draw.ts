@@ -2,8 +2,9 @@
 import { differentiate, loadModel, type Model, Trainer } from '../../node.js';
 import { EXIT } from '../exit-codes.js';
 import { checkExtension, checkOutputs, extensionOf, writeFile } from '../files.js';
-import { diagramOf, type Folding } from '../pictures/diagram.js';
+import { diagramOf } from '../pictures/diagram.js';
 import { toDot } from '../pictures/dot.js';
+import type { Folding } from '../pictures/folding.js';
 import { standInLoss } from '../stand-in-loss.js';
 import type { Terminal } from '../terminal.js';
 
@@ -24,7 +25,7 @@ export async function draw(terminal: Terminal, path: string, flags: DrawFlags): 
   checkOutputs({ '--out': flags.out }, [path], flags.force);
   const model = await loadModel(path);
   const subject = flags.show === 'step' ? await stepOf(model) : flags.show === 'grad' ? differentiate(model) : model;
-  const diagram = diagramOf(subject, flags);
+  const diagram = diagramOf(subject, model, flags);
   const format = flags.format ?? (flags.out && extensionOf(flags.out) !== '.svg' ? 'dot' : 'svg');
   const text = format === 'dot' ? toDot(diagram) : (await import('../pictures/svg.js')).toSvg(diagram);
   if (flags.out) await writeFile(flags.out, text);

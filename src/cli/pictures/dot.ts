@@ -11,17 +11,15 @@ export function toDot({ boxes, arrows }: Diagram): string {
     const shape = kind === 'port' ? ', style="filled,rounded"' : isFolded ? ', shape=box3d' : '';
     return `${id} [label=${label(lines)}, class="${kind}", ${style}${shape}]`;
   });
-  const edges = arrows.map(({ from, to, label: text, isSaved, isUpward }) => {
-    const style = isUpward
-      ? `dir=back, color="${COLOURS.backward.line}"`
-      : isSaved
-        ? 'style=dashed, color=gray'
-        : `label=${label([text])}`;
-    return `${isUpward ? `${to} -> ${from}` : `${from} -> ${to}`} [${style}]`;
+  const isBeside = new Set(boxes.flatMap(({ id, beside }) => (beside ? [id] : [])));
+  const edges = arrows.map(({ from, to, label: text, isSaved }) => {
+    const style = isSaved ? 'style=dashed, color=gray' : `label=${label([text])}`;
+    return `${from} -> ${to} [${style}${isBeside.has(from) && isBeside.has(to) ? ', constraint=false' : ''}]`;
   });
+  const ranks = boxes.flatMap(({ id, beside }) => (beside ? [`{ rank=same; ${beside.id}; ${id} }`] : []));
   const defaults = [
     'node [shape=box, style=filled, fontname=Helvetica, fontsize=11]',
     'edge [fontname=Helvetica, fontsize=9]',
   ];
-  return `digraph model {\n${[...defaults, ...nodes, ...edges].map((line) => `  ${line};\n`).join('')}}\n`;
+  return `digraph model {\n${[...defaults, ...nodes, ...edges, ...ranks].map((line) => `  ${line};\n`).join('')}}\n`;
 }

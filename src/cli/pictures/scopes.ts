@@ -9,24 +9,44 @@ export type Part = 'forward' | 'backward' | 'update';
 export interface Placed {
   readonly op: Op;
   readonly part: Part;
-  /** The forward node that a backward node differentiates. */
-  readonly owner?: Op;
-  /** Its scopes, outermost first, and then its own name. */
+  /** The node that this one is a piece of, or differentiates, or else itself. */
+  readonly owner: Op;
+  /** The owner's scopes, outermost first, and then its name. */
   readonly path: readonly string[];
 }
 
 export const NEXT_STATE = /\.next$|^finite$/;
 export const GRADIENT = /\.grad$/;
 
+/** "encoder.layer.0.output" is three scopes. */
+const modulesIn = (name: string): string[] => name.split(/\/|\.(?!\d)/).filter(Boolean);
+
 /** PyTorch's newer exporter numbers its nodes, and keeps their modules in metadata, as a Python list. */
 function pathOf(op: Op): string[] {
   const modules = nodeMetadataOf(op, 'pkg.torch.onnx.name_scopes')?.match(/(?<=[[ ]')[^']*/g);
-  if (!modules) return op.name.split('/').filter(Boolean);
-  const innermost = modules.at(-2)?.split(/\.(?!\d)/) ?? [];
-  return [...innermost.filter(Boolean), op.name];
+  return modules ? [...modulesIn(modules.at(-2) ?? ''), op.name] : op.name.split('/').filter(Boolean);
 }
 
-/** A backward node's name starts with its forward node's. */
+/** Where no node names a scope, weights may: each node then goes with the latest weight that does. */
+function pathsOf(ops: readonly Op[]): Map<Op, string[]> {
+  const paths = new Map(ops.map((op) => [op, pathOf(op)]));
+  if ([...paths.values()].some((path) => path.length > 1)) return paths;
+  const weightsOf = (op: Op | undefined) => op?.inputs.filter((input) => input?.isParameter) ?? [];
+  const scopeIn = (op: Op | undefined) =>
+    weightsOf(op)
+      .map((weight) => modulesIn(weight?.name ?? '').slice(0, -1))
+      .find((scope) => scope.length > 0);
+  let scope: string[] = [];
+  for (const op of ops) {
+    // A weight that was transposed for the file has lost its name, but the bias after it has not.
+    const next = weightsOf(op).length > 0 ? op.outputs[0]?.uses[0]?.op : undefined;
+    scope = scopeIn(op) ?? scopeIn(next) ?? scope;
+    paths.set(op, [...scope, op.name]);
+  }
+  return paths;
+}
+
+/** The name of a backward node, or of a piece of an expansion, starts with the name of its node. */
 function ownerOf({ name }: Op, forward: ReadonlyMap<string, Op>): Op | undefined {
   for (let end = name.lastIndexOf('/'); end > 0; end = name.lastIndexOf('/', end - 1)) {
     const owner = forward.get(name.slice(0, end));
@@ -50,13 +70,19 @@ function partsOf({ graph, outputs }: Model): (op: Op) => Part {
   return (op) => (forward.has(op) ? 'forward' : !isStep || backward.has(op) ? 'backward' : 'update');
 }
 
-export function place(model: Model): Placed[] {
+/** `source` is the model that `model` was derived from, or else `model` itself. */
+export function place(model: Model, source: Model): Placed[] {
   const [{ ops }, partOf] = [model.graph, partsOf(model)];
-  const forward = new Map(ops.filter((op) => partOf(op) === 'forward').map((op) => [op.name, op]));
+  const forward = ops.filter((op) => partOf(op) === 'forward');
+  const originals = source === model ? forward : source.graph.ops;
+  const paths = pathsOf(originals);
+  const [byName, others] = [originals, forward].map((list) => new Map(list.map((op) => [op.name, op])));
+  const byResult = new Map(originals.flatMap((op) => op.outputs.map(({ name }) => [name, op] as const)));
   return ops.map((op) => {
     const part = partOf(op);
-    const owner = part === 'backward' ? ownerOf(op, forward) : undefined;
-    return { op, part, owner, path: pathOf(owner ?? op) };
+    const own = part === 'forward' ? (paths.has(op) ? op : byResult.get(op.outputs[0]?.name)) : undefined;
+    const owner = own ?? ownerOf(op, byName) ?? (part === 'backward' ? ownerOf(op, others) : undefined) ?? op;
+    return { op, part, owner, path: paths.get(owner) ?? pathOf(owner) };
   });
 }
 
