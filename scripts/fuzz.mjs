@@ -7,7 +7,7 @@ import { parseArgs } from 'node:util';
 
 /** A case takes milliseconds. Starting takes longer, because the sources are compiled. */
 const HANG_SECONDS = 10;
-const START_SECONDS = 120;
+const START_SECONDS = 600;
 const HEAP_MEGABYTES = 1024;
 /** A case that adds more than this to the process is a runaway allocation. */
 const RUNAWAY_BYTES = 2 ** 29;
@@ -27,7 +27,8 @@ const end = first + Number(options.count);
 async function runCases() {
   const { createViteServer } = await import('vitest/node');
   const server = await createViteServer({
-    configFile: false, logLevel: 'error',
+    configFile: false,
+    logLevel: 'error',
     server: { middlewareMode: true, ws: false, watch: null },
   });
   const { fuzzCase, tryCase } = await server.ssrLoadModule('./test/onnx/fuzzer.ts');

@@ -58,7 +58,8 @@ export function declaredTypes(op: Op, bound: ReadonlyMap<string, DType>): ValueT
   const { stashType } = op.attrs as { stashType?: DType };
   const count = op.outputCount ?? fail('UNKNOWN_SHAPE', 'its number of outputs is known only at run time.');
   return range(0, count).map((position) => {
-    const constraint = portAt(outputs, position)?.constraint ?? 'any';
+    const { constraint } =
+      portAt(outputs, position) ?? fail('INVALID_GRAPH', `it has at most ${outputs.length} outputs, not ${count}.`);
     const dtype = isDType(constraint)
       ? constraint
       : (bound.get(constraint) ?? (constraint === 'U' ? stashType : undefined));

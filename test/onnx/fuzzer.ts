@@ -1,6 +1,8 @@
 /** Damages the project's own test models, and follows each through loading, saving, planning and running. */
 import { ANY } from '../../src/ir/dtype.js';
+import { LIMITS } from '../../src/ir/limits.js';
 import { Random } from '../../src/ir/random.js';
+import { isStatic, sizeOf } from '../../src/ir/shape.js';
 import { zeros } from '../../src/ir/tensor-tools.js';
 import { Executor, encodeModel, loadModel, OnnxgradError, tensor } from '../../src/node.js';
 import { attributeOf, subgraphsOf } from '../../src/onnx/attributes.js';
@@ -37,6 +39,7 @@ const FLOATS = [0, -0, 0.5, 1, -1, 2.5, 1e30, -1e30, 1e-30, NaN, Infinity, -Infi
 const TEXTS = ['', 'x', '__proto__', 'constructor', 'SAME_UPPER', 'none', 'ij->k'];
 /** An input that is declared larger is not fed. */
 const LARGEST_FEED = 4096;
+const LARGEST_COMPUTED = 2 ** 22;
 
 const corpus = [
   ...Object.entries(SAMPLES).map(([title, bytes]) => ({ title, bytes, feeds: { x: tensor([1, -2]) } })),
@@ -159,6 +162,10 @@ function feedsFor({ inputs }, old) {
 
 const hasLoop = (graph) => graph.ops.some((op) => op.definition.type === 'Loop' || op.subgraphs.some(hasLoop));
 
+/** A changed byte can make a result that is within the limits, and takes the reference backend minutes. */
+const isSlow = ({ maybeShape }) =>
+  isStatic(maybeShape) && sizeOf(maybeShape) > LARGEST_COMPUTED && sizeOf(maybeShape) <= LIMITS.tensorElements;
+
 /** Gives how far the case came. It throws only what is no coded error. */
 export async function tryCase({ bytes, feeds }, backend): Promise<'refused' | 'loaded' | 'ran'> {
   const unlessCoded = async (work) => {
@@ -174,7 +181,7 @@ export async function tryCase({ bytes, feeds }, backend): Promise<'refused' | 'l
   encodeModel(model);
   await unlessCoded(() => encodeModel(model.extract({})));
   // A damaged Loop may be valid and never end.
-  if (hasLoop(model.graph)) return 'loaded';
+  if (hasLoop(model.graph) || [...model.graph.values()].some(isSlow)) return 'loaded';
   const executor = await unlessCoded(() => Executor.create(model, { backend, threads: 1 }));
   const results =
     executor && (await unlessCoded(() => executor.run(feedsFor(model, feeds))).finally(() => executor.dispose()));

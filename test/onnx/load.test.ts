@@ -214,6 +214,7 @@ describe('bad input', () => {
     ],
     ['INVALID_ATTRIBUTE', /must be a graph/, file([node('Loop', '_ _ x', 'y', { body: [1] })])],
     ['INVALID_ATTRIBUTE', /must be a type/, file([node('Optional', '', 'y', { type: [1] })])],
+    ['INVALID_GRAPH', /at most 1 outputs/, file([node('Flatten', 'x', 'y z')], { input: [{ name: 'x' }] })],
     ['LIMIT_EXCEEDED', /rank/, file(relu, { input: [port('x', Array(33).fill(1))] })],
     ['LIMIT_EXCEEDED', /nesting/, calls(5000, (next) => [node(next, 'a', 'b')])],
     ['LIMIT_EXCEEDED', /number of nodes/, calls(50, twice)],
