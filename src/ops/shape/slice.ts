@@ -81,7 +81,9 @@ export function sliceLayout(
   bounds: SliceBounds,
 ): { dims: Dims; strides: Dims; offset: number } {
   const cuts = cutsOf(dims, bounds).map((cut, axis) =>
-    cut === 'whole' ? { start: 0, step: 1, length: dims[axis] } : (cut as Cut),
+    cut === 'whole'
+      ? { start: 0, step: 1, length: dims[axis] }
+      : (cut ?? fail('SHAPE_MISMATCH', 'starts, ends, axes and steps must be vectors of one length.')),
   );
   return {
     dims: cuts.map(({ length }) => length),
