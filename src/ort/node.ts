@@ -2,3 +2,4 @@
 import '../node.js';
 
 export * from './api.js';
+export { default } from './api.js';

@@ -21,6 +21,8 @@ export interface WasmOptions {
   readonly threads?: number;
   /** Without it there is one thread. */
   readonly spawnWorker?: SpawnWorker;
+  /** What to give as the reason if `spawnWorker` is missing. */
+  readonly whyNoWorkers?: string;
   /** By default, relaxed SIMD where the engine has it. */
   readonly target?: 'simd128' | 'relaxedSimd';
 }
@@ -44,6 +46,12 @@ function startEngine(): Engine {
   const runs = (target: Target) => globalThis.WebAssembly?.validate(encodeModule([probe.build(target)], false));
   const targets = [TARGETS.relaxedSimd, TARGETS.simd128].filter(runs);
   if (targets.length === 0) fail('BACKEND_UNAVAILABLE', 'This JavaScript engine has no WebAssembly SIMD.');
+  try {
+    new WebAssembly.Module(encodeModule([probe.build(targets[0])], false));
+  } catch (error) {
+    // A content security policy without 'wasm-unsafe-eval' lets a module be validated, but not compiled.
+    fail('BACKEND_UNAVAILABLE', `WebAssembly may not be compiled here: ${(error as Error).message}`);
+  }
   const heap = new Heap(typeof SharedArrayBuffer === 'function' && globalThis.crossOriginIsolated !== false);
   return { heap, pool: heap.shared ? new Pool(heap.memory) : undefined, targets, modules: [], kernels: new Map() };
 }
@@ -57,10 +65,10 @@ class WasmDevice implements Device {
     readonly target: Target,
     readonly options: WasmOptions,
   ) {
-    const { threads = 1, spawnWorker } = options;
+    const { threads = 1, spawnWorker, whyNoWorkers = 'There are no workers here.' } = options;
     if (threads === 1) return;
-    if (!spawnWorker) this.threadsReason = 'There are no workers here.';
-    else if (!engine.pool) this.threadsReason = 'There is no shared memory: the page is not cross-origin isolated.';
+    if (!engine.pool) this.threadsReason = 'There is no shared memory: the page is not cross-origin isolated.';
+    else if (!spawnWorker) this.threadsReason = whyNoWorkers;
     else this.threads = Math.min(threads, MOST_THREADS);
   }
 

@@ -29,7 +29,7 @@ const [OUT_OF_RANGE, TRAPPED] = [1, 2];
 const AWAKE_MILLISECONDS = 0.3;
 
 /** A chunk is free while its ticket equals the notice, and the job stays on the board until every chunk is done. */
-const WORKER_SOURCE = `(() => {
+export const WORKER_SOURCE = `(() => {
   const kernels = [];
   let board, memory, thread, modules = 0, seen = 0;
   function takePart(notice) {
