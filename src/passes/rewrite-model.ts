@@ -32,7 +32,9 @@ export function replayWithRanks(source: Graph, b: GraphBuilder, rewrite: Rewrite
 export function rewriteModel<In, Out>(model: Model<In, Out>, rewrite: Rewrite, b = new GraphBuilder()): Model<In, Out> {
   const copyOf = replayWithRanks(model.graph, b, rewrite);
   // A value that never had a use is there to be named, as a loss for example.
-  const loose = model.graph.ops.flatMap(({ outputs }) => outputs.filter(({ uses }) => uses.length === 0));
+  const loose = model.graph.ops.flatMap(({ outputs }) =>
+    outputs.every(({ uses }) => uses.length === 0) ? outputs : [],
+  );
   const { graph } = extract(b.graph, { outputs: model.graph.outputs.map(copyOf), keep: loose.map(copyOf) });
   return new Model(graph, { outputs: model.details.outputs, origin: model.details.origin });
 }

@@ -18,7 +18,6 @@ export function extendModel<Out extends Record<string, Value>>(
 ): Model<Feeds, Record<keyof Out, Tensor>> {
   if (!(model instanceof Model)) fail('INVALID_ARGUMENT', 'extendModel needs a model, from loadModel or build.');
   const b = new GraphBuilder({ seed });
-  b.reserveNames(model.graph.ops.map(({ name }) => name));
   const copyOf = replayWithRanks(model.graph, b);
   const built = b.build(
     build(b, valuesOf(new Map(Array.from(model.values, ([name, value]) => [name, copyOf(value)])))),

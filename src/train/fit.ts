@@ -76,6 +76,8 @@ export interface Position {
   /** The batches that are done of the epoch under way, and their totals. */
   batch: number;
   totals: Totals;
+  /** What shuffles that epoch. */
+  key?: number;
   best?: { readonly epoch: number; readonly score: number };
 }
 
@@ -196,9 +198,9 @@ export class Fit {
     const { shuffle = true, signal, onBatchEnd, checkpoint } = this.options;
     const [position, metrics, pace] = [this.#position, this.#metrics, pacer(signal)];
     // By the step that the epoch started at, so that a second `fit` does not repeat the orders of the first.
-    const key = shuffle ? mixKey(learner.seed, learner.steps - position.batch) : undefined;
+    if (shuffle && position.batch === 0) position.key = mixKey(learner.seed, learner.steps);
     const place = () => `Epoch ${epoch}, batch ${position.batch + 1}`;
-    for await (const feeds of this.#source.batches(epoch, position.batch, key)) {
+    for await (const feeds of this.#source.batches(epoch, position.batch, position.key)) {
       await pace();
       const { values, rows } = await blamingLater(place, () =>
         learner.enqueue(feeds, function* (batch) {

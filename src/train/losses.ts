@@ -4,6 +4,7 @@ import type { DType } from '../ir/dtype.js';
 import { fail } from '../ir/errors.js';
 import type { Value } from '../ir/graph.js';
 import { normalizeAxis, range, type Shape } from '../ir/shape.js';
+import { tensorType } from '../ir/value-type.js';
 import { castTo, dimOf, reshapeTo, shapeOf, sizeAs } from '../ops/core/shape-tools.js';
 import { isOp } from '../passes/rewrite-model.js';
 import {
@@ -32,7 +33,7 @@ function outputOf(values: Values, comparison: ClassComparison): Value {
   return values[comparison.output ?? scope.firstOutput];
 }
 
-/** The target is a value of the model, an input that another loss has declared, or else a new input. */
+/** The target is an input of the model, one that another loss has declared, or else a new one. */
 function targetOf(
   b: GraphBuilder,
   values: Values,
@@ -41,10 +42,13 @@ function targetOf(
   shape: Shape,
   target: Target = {},
 ): Value {
-  const existing = Object.hasOwn(values, name) ? values[name] : b.graph.inputs.find((input) => input.name === name);
+  const existing = b.graph.inputs.find((input) => input.name === name);
   if (existing) return castTo(b, existing, type);
+  // Classifiers often have a value named "label" themselves, which is their guess and not the answer.
+  b.reserveNames([name]);
+  for (const value of b.graph.values()) if (value.name === name) value.name = b.freshName(name);
   scopeOf(values).targets.set(name, target);
-  return b.input(name, type, shape);
+  return b.graph.addInput(name, tensorType(type, shape));
 }
 
 /** The reshape refuses a target of another size, which arithmetic would broadcast. */

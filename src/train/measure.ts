@@ -21,7 +21,7 @@ export interface Target {
 
 /** Which output is held against which input. */
 export interface Comparison {
-  /** An output or an inner value. The model's first output by default. */
+  /** An output or an inner value. The model's first float output by default. */
   readonly output?: string;
   /** The name under which batches hold the right answers. */
   readonly target?: string;

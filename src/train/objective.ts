@@ -1,6 +1,6 @@
 /** The forward graph as it is trained: what changes comes in as inputs, and the loss and metrics go out. */
 import { GraphBuilder } from '../ir/builder.js';
-import { isFloat } from '../ir/dtype.js';
+import { type DType, isFloat } from '../ir/dtype.js';
 import { fail } from '../ir/errors.js';
 import { extract } from '../ir/extract.js';
 import type { Graph, Op, Value } from '../ir/graph.js';
@@ -61,7 +61,6 @@ function forTraining({ held, training }: ObjectiveRequest, statistics: Map<strin
 export function buildObjective(request: ObjectiveRequest): Objective {
   const { model, held, loss, metrics = {} } = request;
   const b = new GraphBuilder();
-  b.reserveNames(model.graph.ops.map(({ name }) => name));
   const statistics = new Map<string, Value>();
   const copyOf = replayWithRanks(model.graph, b, forTraining(request, statistics));
   const outputs = model.graph.outputs.map((value, position) => {
@@ -71,7 +70,8 @@ export function buildObjective(request: ObjectiveRequest): Objective {
     return !loss && isHalfValue(value) ? castTo(b, copy, value.dtype) : copy;
   });
 
-  const scope: MeasureScope = { firstOutput: model.outputs[0].name, targets: new Map(), weights: new Map() };
+  const first = model.outputs.find(({ type }) => isFloat(type as DType)) ?? model.outputs[0];
+  const scope: MeasureScope = { firstOutput: first.name, targets: new Map(), weights: new Map() };
   const values = valuesOf(new Map(Array.from(model.values, ([name, value]) => [name, copyOf(value)])), scope);
   const measures = (loss ? [['loss', loss] as const, ...Object.entries(metrics)] : []).map(([name, measure]) =>
     appendMeasure(b, values, name, measure),

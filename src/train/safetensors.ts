@@ -3,6 +3,7 @@ import { byteLength, type DType } from '../ir/dtype.js';
 import { fail, quote } from '../ir/errors.js';
 import { checkDims, type Tensor } from '../ir/tensor.js';
 import { bytesOf, tensorOfBytes } from '../ir/tensor-tools.js';
+import { LARGEST_MESSAGE } from '../onnx/codec.js';
 import { fileAccess } from '../onnx/file-access.js';
 
 const CODES: Readonly<Partial<Record<DType, string>>> = {
@@ -39,6 +40,7 @@ interface Entry {
   readonly data_offsets: readonly [number, number];
 }
 
+/** Refuses what could not be read back. */
 export function encodeSafetensors({ tensors, metadata }: Safetensors): Uint8Array {
   // With the widest elements first, every tensor is aligned.
   const sorted = [...tensors].sort(([, x], [, y]) => byteLength(y.type, 1) - byteLength(x.type, 1));
@@ -51,6 +53,8 @@ export function encodeSafetensors({ tensors, metadata }: Safetensors): Uint8Arra
   });
   const header = new TextEncoder().encode(JSON.stringify({ [METADATA]: metadata, ...Object.fromEntries(entries) }));
   const base = LENGTH_BYTES * (1 + Math.ceil(header.length / LENGTH_BYTES));
+  if (base + end > LARGEST_MESSAGE)
+    fail('LIMIT_EXCEEDED', `the file would have ${base + end} bytes, past the limit of 2 GiB.`);
   const bytes = new Uint8Array(base + end).fill(SPACE, LENGTH_BYTES, base);
   new DataView(bytes.buffer).setBigUint64(0, BigInt(base - LENGTH_BYTES), true);
   bytes.set(header, LENGTH_BYTES);

@@ -72,6 +72,13 @@ describe('losses', () => {
     expect((await trainer.step({ target: tensor([1]), share: tensor(0.5) })).loss).toBe(4);
   });
 
+  test("a model's own guess is not taken for the target of the same name", async () => {
+    const b = new GraphBuilder();
+    const scores = b.identity(b.parameter('w', tensor([[0, 50]])));
+    const trainer = await trainerOf(b.build({ label: b.argMax(scores, { axis: 1, keepdims: false }), scores }));
+    expect((await trainer.step({ label: tensor([0]) })).loss).toBe(50);
+  });
+
   test('a scalar of the graph serves by its name', async () => {
     const model = bare((b, w) => b.reduceSumSquare(w), tensor([1, 2]));
     const trainer = await trainerOf(model, { loss: 'y', optimizer: sgd({ learningRate: 0.25 }) });

@@ -16,6 +16,7 @@ import {
   Tensor,
   tensor,
 } from '../../src/node.js';
+import { MatMulNBitsOp } from '../../src/ops/quantize/packed.js';
 import { classifier, clusters, coded, expectClose, noise, onOnnxRuntime, run, trainerOf } from './models.js';
 
 function modelOf(shape, build) {
@@ -176,6 +177,25 @@ describe.each(Object.keys(QUANTIZED))('a model of %s', (name) => {
     expect(snapshot.value('w').dtype).toBe('int8');
     expectClose((await run(await mergeLora(snapshot), { x })).y, (await run(snapshot, { x })).y);
   });
+});
+
+test('packed 4-bit weights are dequantized, and take adapters', async () => {
+  const model = modelOf(['n', 16], (b, x) => {
+    const packed = b.graph.addConstant(
+      b.claimName('w'),
+      new Tensor(
+        'uint8',
+        new Uint8Array(160).map((_, i) => 37 * i),
+        [20, 1, 8],
+      ),
+    );
+    return b.append(new MatMulNBitsOp({ K: 16, N: 20, blockSize: 16 }), [x, packed, new Array(20).fill(0.1)])[0];
+  });
+  const x = noise([3, 16]);
+  const floats = await dequantize(model);
+  expect([...floats.parameters].map(([name, { dims }]) => [name, dims])).toEqual([['w', [16, 20]]]);
+  expectClose((await run(floats, { x })).y, (await run(model, { x })).y);
+  expect([...(await trained(addLora(model), x)).parameters.keys()]).toEqual(['w.lora_a', 'w.lora_b']);
 });
 
 describe('LoRA', () => {
