@@ -5,10 +5,12 @@ import { mergeCommonSubexpressions } from './common-subexpressions.js';
 import { skipNoOps } from './no-ops.js';
 import { poolActivationGradients } from './pooled-gradients.js';
 import { swapTransposedProducts } from './transposed-products.js';
+import { keepActivationsWide } from './wide-activations.js';
 
 /** Rewrites of a graph of static shapes, in order. Each gives the graph, edited or copied, with its inputs as they are. */
 const PASSES: Readonly<Record<string, (graph: Graph) => Graph>> = {
   'no-ops': skipNoOps,
+  'wide-activations': keepActivationsWide,
   'common-subexpressions': mergeCommonSubexpressions,
   'transposed-products': swapTransposedProducts,
   'pooled-gradients': poolActivationGradients,

@@ -23,9 +23,7 @@ export function swapTransposedProducts(graph: Graph): Graph {
       const product = transposedProduct(op, graph);
       if (!product) return undefined;
       const [left, right] = (product.inputs as Value[]).map((input) => swapAxes(b, copyOf(input)));
-      const swapped = b.matMul(right, left);
-      (swapped.producer as Op).owner = product.owner;
-      return [swapped];
+      return b.copy(product, [right, left]);
     },
   });
 }

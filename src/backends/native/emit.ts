@@ -46,9 +46,6 @@ function operate(operation: Operation, result: Register, operands: readonly Regi
       return result.type === 'bool' && !vector ? `!${a}` : `~${a}`;
     case 'select':
       return vector ? `(${type})((${a} & (int32_v)${b}) | (~${a} & (int32_v)${c}))` : `${a} ? ${b} : ${c}`;
-    case 'min':
-    case 'max':
-      return vector ? `${operation}_v(${a}, ${b})` : `${b} ${operation === 'min' ? '<' : '>'} ${a} ? ${b} : ${a}`;
     case 'cast':
       return vector ? `__builtin_convertvector(${a}, ${type})` : `(${type})${a}`;
     case 'bitcast':

@@ -64,14 +64,13 @@ const HELPERS: Partial<Record<TargetName, Helpers>> = {
   },
   sse: { ...PORTABLE, ...x86('', 'roundps', 'x') },
   neon: {
-    min: '__asm__("fmin %0.4s, %0.4s, %1.4s" : "+w"(a) : "w"(b));',
-    max: '__asm__("fmax %0.4s, %0.4s, %1.4s" : "+w"(a) : "w"(b));',
+    // NEON's own min and max treat NaN and zeros in another way.
+    ...PORTABLE,
     sqrt: instruction('fsqrt %0.4s, %1.4s', 'w'),
     floor: instruction('frintm %0.4s, %1.4s', 'w'),
     ceil: instruction('frintp %0.4s, %1.4s', 'w'),
     round: instruction('frintn %0.4s, %1.4s', 'w'),
     fma: '({ __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b)); c; })',
-    storeSome: STORE_EACH,
   },
 };
 

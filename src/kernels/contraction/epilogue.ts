@@ -73,13 +73,22 @@ export function planEpilogue(s: Schedule, destination: Destination, rowAxes = (a
   );
 
   /** Starts on a row, at a column. The function that it gives finishes the sums `index` columns further on. */
-  const openRow = (k: KernelBuilder, variables: Variables<typeof signature>, row: Scalar, column: Scalar) => {
+  const openRow = (
+    k: KernelBuilder,
+    variables: Variables<typeof signature>,
+    row: Scalar,
+    column: Scalar,
+    lanes: number,
+  ) => {
     const start = k.let(offsetAt(variables.outputRows, row).add(column));
     const targets = variables.outputs.map((output) => k.let(output.at(start)));
     const loaders = variables.operands.map(({ data, rows, columnStride }, position) => {
       const first = k.let(data.at(offsetAt(rows, row).add(column.mul(columnStride))));
       if (layouts[position] === 'contiguous') return (index: Scalar, span: Span) => first.load(index, span);
-      if (layouts[position] === 'repeated') return () => first.load();
+      if (layouts[position] === 'repeated') {
+        const value = first.loadSplat(0, { lanes });
+        return () => value;
+      }
       return (index: Scalar, span: Span) => first.loadStrided(index.mul(columnStride), columnStride, span);
     });
     return (index: Scalar, span: Span, sum: Scalar) => {
@@ -106,8 +115,8 @@ export function planEpilogue(s: Schedule, destination: Destination, rowAxes = (a
       variables: Variables<typeof signature>,
       { row, column, count, sums }: { row: Scalar; column: Scalar; count: Scalar; sums: Pointer },
     ): void {
-      const finish = openRow(k, variables, row, column);
       const lanes = isWide && hasVectors(sums.type) ? k.target.lanes : 1;
+      const finish = openRow(k, variables, row, column, lanes);
       const step = (index: Scalar, span: Span) => finish(index, span, sums.load(index, span));
       // Beside short work the test for a tail counts, and a second copy of the code does not.
       const whole = lanes > 1 && cost < FUNCTION_COST ? k.let(count.and(-lanes)) : 0;

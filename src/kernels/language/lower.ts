@@ -119,7 +119,12 @@ export class Lowering {
     const isCall = LIBRARY_FUNCTIONS.includes(name);
     const onScalars = (scalars: Register[]) =>
       isCall ? this.#call(name, type, scalars) : this.operate(operation, type, false, scalars);
-    if (!operands.some(({ vector }) => vector)) return onScalars(operands);
+    const isScalar = !operands.some(({ vector }) => vector);
+    if (isScalar && (operation === 'min' || operation === 'max')) {
+      const isBeyond = this.operate('less', 'bool', false, operation === 'min' ? [second, first] : [first, second]);
+      return this.operate('select', type, false, [isBeyond, second, first]);
+    }
+    if (isScalar) return onScalars(operands);
 
     const isShift = operation === 'shiftLeft' || operation === 'shiftRight';
     if (isShift && !second.vector) return this.operate(operation, type, true, operands);

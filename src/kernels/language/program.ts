@@ -15,7 +15,7 @@ export interface Register {
 
 /**
  * Operands are all vectors or all scalars, but for the count of a shift. Divisors, shift counts and values to
- * convert are in range: the builder has guarded them. `min` and `max` are for float32, and give their first operand
+ * convert are in range: the builder has guarded them. `min` and `max` are for float32 vectors, and give their first operand
  * unless the second is beyond it.
  */
 export type Operation =

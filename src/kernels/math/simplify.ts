@@ -18,12 +18,22 @@ type Rules = Partial<Record<Scalar['kind'], (a: Scalar, b: Scalar) => Scalar>>;
 const isNumber = (x: Scalar) => x.kind === 'constant' && !Number.isNaN(x.value);
 /** The processor's own min and max are right against such a constant: they only mind NaN and the sign of zero. */
 const isBound = (x: Scalar) => isNumber(x) && x.value !== 0 && x.type === 'float32';
-const orUndefined = (condition: Scalar, x: Scalar) => (isNumber(x) ? condition : condition.or(isNotANumber(x)));
+const orUndefined = (x: Scalar, otherwise: Scalar) => (isNumber(x) ? otherwise : isNotANumber(x).select(x, otherwise));
+const isSame = (a: Scalar, b: Scalar) =>
+  a === b || (a.kind === 'constant' && b.kind === 'constant' && Object.is(a.value, b.value));
+
+/** A choice between the two sides of a comparison, as in Relu and Clip, is one instruction. */
+function asBound([{ kind, operands }, beyond, otherwise]: readonly Scalar[]): Scalar | undefined {
+  const [low, high] = operands;
+  if (kind !== 'less' || low.type !== 'float32') return undefined;
+  if (isSame(beyond, high) && isSame(otherwise, low)) return unguarded(otherwise.max(beyond));
+  return isSame(beyond, low) && isSame(otherwise, high) ? unguarded(otherwise.min(beyond)) : undefined;
+}
 
 const FLOAT_RULES: Rules = {
   sign: (x) => x.greater(0).select(1, x.less(0).select(-1, x)),
-  min: (a, b) => (isBound(b) ? unguarded(a.min(b)) : orUndefined(b.less(a), b).select(b, a)),
-  max: (a, b) => (isBound(b) ? unguarded(a.max(b)) : orUndefined(a.lessOrEqual(b), b).select(b, a)),
+  min: (a, b) => (isBound(b) ? unguarded(a.min(b)) : orUndefined(b, b.less(a).select(b, a))),
+  max: (a, b) => (isBound(b) ? unguarded(a.max(b)) : orUndefined(a, b.less(a).select(a, b))),
 };
 
 const FLOAT32_RULES: Rules = {
@@ -45,7 +55,8 @@ const LOGICAL: readonly ScalarFunction[] = ['and', 'or', 'xor', 'not'];
 /** An expression that equals `node` and is nearer to the machine, or nothing if `node` is an instruction already. */
 export function simplify(node: Scalar): Scalar | undefined {
   const { kind, type, operands } = node;
-  if (kind === 'input' || kind === 'constant' || kind === 'select' || isUnguarded(node)) return undefined;
+  if (kind === 'input' || kind === 'constant' || isUnguarded(node)) return undefined;
+  if (kind === 'select') return type === 'float32' ? asBound(operands) : undefined;
   const [a, b] = operands;
   if (kind === 'cast') return simplifyCast(a, type);
   if (kind === 'bitcast') return simplifyBitcast(a, type);
