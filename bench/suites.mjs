@@ -10,6 +10,7 @@ const inNode = (runner, backend, flags = []) => ({
 export const onnxgrad = (backend, flags) => inNode('onnxgrad', backend, flags);
 export const ORT_NODE = { name: 'onnxruntime-node', ...inNode('onnxruntime', 'cpu') };
 const ORT_WEB = { name: 'onnxruntime-web', ...inNode('onnxruntime', 'wasm') };
+const inChromium = (library) => ({ ...inNode('chromium', 'wasm'), library });
 
 /** So that glibc keeps PyTorch's large tensors, and does not hand them back to the system after each step. */
 const KEEP_MEMORY = { MALLOC_MMAP_THRESHOLD_: String(2 ** 32), MALLOC_TRIM_THRESHOLD_: String(2 ** 33) };
@@ -46,6 +47,13 @@ export function suites({ eager, cases }) {
     infer: [{ us: native, peer: ORT_NODE, work: RUNS }],
     'infer-wasm': [{ us: wasm, peer: ORT_WEB, work: RUNS }],
     'infer-relaxed': [{ us: relaxed, peer: ORT_WEB, work: RUNS }],
+    browser: [
+      {
+        us: inChromium('onnxgrad'),
+        peer: { name: 'onnxruntime-web in Chromium', ...inChromium('onnxruntime') },
+        work: RUNS,
+      },
+    ],
     'train-wasm': [
       { us: wasm, peer: { name: 'TensorFlow.js', ...inNode('tfjs', 'wasm') }, work: STEPS.slice(0, 1) },
       { us: wasm, peer: { name: 'jax-js', ...inNode('jax', 'wasm') }, work: STEPS.slice(0, 1) },

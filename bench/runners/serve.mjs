@@ -24,7 +24,17 @@ export const median = (values) => values.toSorted((a, b) => a - b)[values.length
 
 const MOST_CHECKED = 2000;
 
-/** `call` gives a loss, or an output's data. */
+async function timeCalls(call, budget) {
+  const times = [];
+  for (const deadline = performance.now() + budget; times.length < 3 || performance.now() < deadline; ) {
+    const start = performance.now();
+    await call();
+    times.push(performance.now() - start);
+  }
+  return median(times);
+}
+
+/** `call` gives a loss, or an output's data. A contestant that runs elsewhere brings its own `time` and `close`. */
 export async function serve(call, extra = {}) {
   const check = [];
   if (job.checkedSteps) while (check.length < job.checkedSteps) check.push(await call());
@@ -35,14 +45,9 @@ export async function serve(call, extra = {}) {
   const firstMilliseconds = performance.now() - (extra.startedAt ?? 0);
   const peakMegabytes = process.resourceUsage().maxRSS / 1024;
   console.log(JSON.stringify({ check, firstMilliseconds, peakMegabytes, ...(await extra.details?.()) }));
-  for await (const line of createInterface({ input: process.stdin })) {
-    const times = [];
-    for (const deadline = performance.now() + Number(line); times.length < 3 || performance.now() < deadline; ) {
-      const start = performance.now();
-      await call();
-      times.push(performance.now() - start);
-    }
-    console.log(JSON.stringify({ milliseconds: median(times) }));
-  }
+  const time = extra.time ?? ((budget) => timeCalls(call, budget));
+  for await (const line of createInterface({ input: process.stdin }))
+    console.log(JSON.stringify({ milliseconds: await time(Number(line)) }));
+  await extra.close?.();
   process.exit();
 }
