@@ -1,5 +1,4 @@
-import * as tf from '@tensorflow/tfjs-core';
-import '@tensorflow/tfjs-core/dist/register_all_gradients.js';
+import * as tf from '@tensorflow/tfjs';
 import { ADAMW, weights } from './mlp-weights.mjs';
 import { feeds, job, serve } from './serve.mjs';
 
