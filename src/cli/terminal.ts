@@ -56,9 +56,13 @@ export function formatDuration(seconds: number): string {
   return minutes < 60 ? `${minutes}m ${whole % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
 }
 
-const MOST_LISTED = 12;
+/** A list is cut once it has this many characters. */
+const LONGEST_LIST = 100;
 
 export function listed(items: readonly string[]): string {
-  const rest = items.length - MOST_LISTED;
-  return `${items.slice(0, MOST_LISTED).join(', ')}${rest > 0 ? ` and ${formatCount(rest)} more` : ''}`;
+  let count = 0;
+  for (let length = 0; count < items.length && length < LONGEST_LIST; count++)
+    length += items[count].length + ', '.length;
+  const rest = items.length - count;
+  return `${items.slice(0, count).join(', ')}${rest > 0 ? ` and ${formatCount(rest)} more` : ''}`;
 }

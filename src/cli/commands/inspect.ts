@@ -17,7 +17,7 @@ import {
 } from '../../node.js';
 import { UnknownOp } from '../../ops/core/unknown-op.js';
 import { CLASSES_KEY, formatPort, namesIn } from '../data/examples.js';
-import { type SampleFlags, sampleFeeds } from '../data/feeds.js';
+import { fittedTo, type SampleFlags, sampleFeeds } from '../data/feeds.js';
 import { EXIT, EXIT_CODES } from '../exit-codes.js';
 import { standInLoss } from '../stand-in-loss.js';
 import { counted, formatAmount, formatCount, listed, type Terminal, table } from '../terminal.js';
@@ -60,7 +60,7 @@ async function judge(create: () => Promise<Executor | Trainer>, feeds: Feeds | u
     return { works: true, reasons: [], backend, flops, workingBytes: profile?.arenaBytes, fallbacks };
   } catch (error) {
     const reasons = [reasonOf(error)];
-    return { works: subject && EXIT_CODES[(error as OnnxgradError).code] !== EXIT.unsupported ? null : false, reasons };
+    return { works: feeds && EXIT_CODES[(error as OnnxgradError).code] !== EXIT.unsupported ? null : false, reasons };
   } finally {
     subject?.dispose();
   }
@@ -157,7 +157,7 @@ export async function inspect(terminal: Terminal, path: string, flags: InspectFl
   if (!flags.json) printContents(terminal, contents, flags.all);
 
   const [feeds, options] = [sample && Object.fromEntries(sample), { backend: flags.backend, threads: flags.threads }];
-  const runs = await judge(() => Executor.create(model, options), feeds);
+  const runs = await judge(async () => Executor.create(await fittedTo(model, feeds ?? {}, options), options), feeds);
   const trains: Verdict =
     runs.works === false
       ? { works: false, reasons: ['It does not run.'] }

@@ -1,6 +1,6 @@
 /** `onnxgrad profile`: where the time of a run, or of a training step, goes. */
 import { Executor, loadModel, type Profile, type RunOptions, Trainer } from '../../node.js';
-import { parseSources, type SampleFlags, sampleFeeds } from '../data/feeds.js';
+import { fittedTo, parseSources, type SampleFlags, sampleFeeds } from '../data/feeds.js';
 import { EXIT } from '../exit-codes.js';
 import { checkOutputs, writeFile } from '../files.js';
 import { standInLoss } from '../stand-in-loss.js';
@@ -47,7 +47,7 @@ export async function profile(terminal: Terminal, path: string, flags: ProfileFl
   const options = { backend: flags.backend, threads: flags.threads };
   const subject = flags.train
     ? await Trainer.create(model, { ...options, loss: standInLoss(model) })
-    : await Executor.create(model, options);
+    : await Executor.create(await fittedTo(model, feeds, options), options);
   try {
     const result = await subject.profile(feeds);
     if (flags.trace) await writeFile(flags.trace, JSON.stringify(result.toChromeTrace()));

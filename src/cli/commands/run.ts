@@ -4,7 +4,7 @@ import { elementsOf } from '../../ir/tensor-tools.js';
 import { formatType, typeOfData } from '../../ir/value-type.js';
 import { Executor, loadModel, type RunOptions, Tensor } from '../../node.js';
 import { type DataFlags, refuseMissing } from '../data/examples.js';
-import { parseSources, readFeeds } from '../data/feeds.js';
+import { fittedTo, parseSources, readFeeds } from '../data/feeds.js';
 import { EXIT } from '../exit-codes.js';
 import { checkExtension, checkOutputs } from '../files.js';
 import { checkRoom, WRITABLE, writeValues } from '../formats/index.js';
@@ -47,8 +47,9 @@ export async function run(terminal: Terminal, path: string, flags: RunFlags): Pr
   for (const port of model.inputs)
     if (!feeds.has(port.name) && port.type !== 'optional') refuseMissing(port, '--input');
 
-  const executor = await Executor.create(model, { backend: flags.backend, threads: flags.threads });
-  const results = await executor.run(Object.fromEntries(feeds), { outputs }).finally(() => executor.dispose());
+  const [given, options] = [Object.fromEntries(feeds), { backend: flags.backend, threads: flags.threads }];
+  const executor = await Executor.create(await fittedTo(model, given, options), options);
+  const results = await executor.run(given, { outputs }).finally(() => executor.dispose());
   const values = new Map<string, Data>(outputs.map((name) => [name, results[name]]));
   if (flags.out) await writeValues(flags.out, values);
   if (flags.json) terminal.out.write(encodeJson(values));

@@ -20,11 +20,11 @@ import { counted, formatCount, listed, type Terminal, table } from '../terminal.
 import { type Datasets, readDatasets, rowsIn, sourcesOf, toDataset } from '../train/datasets.js';
 import type { TrainFlags } from '../train/flags.js';
 import { History } from '../train/history.js';
+import { catchInterrupts } from '../train/interrupts.js';
 import { formatEpoch, Progress } from '../train/progress.js';
 import { checkFlags, isAdapter, prepareModel, rateOf, trainerOptions } from '../train/settings.js';
 
 const SECONDS_BETWEEN_CHECKPOINTS = 60;
-const STOP_SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 
 interface Run {
   readonly terminal: Terminal;
@@ -88,10 +88,7 @@ async function runEpochs(run: Run): Promise<{ epochs: readonly EpochResult[]; be
   const { epochs, batchSize, shuffle, patience } = flags;
   const history = new History(flags, batches, flags.resume ? await resume(run) : []);
   const progress = new Progress(terminal, epochs, batches);
-  const stop = new AbortController();
-  const abort = () => stop.abort();
-  // Only once, so that a second Ctrl-C ends the process at once.
-  for (const signal of STOP_SIGNALS) process.once(signal, abort);
+  const stop = catchInterrupts();
   let savedAt = performance.now();
   try {
     return await trainer.fit(toDataset(model, data.training, batchSize, shuffle ? flags.seed : undefined), {
@@ -122,7 +119,7 @@ async function runEpochs(run: Run): Promise<{ epochs: readonly EpochResult[]; be
       `Stopped after ${counted(trainer.steps, 'step')}, and saved ${quote(checkpoint)}. Add --resume to go on.`,
     );
   } finally {
-    for (const signal of STOP_SIGNALS) process.off(signal, abort);
+    stop.release();
     progress.clear();
     if (trainer.steps > 0) await history.write();
   }

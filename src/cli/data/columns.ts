@@ -63,16 +63,26 @@ function mayHoldLabels({ sample }: Table, { position }: Column, classes: number)
   return values.size >= Math.min(classes, 3) && [...values].every((x) => Number.isInteger(x) && x >= 0 && x < classes);
 }
 
+/** Whether a column has text that could name this many classes, unlike names and remarks. */
+function mayNameClasses({ sample }: Table, { position }: Column, classes: number): boolean {
+  const labels = new Set(sample.map(({ cells }) => (cells[position] ?? '').trim().toLowerCase()));
+  return !labels.has('') && labels.size > 1 && labels.size <= Math.max(classes, 2);
+}
+
+/** `spare` is how many more columns there are than the inputs take, and `width` how many values the output has. */
 function guessTarget(table: Table, free: readonly Column[], spare: number | undefined, width = 1): Column[] {
-  // A column "y" beside "x" is a coordinate, if there is a better name.
-  const named = free.filter(({ name }) => soundsLikeTarget(name));
-  const best = named.length > 1 ? named.filter(({ name }) => looseName(name) !== 'y') : named;
   const texts = free.filter(({ isNumeric }) => !isNumeric);
-  if (best.length === 1 && !(looseName(best[0].name) === 'y' && best[0] !== free.at(-1) && texts.length === 1)) {
-    const isCoordinate = looseName(best[0].name) === 'y' && free.some(({ name }) => looseName(name) === 'z');
-    if (!isCoordinate) return best;
-  }
+  const named = free.filter(({ name }) => soundsLikeTarget(name) && looseName(name) !== 'y');
+  if (named.length === 1) return named;
   if (texts.length === 1 && (spare === undefined || spare <= 1)) return texts;
+  const classes = spare === texts.length ? texts.filter((column) => mayNameClasses(table, column, width)) : [];
+  if (classes.length === 1) return classes;
+  // Beside "z", it is a coordinate.
+  const [y, z] = ['y', 'z'].map((letter) => free.find(({ name }) => looseName(name) === letter));
+  if (y && !z && (spare ?? 1) <= 1) return [y];
+  if (texts.length > 1) {
+    fail('INVALID_DATA', `the columns ${listed(texts.map(titleOf))} all hold text. Name the labels with --target.`);
+  }
   if (width > 1 && spare === width && texts.length === 0) return free.slice(-width);
   if (free.length > 1 && width > 1 && mayHoldLabels(table, free[0], width)) {
     const [first, last] = [free[0], free[free.length - 1]].map((column) => column.name || column.position + 1);
@@ -106,7 +116,12 @@ function assign(table: Table, wanted: Wanted, flags: ColumnFlags, notes: string[
     notes.push(`Left out the column ${titleOf(first)}, which names the rows.`);
     free = free.slice(1);
   }
-  if (wanted.inputs.size === 0) return new Map([[TARGET, target.length > 0 ? target : free]]);
+  if (wanted.inputs.size === 0) {
+    const named = free.filter(({ name }) => soundsLikeTarget(name));
+    return new Map([
+      [TARGET, target.length > 0 ? target : named.length === 1 && free.length !== wanted.target?.width ? named : free],
+    ]);
+  }
 
   const spare = Number.isNaN(needed) ? undefined : free.length - needed;
   const candidates = without(free, given ?? []);
@@ -120,7 +135,12 @@ function assign(table: Table, wanted: Wanted, flags: ColumnFlags, notes: string[
     }
     target = guessTarget(table, candidates, spare, wanted.target?.width);
   }
-  const features = without(given ?? free, [...target, ...ignored]);
+  let features = without(given ?? free, [...target, ...ignored]);
+  const texts = features.filter(({ isNumeric }) => !isNumeric);
+  if (!given && texts.length > 0 && features.length - texts.length === needed) {
+    notes.push(`Left out the text in ${listed(texts.map(titleOf))}: the other columns are as many as the model takes.`);
+    features = without(features, texts);
+  }
   const roles = new Map<Role, Column[]>(target.length > 0 ? [[TARGET, target]] : []);
   for (const name of wanted.inputs.keys()) {
     const isOwn = (column: Column) =>
@@ -144,10 +164,10 @@ function assign(table: Table, wanted: Wanted, flags: ColumnFlags, notes: string[
 
 function refuseCell(cell: string, row: number, column: Column, mark: DecimalMark): never {
   const place = `row ${row}, column ${titleOf(column)}`;
-  if (cell.trim() === '') return fail('INVALID_DATA', `${place} is empty.`);
+  if (cell.trim() === '') return fail('INVALID_DATA', `${place} is empty. Fill it in, or delete the row.`);
   const advice = markIn(cell)
     ? ` The file is read with a decimal ${mark}.`
-    : column.isNumeric
+    : column.isNumeric || /\d/.test(cell)
       ? ''
       : ` To leave the column out, give --ignore ${titleOf(column)}.`;
   return fail('INVALID_DATA', `${place} holds ${quote(cell)}, which is no number.${advice}`);

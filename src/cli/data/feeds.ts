@@ -7,6 +7,8 @@ import { formatShape, sizeOf } from '../../ir/shape.js';
 import { checkDims, type Data, Tensor } from '../../ir/tensor.js';
 import { reshaped, tensorOf } from '../../ir/tensor-tools.js';
 import { decodeData } from '../../onnx/test-data.js';
+import type { RunOptions } from '../../runtime/engine.js';
+import { bakedAxes, freeBatchSize } from '../../train/free-batch-size.js';
 import { readBytes } from '../formats/index.js';
 import type { NamedArray } from './arrays.js';
 import { TARGET } from './columns.js';
@@ -92,6 +94,16 @@ export async function readFeeds(
   return new Map([...feeds, ...tensors]);
 }
 
+/** The model, with its batch size freed if that is baked in and the feeds have another. */
+export async function fittedTo(
+  model: Model,
+  feeds: Readonly<Record<string, Data>>,
+  options: RunOptions,
+): Promise<Model> {
+  const axes = bakedAxes(model, feeds);
+  return axes ? freeBatchSize(model, { ...options, axes, sample: feeds }) : model;
+}
+
 export interface SampleFlags {
   readonly input?: readonly string[];
   readonly dim?: ReadonlyMap<string, number>;
@@ -122,6 +134,7 @@ export async function sampleFeeds(model: Model, flags: SampleFlags, notes: strin
   }
   const first = [...feeds.values()].find((x) => x instanceof Tensor && x.dims.length > 0) as Tensor | undefined;
   const batch = first?.dims[0] ?? sizes.get('batch');
+  const firstAxis = model.inputs.find(({ shape }) => shape?.length)?.shape?.[0] ?? null;
   const random = new Random(0);
   for (const port of model.inputs.filter(({ name }) => !feeds.has(name))) {
     if (port.type === 'sequence' || port.type === 'optional') {
@@ -130,15 +143,16 @@ export async function sampleFeeds(model: Model, flags: SampleFlags, notes: strin
     }
     const [type, batchAxis] = [typeOf(port), batchAxisOf(model, port)];
     const dims = (port.shape ?? [null]).map((dim, axis) =>
-      typeof dim === 'number' ? dim : (sizes.get(dim) ?? (axis === batchAxis ? (batch ?? 1) : FREE_SIZE)),
+      axis === batchAxis && dim === firstAxis
+        ? (sizes.get(dim) ?? batch ?? (typeof dim === 'number' ? dim : 1))
+        : typeof dim === 'number'
+          ? dim
+          : (sizes.get(dim) ?? FREE_SIZE),
     );
     checkDims(type, dims);
     const fill = fills.get(port.name);
     const values = new Float64Array(sizeOf(dims)).map(() => fill ?? (isFloat(type) ? random.uniform() : 1));
     feeds.set(port.name, tensorOf(type, values, dims));
   }
-  const baked = model.inputs.find(({ shape }) => shape?.length)?.shape?.[0];
-  if (flags.dim?.has('batch') && !named.has('batch') && typeof baked === 'number' && baked !== batch)
-    notes.push(`The model's batch size is fixed at ${baked}, so --dim batch has no effect.`);
   return feeds;
 }

@@ -2,6 +2,8 @@
 import Papa from 'papaparse';
 import { fail, quote } from '../../ir/errors.js';
 import { range } from '../../ir/shape.js';
+import { soundsLikeTarget } from '../data/arrays.js';
+import { counted } from '../terminal.js';
 import { type DecimalMark, isNumeral, markIn } from './numerals.js';
 
 export interface CsvFlags {
@@ -145,7 +147,7 @@ export class Table {
         const hint = cells.length > width && this.#delimiter === ',' ? ' A decimal comma needs quotation marks.' : '';
         fail(
           'INVALID_DATA',
-          `row ${number} has ${filledIn(row)} cells, but the table has ${known.size} columns.${hint}`,
+          `row ${number} has ${counted(cells.length < width ? cells.length : cells.findLastIndex((cell) => isFilled(cell)) + 1, 'cell')}, but the table has ${counted(width, 'column')}.${hint}`,
         );
       }
       visit(row);
@@ -167,8 +169,8 @@ export class Table {
       }
     };
     this.sample.forEach(count);
-    if (votes.point + votes.comma === 0 && /[.,]\d/.test(this.#text.replaceAll(this.#delimiter, '\n')))
-      this.forEachRow(count);
+    const mayHaveMarks = (this.#delimiter === ',' ? /[."]/ : /[.,]/).test(this.#text);
+    if (votes.point + votes.comma === 0 && mayHaveMarks) this.forEachRow(count);
     if (votes.point + votes.comma === 0 && votes.either > 0) {
       fail(
         'INVALID_DATA',
@@ -196,14 +198,21 @@ function findHeader(
   );
   const first = rows[top];
   const counting = first.cells.filter(isNumeral);
-  if (given === undefined && counting.length > 2 && counting.every((cell, i) => cell.trim() === String(i))) {
+  const isCounting = counting.length > 2 && counting.every((cell, i) => cell.trim() === String(i));
+  const isUnique = (position: number) =>
+    rows.filter(({ cells }) => cells[position] === first.cells[position]).length === 1;
+  // Columns may be named by numbers, as pandas names them.
+  const namesTarget = first.cells.some(
+    (cell, position) => cell.length > 1 && soundsLikeTarget(cell) && isUnique(position),
+  );
+  const isHeader = namesTarget || (isCounting && numeric.some((position) => !isNumeral(first.cells[position])));
+  if (given === undefined && isCounting && !isHeader) {
     fail(
       'INVALID_DATA',
       `row ${first.number} counts 0, 1, 2, and may be a header or data. Give --header or --no-header.`,
     );
   }
   // Among labels alone, the header is the one that never comes again.
-  const isUnique = () => rows.filter(({ cells }) => cells[0] === first.cells[0]).length === 1;
-  const hasHeader = given ?? (numeric.length > 0 ? !isData(first) : isUnique());
+  const hasHeader = given ?? (isHeader || (numeric.length > 0 ? !isData(first) : isUnique(0)));
   return hasHeader ? { header: first, start: top + 1 } : { start: top };
 }

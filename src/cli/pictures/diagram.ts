@@ -58,7 +58,7 @@ function summaryOf(ops: readonly Op[]): string {
 const ownersIn = ({ members }: Group): Op[] => [...new Set(members.map(({ owner }) => owner))];
 
 function linesOf(one: Group, name: string, isWeight: (value: Value) => boolean): string[] {
-  const [ops, owners] = [one.members.map(({ op }) => op), ownersIn(one)];
+  const ops = one.members.map(({ op }) => op);
   const read = (one.beside ?? one).members.flatMap(({ op }) => op.inputs);
   const weights = [...new Set(read)].filter((value): value is Value => !!value && isWeight(value));
   if (one.part === 'update') {
@@ -69,11 +69,14 @@ function linesOf(one: Group, name: string, isWeight: (value: Value) => boolean):
         : weights.map((x) => x.name.split('.').slice(-2).join('.')).join(', ');
     return [title, summaryOf(ops)];
   }
-  const lone =
-    owners.length === 1 && (!one.beside || ownersIn(one.beside).length === 1) ? owners[0].definition.type : undefined;
+  const standsFor = ownersIn(one.beside ?? one);
+  const lone = standsFor.length === 1 ? standsFor[0].definition.type : undefined;
   if (one.part === 'backward') return [lone && one.beside ? `${lone} gradient` : name, summaryOf(ops)];
   const size = weights.reduce((sum, { dims }) => sum + sizeOf(dims), 0);
-  return [...(lone ? [lone, name] : [name, summaryOf(owners)]), ...(size > 0 ? [`${formatCount(size)} weights`] : [])];
+  return [
+    ...(lone ? [lone, name] : [name, summaryOf(standsFor)]),
+    ...(size > 0 ? [`${formatCount(size)} weights`] : []),
+  ];
 }
 
 /** `source` is the model that `model` was derived from, whose nodes stand for their pieces. */

@@ -61,7 +61,7 @@ export function encodeLabels(array: NamedArray, classes: readonly string[], igno
     (label, i) =>
       exact.get(label) ??
       loose.get(keyOf(label)) ??
-      refuseElement(array, i, `which is none of the classes ${listed(classes.map(quote))}.`),
+      refuseElement(array, i, `which is none of the classes ${listed(classes.map(quote))}. --classes names others.`),
   );
   return { ...array, tensor: new Tensor('float64', numbers, array.tensor.dims) };
 }
@@ -74,7 +74,7 @@ export function checkLabels(array: NamedArray, classes: number, ignored: number 
     const distinct = [...new Set(Array.from(labels))].sort((a, b) => a - b);
     const advice =
       distinct.length <= classes && distinct.every(Number.isInteger)
-        ? ` If the classes are numbered otherwise, list them in order with --classes.`
+        ? ' If the classes are numbered otherwise, list them in order with --classes.'
         : '';
     const range = classes === Infinity ? 'from 0 up' : `from 0 to ${classes - 1}`;
     refuseElement(array, i, `but the model's labels are whole numbers ${range}.${advice}`);
