@@ -139,7 +139,7 @@ class WebGpuBackend implements Backend {
       if (!mayWait) fail('INVALID_ARGUMENT', 'webgpu cannot run synchronously: use `await executor.run()`.');
       const ready = replay;
       if (ready) {
-        this.#queue.vital(() => lowered.inputs.forEach((view, position) => void ready.write(view, inputs[position])));
+        for (const [position, view] of lowered.inputs.entries()) ready.write(view, inputs[position]);
         return finish(ready.run(lowered.outputs, timings));
       }
       const kept = inputs.map(copyOf);

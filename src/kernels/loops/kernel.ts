@@ -32,7 +32,7 @@ export interface LoopShape {
 
 /** 16-bit floats are summed in float32. */
 export const sumType = (type: DType): DType => (isHalf(type) ? 'float32' : type);
-const converted = (value: Scalar, type: DType): Scalar => (value.type === type ? value : value.cast(type));
+export const converted = (value: Scalar, type: DType): Scalar => (value.type === type ? value : value.cast(type));
 export const neutral = (combination: Combination, type: DType): Scalar =>
   Scalar.constant(neutralElement(combination, type), type);
 

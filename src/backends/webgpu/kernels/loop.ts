@@ -5,7 +5,7 @@
 import { inputReplacer, Scalar, scalarFolder } from '../../../ir/scalar.js';
 import { type Dims, range } from '../../../ir/shape.js';
 import { broadcast } from '../../../kernels/contraction/axes.js';
-import { sumType } from '../../../kernels/loops/kernel.js';
+import { converted, sumType } from '../../../kernels/loops/kernel.js';
 import type { View } from '../../../kernels/schedule.js';
 import type { Combination } from '../../../ops/reduce/reduce.js';
 import { mapOperand, type Operand } from '../wgsl/operand.js';
@@ -58,7 +58,7 @@ export class Loop {
   /** 16-bit floats give float32. */
   reduce(combination: Combination, terms: Scalar): Scalar {
     const symbol = Scalar.input(this.reductions.size, sumType(terms.type));
-    const wide = terms.type === symbol.type ? terms : terms.cast(symbol.type);
+    const wide = converted(terms, symbol.type);
     this.reductions.set(symbol, { combination, terms: wide, pass: this.passesBefore(terms) });
     return symbol;
   }

@@ -5,6 +5,7 @@ import { range, repeat, sizeOf, stridesOf } from '../../../ir/shape.js';
 import type { ExtremeSought } from '../../../kernels/arg-extreme.js';
 import { broadcast } from '../../../kernels/contraction/axes.js';
 import { commonOrder } from '../../../kernels/loops/index.js';
+import { converted } from '../../../kernels/loops/kernel.js';
 import { type Nest, usesReductions } from '../../../kernels/loops/nest.js';
 import { isNotANumber } from '../../../kernels/math/bits.js';
 import type { View } from '../../../kernels/schedule.js';
@@ -55,9 +56,8 @@ export function runNest(s: GpuSchedule, nest: Nest, given: readonly View[], rowM
   const values = operands.map((view) => loop.read(view));
   const outputs: View[] = [];
   for (const { formula, reduction, isReduced, isOutput } of steps) {
-    let value = over(values)(formula);
-    if (reduction) value = loop.reduce(reduction, value);
-    if (value.type !== formula.type) value = value.cast(formula.type);
+    const own = over(values)(formula);
+    const value = reduction ? converted(loop.reduce(reduction, own), own.type) : own;
     values.push(value);
     if (!isOutput) continue;
     const output = s.allocate(value.type, isReduced ? keptDims : dims, order);
@@ -79,7 +79,7 @@ export const PAST_ALL = 2 ** 31 - 1;
 
 /** NaN is the extreme wherever there is one. */
 export function isExtreme(x: Scalar, extreme: Scalar): Scalar {
-  const wide = x.type === extreme.type ? x : x.cast(extreme.type);
+  const wide = converted(x, extreme.type);
   return isFloat(x.type) ? wide.equal(extreme).or(isNotANumber(wide)) : wide.equal(extreme);
 }
 

@@ -1,10 +1,10 @@
 /** Pools, as loops that reduce over the taps of windows. Their gradients gather, so no two threads write one element. */
-import type { DType } from '../../../ir/dtype.js';
 import type { Scalar } from '../../../ir/scalar.js';
 import { type Dims, range, stridesOf } from '../../../ir/shape.js';
 import { axesOf, broadcast, repeated, withAxes } from '../../../kernels/contraction/axes.js';
 import { asImage, type ConvGeometry, type Window, windowsOf } from '../../../kernels/conv/geometry.js';
 import { phasesOf } from '../../../kernels/conv/phases.js';
+import { converted } from '../../../kernels/loops/kernel.js';
 import type { View } from '../../../kernels/schedule.js';
 import { axisOrderOf, reshapedView } from '../../../kernels/views.js';
 import { neutralElement } from '../../../ops/reduce/reduce.js';
@@ -40,7 +40,6 @@ class WindowLoop extends Loop {
   }
 }
 
-const as = (value: Scalar, type: DType): Scalar => (value.type === type ? value : value.cast(type));
 const spread = (divisors: View, dims: Dims): View => broadcast(reshapedView(divisors, dims.slice(2)) as View, dims);
 
 /** Starts on a max pool. `winner` is the row-major position in `x` of the first maximum, or PAST_ALL. */
@@ -52,7 +51,7 @@ function maxima(x: View, y: View, geometry: ConvGeometry) {
     const position = loop.taps(positions(x.dims), PAST_ALL);
     return { position, winner: loop.reduce('min', isExtreme(value, greatest).select(position, PAST_ALL)) };
   };
-  return { loop, greatest: as(greatest, x.dtype), findWinner };
+  return { loop, greatest: converted(greatest, x.dtype), findWinner };
 }
 
 export function maxPool(s: GpuSchedule, x: View, geometry: ConvGeometry, dims: Dims): View {
@@ -84,7 +83,7 @@ export function averagePool(s: GpuSchedule, x: View, divisors: View, geometry: C
   const y = s.allocate(x.dtype, dims, axisOrderOf(x));
   const loop = new WindowLoop('averagePool', asImage(y), windowsOf(geometry, dims));
   const mean = loop.reduce('add', loop.taps(x, 0)).div(loop.own(asImage(spread(divisors, dims))));
-  runLoop(s, loop.write(asImage(y), as(mean, y.dtype)));
+  runLoop(s, loop.write(asImage(y), converted(mean, y.dtype)));
   return y;
 }
 
@@ -100,7 +99,7 @@ function sumShares(
   const whole = { windows: windowsOf(geometry, dx.dims), weights: positions([1, ...geometry.kernel]), destination };
   for (const { windows, destination: phase } of phasesOf(whole)) {
     const loop = new WindowLoop(name, phase.outputs[0], windows);
-    runLoop(s, loop.write(phase.outputs[0], as(loop.reduce('add', share(loop, phase.operands[0])), dx.dtype)));
+    runLoop(s, loop.write(phase.outputs[0], converted(loop.reduce('add', share(loop, phase.operands[0])), dx.dtype)));
   }
   return dx;
 }
@@ -122,6 +121,6 @@ export function averagePoolGradient(
   dims: Dims,
 ): View {
   return sumShares(s, 'averagePoolGradient', s.allocate(dy.dtype, dims, axisOrderOf(dy)), geometry, (loop) =>
-    as(loop.taps(dy, 0), divisors.dtype).div(loop.taps(spread(divisors, dy.dims), 1)),
+    converted(loop.taps(dy, 0), divisors.dtype).div(loop.taps(spread(divisors, dy.dims), 1)),
   );
 }
