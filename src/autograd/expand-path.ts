@@ -1,7 +1,8 @@
 /** Replaces each op on the gradient's path that has no grad ops by its expansion, until all that are left have some. */
-import { describe, GraphBuilder } from '../ir/builder.js';
+import { GraphBuilder } from '../ir/builder.js';
 import { blaming, OnnxgradError } from '../ir/errors.js';
 import type { Graph, Op, Value } from '../ir/graph.js';
+import { describe } from '../ir/inference.js';
 import { checkLimit } from '../ir/limits.js';
 import { replay } from '../ir/rebuild.js';
 import { refineType } from './arithmetic.js';

@@ -1,17 +1,18 @@
 import { opName } from './definition.js';
 import { type DType, isDType } from './dtype.js';
 import type { Element } from './elements.js';
-import { blaming, fail, OnnxgradError, quote } from './errors.js';
-import { extract } from './extract.js';
-import { type EvaluateContext, Graph, type Op, type Phase, Value } from './graph.js';
+import { blaming, fail, quote } from './errors.js';
+import { Graph, type Op, type Phase, Value } from './graph.js';
+import { foldIfSmall, type Inferred, inferOutputs, LARGEST_FOLDED } from './inference.js';
 import { initialize, type ParameterInit } from './initializers.js';
 import { checkLimit } from './limits.js';
 import { type Feeds, Model, type TensorLike, toTensor } from './model.js';
+import { withPorts } from './ports.js';
 import { mixKey, Random } from './random.js';
-import { isStatic, type Shape, sizeOf } from './shape.js';
-import { bindTypes, declaredTypes, defaultOutputCount, literalType } from './signature.js';
+import type { Shape } from './shape.js';
+import { defaultOutputCount, literalType } from './signature.js';
 import { type Nested, Tensor, tensor } from './tensor.js';
-import { copyOf, tensorOf } from './tensor-tools.js';
+import { copyOf } from './tensor-tools.js';
 import { tensorType, type ValueType } from './value-type.js';
 
 declare module './graph.js' {
@@ -29,18 +30,8 @@ declare module './graph.js' {
 /** What an op's input may be given as. Plain values become a constant of the type that the op expects there. */
 export type Operand = Value | Tensor | Nested<Element>;
 
-/** What is known of one output before it is computed. @internal */
-export type Inferred = Pick<Value, 'type' | 'known' | 'entries'>;
-
-/** Shapes are computed with tensors of a few elements. Larger ones are not worth computing while building. */
-const LARGEST_FOLDED = 64;
-
 /** Starts the tag of the ops in one `recompute` scope. */
 export const RECOMPUTE_TAG = 'recompute:';
-
-export const NO_SUBGRAPHS: EvaluateContext = {
-  runGraph: () => fail('INVALID_GRAPH', 'a subgraph cannot run here.'),
-};
 
 /** The builder's method for each op. Each family of ops merges its own in, and so may a custom op. */
 // biome-ignore lint/suspicious/noEmptyInterface: declaration merging fills it
@@ -251,7 +242,7 @@ export class GraphBuilder {
   protected connect(op: Op, inputs: Op['inputs'], inferred: readonly Inferred[]): readonly Value[] {
     const ports = this.portsFor(op, inferred);
     const outputs = this.graph.addOp(op, inputs, ports).map((value, position) => value.knowing(inferred[position]));
-    if (isFoldable(op) && outputs.every(isSmall)) this.#fold(op);
+    foldIfSmall(op, this.lenient);
     return outputs;
   }
 
@@ -262,44 +253,8 @@ export class GraphBuilder {
   }
 
   /** @internal */
-  protected infer(op: Op, inputs: Op['inputs']): readonly Inferred[] {
-    return blaming(
-      () => describe(op, inputs),
-      () => {
-        const bound = bindTypes(op, inputs);
-        try {
-          const inferred = op.setup ? inferBySetup(op, inputs) : inferByExpansion(op, inputs);
-          const count = op.outputCount ?? inferred.length;
-          if (count > inferred.length) fail('INVALID_GRAPH', `it has ${inferred.length} outputs here, not ${count}.`);
-          return inferred.slice(0, count);
-        } catch (error) {
-          if (!this.#tolerates(error)) throw error;
-          return declaredTypes(op, bound).map((type) => ({ type, known: undefined, entries: undefined }));
-        }
-      },
-    );
-  }
-
-  #tolerates(error: unknown): boolean {
-    if (!(error instanceof OnnxgradError)) return false;
-    return (
-      error.code === 'UNKNOWN_SHAPE' || (this.lenient && ['SHAPE_MISMATCH', 'INDEX_OUT_OF_RANGE'].includes(error.code))
-    );
-  }
-
-  #fold(op: Op): void {
-    const inputs = op.nameInputs(op.inputs.map((input) => input?.known));
-    try {
-      const results = blaming(
-        () => describe(op, op.inputs),
-        () => op.evaluate?.(inputs, NO_SUBGRAPHS),
-      );
-      op.outputs.forEach((output, position) => {
-        output.known = results?.[position] as Tensor;
-      });
-    } catch (error) {
-      if (!this.#tolerates(error)) throw error;
-    }
+  protected infer(op: Op, inputs: Op['inputs'], lenient: boolean = this.lenient): readonly Inferred[] {
+    return inferOutputs(op, inputs, lenient, inferByExpansion);
   }
 
   /**
@@ -353,22 +308,7 @@ export class GraphBuilder {
       });
     const results = named(outputs);
     if (results.length === 0) fail('INVALID_ARGUMENT', 'a model needs at least one output: build({ name: value }).');
-    const ports = inputs && named(inputs);
-    const { graph, copies } = extract(this.graph, {
-      inputs: ports?.map(({ value }) => value),
-      outputs: results.map(({ value }) => value),
-      keep: ports ? [] : this.#givenNames,
-    });
-    const taken = new Map(Array.from(graph.values(), (value) => [value.name, value]));
-    const renamed = new Set<Value>();
-    for (const { name, value } of [...(ports ?? []), ...results]) {
-      const copy = copies.get(value) as Value;
-      if ((taken.get(name) ?? copy) !== copy) fail('NAME_CLASH', `${quote(name)} is the name of another value.`);
-      const isPort = ports?.some((port) => port.value === value);
-      if (!renamed.has(copy) && (isPort || (copy.producer && !this.#givenNames.has(value)))) copy.name = name;
-      renamed.add(copy);
-      taken.set(name, copy);
-    }
+    const graph = withPorts(this.graph, inputs && named(inputs), results, this.#givenNames);
     return new Model(graph, { outputs: results.map(({ name }) => ({ name })) });
   }
 }
@@ -378,39 +318,6 @@ function keepRank(copy: Value, { maybeShape }: Value): Value {
   const { type } = copy;
   if (maybeShape && type.kind === 'tensor' && !type.shape) copy.type = { ...type, shape: maybeShape.map(() => null) };
   return copy;
-}
-
-export const describe = (op: Op, inputs: Op['inputs']): string =>
-  inputs.length > 0 ? `${op} on ${inputs.filter(Boolean).slice(0, 6).join(', ')}` : String(op);
-
-/** Whether an op's results can be computed now, and would be the same on every run. */
-export function isFoldable(op: Op, inputs: Op['inputs'] = op.inputs): boolean {
-  return (
-    !!op.evaluate &&
-    inputs.every((input) => !input || input.known) &&
-    !op.definition.random &&
-    op.subgraphs.length === 0
-  );
-}
-
-const isSmall = ({ maybeShape, known }: Value): boolean =>
-  !known && isStatic(maybeShape) && sizeOf(maybeShape) <= LARGEST_FOLDED;
-
-function inferBySetup(op: Op, inputs: Op['inputs']): Inferred[] {
-  const named = op.nameInputs(inputs);
-  return (op.setup?.(named) ?? []).map((type, position) => {
-    const shape = type.kind === 'tensor' ? type.shape : undefined;
-    checkLimit('rank', shape?.length ?? 0, 'the rank of its result');
-    if (shape?.some((dim) => typeof dim === 'number' && !(Number.isInteger(dim) && dim >= 0))) {
-      fail('SHAPE_MISMATCH', `its result would have the shape [${shape}].`);
-    }
-    const holdsShape = position === 0 && type.kind === 'tensor' && /^int(32|64)$/.test(type.dtype) && isStatic(shape);
-    const entries =
-      holdsShape && shape.length <= 1 && sizeOf(shape) <= LARGEST_FOLDED ? op.propagateEntries?.(named) : undefined;
-    // Past 2⁵³ only `evaluate()` is exact.
-    const isKnown = holdsShape && isStatic(entries) && entries.every(Number.isSafeInteger);
-    return { type, entries, known: isKnown ? tensorOf(type.dtype, entries, shape) : undefined };
-  });
 }
 
 function inferByExpansion(op: Op, inputs: Op['inputs']): readonly Inferred[] {

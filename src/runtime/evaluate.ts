@@ -1,7 +1,8 @@
 /** Running single ops in plain TypeScript. */
-import { describe, GraphBuilder, NO_SUBGRAPHS } from '../ir/builder.js';
+import { GraphBuilder } from '../ir/builder.js';
 import { blaming } from '../ir/errors.js';
 import type { EvaluateContext, Op } from '../ir/graph.js';
+import { describe, NO_SUBGRAPHS } from '../ir/inference.js';
 import { type Data, Tensor } from '../ir/tensor.js';
 import { typeOfData } from '../ir/value-type.js';
 

@@ -1,7 +1,8 @@
-import { describe, GraphBuilder, type Inferred, isFoldable } from '../ir/builder.js';
+import { GraphBuilder } from '../ir/builder.js';
 import { opName } from '../ir/definition.js';
 import { blaming, fail } from '../ir/errors.js';
 import { Graph, type Op, type Value } from '../ir/graph.js';
+import { describe, type Inferred, isFoldable } from '../ir/inference.js';
 import { isStatic } from '../ir/shape.js';
 import { bindTypes } from '../ir/signature.js';
 import { checkDims, type Tensor } from '../ir/tensor.js';
@@ -66,9 +67,7 @@ export class Specializer extends GraphBuilder {
 
   #setAside(op: Op, inputs: Op['inputs'], list: Set<Op>): readonly Value[] {
     // Their types are hints, which may come from a file's declarations. What is wrong shows once the data is there.
-    this.lenient = true;
-    const inferred = this.infer(op, inputs);
-    this.lenient = false;
+    const inferred = this.infer(op, inputs, true);
     list.add(op);
     return this.#add(op, inputs, inferred);
   }

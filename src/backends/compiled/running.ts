@@ -1,7 +1,8 @@
 /** What running steps takes on every device: ops without a kernel, errors and profiles. */
-import { describe } from '../../ir/builder.js';
+
 import { byteLength } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
+import { describe } from '../../ir/inference.js';
 import { sizeOf } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import type { KernelTiming } from '../../runtime/backend.js';
