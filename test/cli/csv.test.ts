@@ -81,6 +81,7 @@ test.each<[string, string | Uint8Array, RegExp]>([
   ['mixed decimal marks', text(german.with(3, '0.5;1;2;setosa')), /row 4, column "length" holds "0.5".*decimal comma/],
   ['a doubtful decimal mark', 'a;b;c;label\n1.234;1;2;0\n5;6;7;1\n', /"1.234" in row 2.*--decimal/],
   ['labels at either end', '0,5,6,0\n1,5,6,0\n2,5,6,0\n', /--target 1 or --target 4/],
+  ['text that may be a feature', 'kind,a,b,grade\nm,5,6,0\nf,5,6,1\nm,5,6,2\n', /--target "kind" or --target "grade"/],
   ['a header or data', '0,1,2,3\n1,5,6,0\n2,5,6,1\n', /--header or --no-header/],
   ['too many columns', text(lines.map((line, i) => `${i === 0 ? 'age' : i},${line}`)), /4 values.*the model takes 3/],
   ['another encoding', Buffer.from(text(lines).replace('length', 'Länge'), 'latin1'), /--encoding/],

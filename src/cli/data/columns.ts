@@ -69,12 +69,22 @@ function mayNameClasses({ sample }: Table, { position }: Column, classes: number
   return !labels.has('') && labels.size > 1 && labels.size <= Math.max(classes, 2);
 }
 
+function askForTarget(...columns: readonly Column[]): never {
+  const flags = columns.map((column) => `--target ${titleOf(column)}`).join(' or ');
+  return fail('INVALID_DATA', `two columns could hold the right answers. Give ${flags}.`);
+}
+
 /** `spare` is how many more columns there are than the inputs take, and `width` how many values the output has. */
 function guessTarget(table: Table, free: readonly Column[], spare: number | undefined, width = 1): Column[] {
   const texts = free.filter(({ isNumeric }) => !isNumeric);
   const named = free.filter(({ name }) => soundsLikeTarget(name) && looseName(name) !== 'y');
   if (named.length === 1) return named;
-  if (texts.length === 1 && (spare === undefined || spare <= 1)) return texts;
+  const last = free[free.length - 1];
+  if (texts.length === 1 && (spare === undefined || spare <= 1)) {
+    // Text before a column that would serve as well may be a feature.
+    if (texts[0] !== last && (width === 1 || mayHoldLabels(table, last, width))) askForTarget(texts[0], last);
+    return texts;
+  }
   const classes = spare === texts.length ? texts.filter((column) => mayNameClasses(table, column, width)) : [];
   if (classes.length === 1) return classes;
   // Beside "z", it is a coordinate.
@@ -84,14 +94,8 @@ function guessTarget(table: Table, free: readonly Column[], spare: number | unde
     fail('INVALID_DATA', `the columns ${listed(texts.map(titleOf))} all hold text. Name the labels with --target.`);
   }
   if (width > 1 && spare === width && texts.length === 0) return free.slice(-width);
-  if (free.length > 1 && width > 1 && mayHoldLabels(table, free[0], width)) {
-    const [first, last] = [free[0], free[free.length - 1]].map((column) => column.name || column.position + 1);
-    fail(
-      'INVALID_DATA',
-      `the labels may be in the first column or in the last. Give --target ${first} or --target ${last}.`,
-    );
-  }
-  return free.slice(-1);
+  if (free.length > 1 && width > 1 && mayHoldLabels(table, free[0], width)) askForTarget(free[0], last);
+  return [last];
 }
 
 function assign(table: Table, wanted: Wanted, flags: ColumnFlags, notes: string[]): Map<Role, Column[]> {

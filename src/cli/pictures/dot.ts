@@ -11,10 +11,11 @@ export function toDot({ boxes, arrows }: Diagram): string {
     const shape = kind === 'port' ? ', style="filled,rounded"' : isFolded ? ', shape=box3d' : '';
     return `${id} [label=${label(lines)}, class="${kind}", ${style}${shape}]`;
   });
-  const isBeside = new Set(boxes.flatMap(({ id, beside }) => (beside ? [id] : [])));
+  const lanes = new Map(boxes.map(({ id, beside }) => [id, beside?.lane]));
   const edges = arrows.map(({ from, to, label: text, isSaved }) => {
-    const style = isSaved ? 'style=dashed, color=gray' : `label=${label([text])}`;
-    return `${from} -> ${to} [${style}${isBeside.has(from) && isBeside.has(to) ? ', constraint=false' : ''}]`;
+    // Gradients flow up, but Graphviz puts the tail of an edge above its head.
+    if (lanes.get(from) && lanes.get(from) === lanes.get(to)) return `${to} -> ${from} [dir=back]`;
+    return `${from} -> ${to}${isSaved ? ' [style=dashed, color=gray]' : text ? ` [label=${label([text])}]` : ''}`;
   });
   const ranks = boxes.flatMap(({ id, beside }) => (beside ? [`{ rank=same; ${beside.id}; ${id} }`] : []));
   const defaults = [
