@@ -1,8 +1,8 @@
 /** The tab that shows a model. Its pictures are those of `onnxgrad draw`, which dagre lays out. */
 import { differentiate, loadModel, type Model, type Port } from 'onnxgrad';
-import { diagramOf } from '../dist/cli/pictures/diagram.js';
-import { toSvg } from '../dist/cli/pictures/svg.js';
-import { formatShape } from '../dist/ir/shape.js';
+import { diagramOf } from '../src/cli/pictures/diagram.js';
+import { toSvg } from '../src/cli/pictures/svg.js';
+import { formatShape } from '../src/ir/shape.js';
 import { byId, create, formatCount, setStatus } from './dom.js';
 
 const gradient = byId<HTMLInputElement>('gradient');
@@ -21,7 +21,7 @@ function drawGraph(model: Model): void {
   frame.replaceChildren();
   try {
     const subject = gradient.checked ? differentiate(model) : model;
-    const svg = toSvg(diagramOf(subject, { depth: unfold.checked ? Infinity : undefined }));
+    const svg = toSvg(diagramOf(subject, model, { depth: unfold.checked ? Infinity : undefined }));
     frame.append(new DOMParser().parseFromString(svg, 'image/svg+xml').documentElement);
     frame.scrollTo(0, 0);
     setStatus('inspect-status', 'done', '');
@@ -31,8 +31,7 @@ function drawGraph(model: Model): void {
 }
 
 export function inspectModel(name: string, model: Model): void {
-  // The nodes are no part of the public types.
-  const { ops } = (model as unknown as { graph: { ops: { definition: { type: string } }[] } }).graph;
+  const { ops } = model.graph;
   const counts = new Map<string, number>();
   for (const { definition } of ops) counts.set(definition.type, (counts.get(definition.type) ?? 0) + 1);
   const weights = [...model.parameters.values()].reduce((sum, { size }) => sum + size, 0);

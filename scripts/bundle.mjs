@@ -1,4 +1,5 @@
 // Writes dist/onnxgrad.min.js, the whole library in one file, for pages that have no bundler.
+import { realpathSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 
@@ -12,4 +13,4 @@ export const BUNDLE_OPTIONS = {
   target: 'es2023',
 };
 
-if (process.argv[1] === fileURLToPath(import.meta.url)) await build(BUNDLE_OPTIONS);
+if (realpathSync(process.argv[1]) === fileURLToPath(import.meta.url)) await build(BUNDLE_OPTIONS);

@@ -69,16 +69,17 @@ test('it shows the ports and the graph of a file, with names as text, and says w
   const { page, errors } = await openPlayground('#inspect');
   const name = '<img src=x><b>&amp;';
   const b = new GraphBuilder();
-  const buffer = Buffer.from(encodeModel(b.build({ y: b.abs(b.input(name, 'float32', ['batch', 3])) })));
+  const scaled = b.mul(b.input(name, 'float32', ['batch', 3]), b.parameter('w', new Tensor('float32', [1, 2, 3])));
+  const buffer = Buffer.from(encodeModel(b.build({ y: b.abs(scaled) })));
   const choose = (file) => page.locator('#file').setInputFiles({ mimeType: 'application/octet-stream', ...file });
   await choose({ name: '<b>.onnx', buffer });
-  await page.locator('#graph svg').waitFor();
+  await page.getByRole('heading', { name: '<b>.onnx' }).waitFor();
   expect(await page.locator('#inputs td').allTextContents()).toEqual([name, 'float32', '[batch, 3]']);
   expect(await page.locator('#graph text').allTextContents()).toEqual(expect.arrayContaining([name, 'Abs']));
   expect(await page.locator('#inspect :is(img, b)').count()).toBe(0);
 
   await page.getByLabel('With its gradient').check();
-  await page.locator('#graph .backward').first().waitFor();
+  expect(await page.locator('#graph .backward text').allTextContents()).toContain('AbsGrad');
 
   await choose({ name: 'notes.onnx', buffer: Buffer.from('This is no model.') });
   expect(await page.locator('#inspect-status[data-state=error]').textContent()).toMatch(/notes\.onnx.*cannot load/);
