@@ -71,6 +71,7 @@ test.each<[string, string | Uint8Array, RegExp]>([
   ['a bad cell', withLine(5, '1,n/a,2,setosa'), /row 5, column "weight" holds "n\/a"/],
   ['a bad cell in the first row', text(numbered().with(0, 'oops,1,2,0')), /row 1, column 1 holds "oops"/],
   ['an empty cell, after empty rows', `\n\n${withLine(5, '1,,2,setosa')}`, /row 7, column "weight" is empty/],
+  ['numbers in brackets', text(flowerLines(',', (x) => `(${x})`)), /row 2, column "length" holds "\(0.25\)"/],
   ['a short row', withLine(4, '1,2,setosa'), /row 4 has 3 cells/],
   ['a decimal comma without quotes', withLine(4, '1,5,2,3,setosa'), /row 4 has 5 cells.*decimal comma/],
   ['an open quote', withLine(13, '1,2,3,"setosa'), /row 13 has a quotation mark/],

@@ -4,7 +4,7 @@ import { fail, quote } from '../../ir/errors.js';
 import { range } from '../../ir/shape.js';
 import { soundsLikeTarget } from '../data/arrays.js';
 import { counted } from '../terminal.js';
-import { type DecimalMark, isNumeral, markIn } from './numerals.js';
+import { type DecimalMark, isNumeral, markIn, meansNumber } from './numerals.js';
 
 export interface CsvFlags {
   readonly delimiter?: string;
@@ -107,7 +107,7 @@ export class Table {
     const body = rows.slice(rows.length >> 1);
     const numeric = range(0, width).filter((position) => {
       const cells = body.map((row) => row.cells[position]).filter(isFilled);
-      return cells.length > 0 && cells.filter(isNumeral).length >= cells.length / 2;
+      return cells.length > 0 && cells.filter(meansNumber).length >= cells.length / 2;
     });
     const { header, start } = findHeader(rows, numeric, flags.header);
     this.header = header;
@@ -189,7 +189,7 @@ function findHeader(
 ): { header?: Row; start: number } {
   const usual = rows.map(filledIn).sort((a, b) => a - b)[rows.length >> 1];
   const isData = ({ cells }: Row) =>
-    numeric.length > 0 && numeric.filter((position) => isNumeral(cells[position])).length >= numeric.length / 2;
+    numeric.length > 0 && numeric.filter((position) => meansNumber(cells[position] ?? '')).length >= numeric.length / 2;
   // The header of an index column may be empty.
   const isFull = (row: Row) => filledIn(row) >= usual - (usual > 1 && !isFilled(row.cells[0]) ? 1 : 0);
   const top = Math.max(

@@ -27,6 +27,9 @@ export function parseNumeral(cell: string, mark: DecimalMark): number {
 export const isNumeral = (cell = ''): boolean =>
   !Number.isNaN(parseNumeral(cell, 'point')) || !Number.isNaN(parseNumeral(cell, 'comma'));
 
+/** Also amounts as accountants write them, so that such a cell is refused as a number and not taken for a label. */
+export const meansNumber = (cell: string): boolean => isNumeral(cell.replace(/[()\p{Sc}]|-\s*$/gu, ''));
+
 /** The only mark under which a cell is a number, or `either` where the two give different numbers. */
 export function markIn(cell: string): DecimalMark | 'either' | undefined {
   if (!cell.includes('.') && !cell.includes(',')) return undefined;
