@@ -1,7 +1,17 @@
 // Builds a CNN, saves it as ONNX, loads that file, and trains it for one epoch of MNIST. `npm start` runs this.
 import { mkdir } from 'node:fs/promises';
 import { SingleBar } from 'cli-progress';
-import { accuracy, adam, crossEntropy, GraphBuilder, layers, loadModel, saveModel, Trainer } from 'onnxgrad';
+import {
+  accuracy,
+  adam,
+  cosineDecay,
+  crossEntropy,
+  GraphBuilder,
+  layers,
+  loadModel,
+  saveModel,
+  Trainer,
+} from 'onnxgrad';
 import { loadMnist } from './mnist-data.mjs';
 
 const BATCH_SIZE = 64;
@@ -16,17 +26,19 @@ x = b.relu(layers.dense(b, 'hidden', b.flatten(x), { units: 128 }));
 await mkdir('out', { recursive: true });
 await saveModel(b.build({ logits: layers.dense(b, 'head', x, { units: 10 }) }), 'out/mnist-untrained.onnx');
 
+const [train, test] = await Promise.all([loadMnist('train'), loadMnist('t10k')]);
+const images = train.label.size;
+const updates = Math.ceil(images / BATCH_SIZE);
+
 const trainer = await Trainer.create(await loadModel('out/mnist-untrained.onnx'), {
   loss: crossEntropy({ output: 'logits', target: 'label' }),
-  optimizer: adam({ learningRate: 1e-3 }),
+  optimizer: adam({ learningRate: cosineDecay(2e-3, { updates }) }),
 });
 console.log(`Backend: ${trainer.backend}, threads: ${trainer.threads}`);
 for (const reason of trainer.reasons) console.log(`  ${reason}`);
 
-const [train, test] = await Promise.all([loadMnist('train'), loadMnist('t10k')]);
-const images = train.label.size;
 const bar = new SingleBar({ format: '{bar} {value}/{total} batches, loss {loss}, {eta} s left', noTTYOutput: true });
-bar.start(Math.ceil(images / BATCH_SIZE), 0, { loss: '-' });
+bar.start(updates, 0, { loss: '-' });
 const start = performance.now();
 await trainer.fit(train, {
   batchSize: BATCH_SIZE,

@@ -80,7 +80,9 @@ describe('fit', () => {
   test('lets a timer run, which can abort it', async () => {
     const trainer = await constantModel();
     const data = { x: tensor(rows), target: tensor(rows) };
-    const fitting = trainer.fit(data, { epochs: 1e9, signal: AbortSignal.timeout(30) });
+    const stop = new AbortController();
+    const onBatchEnd = () => trainer.steps === 1 && setTimeout(() => stop.abort());
+    const fitting = trainer.fit(data, { epochs: 1e9, signal: stop.signal, onBatchEnd });
     await expect(trainer.fit(data)).rejects.toThrow(/under way/);
     await expect(fitting).rejects.toMatchObject({ code: 'ABORTED' });
     expect(trainer.steps).toBeGreaterThan(0);

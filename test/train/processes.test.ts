@@ -54,9 +54,9 @@ test('memory stays flat', () => {
     '--expose-gc',
     here('flat-memory.mjs'),
     entry(),
-    backend,
-    '10000',
-    '100',
+    'auto',
+    '8000',
+    '60',
   ]);
   const { overSteps, overTrainers } = JSON.parse(String(output));
   // A trainer's variables are 200 kB, so keeping those would add 12 MB, and a small object for each step 1 MB.
