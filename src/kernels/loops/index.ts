@@ -103,10 +103,10 @@ function launchTiles(
   const { outer, rows, columns, tile } = plan;
   const outputSteps = steps.filter(({ isOutput }) => isOutput);
   const layoutOf = (port: number): ColumnLayout => {
-    const layout = (['repeated', 'contiguous'] as const)[columns.strides[port]] ?? 'strided';
-    return port >= operands.length && columns.size === 1 && !outputSteps[port - operands.length].isReduced
-      ? 'contiguous'
-      : layout;
+    const step = outputSteps[port - operands.length];
+    // The stride of a lone column says nothing, and must not call for another kernel than a longer row would.
+    if (step && columns.size === 1) return step.isReduced && columns.isReduced ? 'repeated' : 'contiguous';
+    return (['repeated', 'contiguous'] as const)[columns.strides[port]] ?? 'strided';
   };
   const views = [...operands, ...outputs];
   const described = views.map(({ dtype }, port) => ({ type: dtype, layout: layoutOf(port) }));
