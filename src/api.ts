@@ -1,4 +1,5 @@
 /** The public API, as far as it is the same in Node and in the browser. */
+/// <reference lib="esnext.disposable" preserve="true" />
 import { GradientOp } from './autograd/gradient-op.js';
 import { registerOps } from './ops/core/registry.js';
 import { registerBuiltInOps } from './ops/index.js';
@@ -42,7 +43,7 @@ export {
   meanAbsoluteError,
   meanSquaredError,
 } from './train/losses.js';
-export type { Loss, Metrics } from './train/measure.js';
+export type { Loss, Metrics, Values } from './train/measure.js';
 export type { Optimizer } from './train/optimizer.js';
 export { adagrad, adam, adamw, lamb, rmsprop, sgd } from './train/optimizers.js';
 export { cosineDecay, type Schedule, stepDecay, warmUp } from './train/schedules.js';

@@ -78,7 +78,7 @@ export class Value {
 
 /** What the runtime lends to `evaluate()`. */
 export interface EvaluateContext {
-  /** Runs a subgraph on its own inputs, followed by those that it captures. */
+  /** Runs a subgraph on its own inputs, followed by those that it captures. @internal */
   runGraph(graph: Graph, inputs: readonly Data[]): Data[];
 }
 

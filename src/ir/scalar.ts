@@ -25,6 +25,7 @@ export type ScalarFunction = UnaryFunction | BinaryFunction | Comparison | 'sele
 /** A plain number takes the type of the expression that it meets. */
 export type ScalarLike = Scalar | number | bigint;
 
+/** A formula for one element of an elementwise op. Its methods compute nothing: they build larger formulas. */
 export class Scalar {
   private constructor(
     readonly kind: ScalarFunction | 'input' | 'constant',

@@ -13,6 +13,7 @@ export type DataSource = string | URL | ArrayBufferLike | ArrayBufferView | Blob
 /** Where a model comes from: any source of data, or a `ModelProto` of the package onnx-proto. */
 export type ModelSource = DataSource | { readonly graph?: object | null };
 
+/** Where `loadModel` finds external data, and how to watch or stop it. */
 export interface LoadOptions {
   /** External data by the location that the model names. Without an entry, it is looked for beside the model. */
   readonly externalData?: Readonly<Record<string, DataSource>>;

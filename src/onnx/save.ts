@@ -7,6 +7,7 @@ import type { ModelProto } from './messages.js';
 import { tensorsOf } from './walk.js';
 import { writeModel } from './write-model.js';
 
+/** How `saveModel` lays out its files. */
 export interface SaveOptions {
   /**
    * Writes the larger tensors to a second file: `true` for the model's name plus `.data`, or a path relative to the

@@ -40,6 +40,7 @@ export interface EarlyStopping {
   readonly minDelta?: number;
 }
 
+/** How `fit` goes through the data, and what it does on the way. */
 export interface FitOptions {
   /** 1 by default. */
   readonly epochs?: number;
@@ -62,6 +63,7 @@ export interface FitOptions {
   readonly signal?: AbortSignal;
 }
 
+/** What `fit` gives: the scores of each epoch. */
 export interface FitResult {
   readonly epochs: readonly EpochResult[];
   /** With `earlyStopping`, the epoch whose weights the trainer now has. */

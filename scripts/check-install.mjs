@@ -1,0 +1,52 @@
+// Installs the packed package as a user would, with install scripts off, and tries it there.
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { copyFileSync, lstatSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { ROOT, samplesOf } from './samples.mjs';
+
+const MOST_BYTES = 15e6;
+
+const folder = mkdtempSync(join(tmpdir(), 'onnxgrad-install-'));
+const modules = join(folder, 'node_modules');
+const write = (name, text) => writeFileSync(join(folder, name), text);
+const run = (program, args, options) => execFileSync(program, args, { cwd: folder, stdio: 'inherit', ...options });
+
+function backends(env) {
+  const options = { stdio: 'pipe', env: { ...process.env, ...env } };
+  const { auto, backends } = JSON.parse(run(join(modules, '.bin/onnxgrad'), ['backends', '--json'], options));
+  return { auto, reasons: backends.find(({ name }) => name === 'native').reasons.join() };
+}
+
+try {
+  run('npm', ['pack', '--silent', '--ignore-scripts', '--pack-destination', folder], { cwd: ROOT });
+  const [packed] = readdirSync(folder);
+  write('package.json', '{ "type": "module" }');
+  run('npm', ['install', '--ignore-scripts', '--prefer-offline', '--no-audit', '--no-fund', `./${packed}`]);
+
+  const files = readdirSync(modules, { recursive: true }).map((name) => lstatSync(join(modules, name)));
+  const bytes = files.reduce((sum, file) => sum + (file.isFile() ? file.size : 0), 0);
+  console.log(`It takes ${(bytes / 1e6).toFixed(1)} MB with its dependencies.`);
+  assert(bytes < MOST_BYTES, `That is not under ${MOST_BYTES / 1e6} MB.`);
+
+  // Nothing but the package is installed here: no typings of Node, and none of a development dependency.
+  copyFileSync(join(ROOT, 'test/package/consumer.ts'), join(folder, 'consumer.ts'));
+  const strict = ['--strict', '--exactOptionalPropertyTypes', '--declaration', '--emitDeclarationOnly'];
+  run(join(ROOT, 'node_modules/.bin/tsc'), [...strict, '--module', 'nodenext', '--target', 'es2022', 'consumer.ts']);
+
+  write('example.mjs', samplesOf('README.md')[0].code);
+  run(process.execPath, ['example.mjs']);
+  run(join(modules, '.bin/onnxgrad'), ['backends']);
+
+  const withoutCompiler = backends({ CC: 'no-such-compiler' });
+  assert.equal(withoutCompiler.auto, 'wasm');
+  assert.match(withoutCompiler.reasons, /no-such-compiler/);
+  rmSync(join(modules, 'koffi'), { recursive: true });
+  const withoutKoffi = backends();
+  assert.equal(withoutKoffi.auto, 'wasm');
+  assert.match(withoutKoffi.reasons, /koffi/);
+  console.log('Without a compiler, and without koffi, auto takes wasm and says why.');
+} finally {
+  rmSync(folder, { recursive: true });
+}
