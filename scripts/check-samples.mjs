@@ -12,8 +12,11 @@ mkdirSync(folder, { recursive: true });
 
 /** A sample that imports nothing from onnxgrad is a fragment, and gets the exports that it calls. */
 function withImports(code) {
-  if (/from '(onnxgrad|\.\/onnxgrad\.min\.js)'/.test(code)) return code.replace('./onnxgrad.min', 'onnxgrad/onnxgrad.min');
-  const called = Object.keys(onnxgrad).filter((name) => new RegExp(`(?<![.\\w])${name}(\\(|\\.\\w)|instanceof ${name}`).test(code));
+  if (/from '(onnxgrad|\.\/onnxgrad\.min\.js)'/.test(code))
+    return code.replace('./onnxgrad.min', 'onnxgrad/onnxgrad.min');
+  const called = Object.keys(onnxgrad).filter((name) =>
+    new RegExp(`(?<![.\\w])${name}(\\(|\\.\\w)|instanceof ${name}`).test(code),
+  );
   return `${code}\nimport { ${called.join(', ')} } from 'onnxgrad';`;
 }
 
@@ -28,7 +31,14 @@ const files = PAGES.flatMap((page) =>
 
 const config = {
   // JavaScript is checked as TypeScript, which also finds misspelt options. It cannot annotate or assert a type.
-  compilerOptions: { noImplicitAny: false, strictNullChecks: false, noEmit: true, module: 'nodenext', types: ['node'], skipLibCheck: true },
+  compilerOptions: {
+    noImplicitAny: false,
+    strictNullChecks: false,
+    noEmit: true,
+    module: 'nodenext',
+    types: ['node'],
+    skipLibCheck: true,
+  },
   files: [...files, join(ROOT, 'test/package/free-names.d.ts'), join(ROOT, 'examples/custom-op.ts')],
 };
 writeFileSync(join(folder, 'tsconfig.json'), JSON.stringify(config));

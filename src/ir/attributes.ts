@@ -9,6 +9,7 @@ export type AttributeKind =
   | ('ints' | 'floats' | 'strings')
   | ('flag' | 'dtype' | 'bigints');
 
+/** One attribute in the definition of an op, as `attribute` makes it. */
 export interface AttributeSpec<T = unknown, Required extends boolean = boolean> {
   readonly kind: AttributeKind;
   readonly required: Required;

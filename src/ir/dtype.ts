@@ -28,8 +28,9 @@ export interface DataOf {
   uint2: Uint8Array;
 }
 
+// Without `& string`, the compiler forgets this name, and writes `keyof DataOf` into users' declarations and errors.
 /** The element type of a tensor. */
-export type DType = keyof DataOf;
+export type DType = keyof DataOf & string;
 export type TypedArray = DataOf[Exclude<DType, 'string'>];
 
 export interface TypedArrayClass {

@@ -28,21 +28,24 @@ export type ScalarLike = Scalar | number | bigint;
 /** A formula for one element of an elementwise op. Its methods compute nothing: they build larger formulas. */
 export class Scalar {
   private constructor(
-    readonly kind: ScalarFunction | 'input' | 'constant',
+    /** @internal */ readonly kind: ScalarFunction | 'input' | 'constant',
     readonly type: DType,
-    readonly operands: readonly Scalar[] = [],
-    /** An input's position, or a constant's value: a bigint for 64-bit integers, and 0 or 1 for bool. */
+    /** @internal */ readonly operands: readonly Scalar[] = [],
+    /** An input's position, or a constant's value: a bigint for 64-bit integers, and 0 or 1 for bool. @internal */
     readonly value: number | bigint = 0,
   ) {}
 
+  /** @internal */
   static input(position: number, type: DType): Scalar {
     return new Scalar('input', type, [], position);
   }
 
+  /** @internal */
   static constant(value: number | bigint, type: DType): Scalar {
     return new Scalar('constant', type, [], type === 'int64' || type === 'uint64' ? BigInt(value) : Number(value));
   }
 
+  /** @internal */
   static of(kind: ScalarFunction, type: DType, operands: readonly Scalar[]): Scalar {
     return new Scalar(kind, type, operands);
   }
@@ -74,6 +77,7 @@ export class Scalar {
     return Scalar.of('cast', type, [this]);
   }
 
+  /** @internal */
   bitcast(type: DType): Scalar {
     return Scalar.of('bitcast', type, [this]);
   }

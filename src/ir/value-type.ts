@@ -2,6 +2,7 @@ import type { DType } from './dtype.js';
 import { formatShape, type Shape } from './shape.js';
 import { type Data, Tensor } from './tensor.js';
 
+/** What is known of a tensor before it is computed. */
 export interface TensorType {
   readonly kind: 'tensor';
   readonly dtype: DType;

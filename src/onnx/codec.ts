@@ -43,10 +43,10 @@ export function decode<K extends keyof Messages>(kind: K, bytes: Uint8Array): Me
   }
 }
 
-export function encode<K extends keyof Messages>(kind: K, message: Messages[K]): Uint8Array {
+export function encode<K extends keyof Messages>(kind: K, message: Messages[K]): Uint8Array<ArrayBuffer> {
   try {
     // Not `Writer.create()`, whose Buffers share their memory with others.
-    const bytes = codecs[kind].encode(message, new protobuf.Writer()).finish();
+    const bytes = codecs[kind].encode(message, new protobuf.Writer()).finish() as Uint8Array<ArrayBuffer>;
     return bytes.length === bytes.buffer.byteLength ? bytes : bytes.slice();
   } catch (error) {
     if (/depth/.test((error as Error).message)) {

@@ -16,14 +16,14 @@ export interface SaveOptions {
   readonly externalData?: boolean | string;
 }
 
-function encodeIfItFits(file: ModelProto): Uint8Array | undefined {
+function encodeIfItFits(file: ModelProto): Uint8Array<ArrayBuffer> | undefined {
   const weights = tensorsOf(file).reduce((size, proto) => size + (rawDataOf(proto)?.length ?? 0), 0);
   const bytes = weights <= LARGEST_MESSAGE ? encode('ModelProto', file) : undefined;
   return bytes && bytes.length <= LARGEST_MESSAGE ? bytes : undefined;
 }
 
 /** A model as the bytes of an ONNX file, with all its data inside. */
-export function encodeModel(model: Model<unknown, unknown>): Uint8Array {
+export function encodeModel(model: Model<unknown, unknown>): Uint8Array<ArrayBuffer> {
   return (
     encodeIfItFits(writeModel(model)) ??
     fail(

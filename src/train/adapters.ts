@@ -48,7 +48,7 @@ const isLoraPart = (name: string): boolean => Object.values(LORA_PARTS).some((en
 export function encodeAdapter(
   model: Model<unknown, unknown>,
   options: { readonly include?: Selection } = {},
-): Uint8Array {
+): Uint8Array<ArrayBuffer> {
   checkKeys('encodeAdapter', options, ['include']);
   const parts = model.graph.constants.map(({ name }) => name).filter(isLoraPart);
   if (parts.length === 0) fail('INVALID_ARGUMENT', 'The model has no adapters. Add them with addLora().');

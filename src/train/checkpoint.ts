@@ -43,7 +43,10 @@ function factsOf(setup: Setup): Facts {
   return facts;
 }
 
-export function* encodeCheckpoint(learner: Learner, { position, bestWeights }: Progress): Task<Uint8Array> {
+export function* encodeCheckpoint(
+  learner: Learner,
+  { position, bestWeights }: Progress,
+): Task<Uint8Array<ArrayBuffer>> {
   const tensors = yield* learner.read(learner.kept);
   for (const [name, x] of bestWeights ?? []) tensors.set(cellName(name, 'best'), x);
   const { steps, seed, setup } = learner;

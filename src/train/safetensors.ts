@@ -41,7 +41,7 @@ interface Entry {
 }
 
 /** Refuses what could not be read back. */
-export function encodeSafetensors({ tensors, metadata }: Safetensors): Uint8Array {
+export function encodeSafetensors({ tensors, metadata }: Safetensors): Uint8Array<ArrayBuffer> {
   // With the widest elements first, every tensor is aligned.
   const sorted = [...tensors].sort(([, x], [, y]) => byteLength(y.type, 1) - byteLength(x.type, 1));
   let end = 0;

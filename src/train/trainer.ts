@@ -137,7 +137,7 @@ export class Trainer<In = Feeds, Out = Results> {
   }
 
   /** A checkpoint in the safetensors format: weights, optimizer state, step, seed, and the position of `fit`. */
-  encodeCheckpoint(): Promise<Uint8Array> {
+  encodeCheckpoint(): Promise<Uint8Array<ArrayBuffer>> {
     return this.#learner.engine.enqueue([], () => encodeCheckpoint(this.#learner, this.#progress));
   }
 

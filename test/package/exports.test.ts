@@ -1,4 +1,4 @@
-/** What is exported stays for good, so a change has to show in `exports.txt`. `vitest run --update` rewrites that. */
+/** What is exported stays for good, so a change has to show in `exports.txt`. `vitest run exports -u` rewrites it. */
 import { fileURLToPath } from 'node:url';
 import { API, ModifierFlags, SymbolFlags } from 'typescript/sync';
 import { afterAll, expect, test } from 'vitest';
