@@ -1,7 +1,7 @@
 /** Fused elementwise work and reductions, copies, and the position of an extreme. */
 import { isFloat } from '../../../ir/dtype.js';
-import type { Scalar } from '../../../ir/scalar.js';
-import { range, repeat, sizeOf, stridesOf } from '../../../ir/shape.js';
+import { Scalar, type ScalarFunction, scalarFolder } from '../../../ir/scalar.js';
+import { range, repeat, sizeOf } from '../../../ir/shape.js';
 import type { ExtremeSought } from '../../../kernels/arg-extreme.js';
 import { broadcast } from '../../../kernels/contraction/axes.js';
 import { commonOrder } from '../../../kernels/loops/index.js';
@@ -19,26 +19,23 @@ import { BUSY_GROUPS, runLoop } from './loop-kernel.js';
 /** A fused row has one workgroup. If a few rows are longer than this, it is faster to take the fusion apart. */
 const LONGEST_FUSED_ROW = 2 ** 15;
 
-/** One op may have more inputs than a shader has bindings. The smallest are then copied into one buffer for each type. */
-function withinBindings(s: GpuSchedule, operands: readonly View[], outputCount: number): View[] {
-  const result = [...operands];
-  for (const type of new Set(operands.map(({ dtype }) => dtype))) {
-    const bound = result.filter((view) => !isInlined(view));
-    const excess = new Set(bound.map(({ buffer }) => buffer)).size + outputCount - s.mostPorts;
-    if (excess <= 0) break;
-    const own = bound.filter(({ dtype }) => dtype === type).sort((a, b) => sizeOf(a.dims) - sizeOf(b.dims));
-    const buffers = [...new Set(own.map(({ buffer }) => buffer))].slice(0, excess + 1);
-    const moved = own.filter(({ buffer }) => buffers.includes(buffer));
-    const shared = s.allocate(type, [moved.reduce((sum, { dims }) => sum + sizeOf(dims), 0)]);
-    let offset = 0;
-    for (const view of moved) {
-      const place = { ...shared, offset, dims: view.dims, strides: stridesOf(view.dims) };
-      s.copy(view, place);
-      result[result.indexOf(view)] = place;
-      offset += sizeOf(view.dims);
-    }
-  }
-  return result;
+/** One op may have more inputs than a shader has bindings. Parts of its formula then get launches of their own. */
+function withinBindings(s: GpuSchedule, loop: Loop, formula: Scalar): Scalar {
+  type Part = { readonly value: Scalar; readonly buffers: readonly object[] };
+  const buffersOf = (parts: readonly Part[]) => [...new Set(parts.flatMap(({ buffers }) => buffers))];
+  const stored = ({ value }: Part): Part => {
+    const view = s.allocate(value.type, loop.dims, loop.order);
+    runLoop(s, Object.assign(new Loop(loop.name, loop.dims, [], loop.order), { reads: loop.reads }).write(view, value));
+    return { value: loop.read(view), buffers: [view.buffer] };
+  };
+  return scalarFolder<Part>((node, parts) => {
+    const operand = loop.reads.get(node);
+    if (parts.length === 0) return { value: node, buffers: operand && !isInlined(operand) ? [operand.buffer] : [] };
+    for (const part of parts.toSorted((a, b) => b.buffers.length - a.buffers.length))
+      if (buffersOf(parts).length >= s.mostPorts) parts[parts.indexOf(part)] = stored(part);
+    const operands = parts.map(({ value }) => value);
+    return { value: Scalar.of(node.kind as ScalarFunction, node.type, operands), buffers: buffersOf(parts) };
+  })(formula).value;
 }
 
 /** As `runNest` of the CPU kernels. */
@@ -49,14 +46,15 @@ export function runNest(s: GpuSchedule, nest: Nest, given: readonly View[], rowM
   if (rows < BUSY_GROUPS && sizeOf(dims) > rows * LONGEST_FUSED_ROW && usesReductions(steps, given.length))
     return undefined;
   const reduces = steps.some(({ reduction }) => reduction);
-  const outputCount = steps.filter(({ isOutput }) => isOutput).length;
-  const operands = withinBindings(s, given, outputCount).map((view) => broadcast(view, dims));
+  const operands = given.map((view) => broadcast(view, dims));
   const order = rowMajor && !reduces ? range(0, dims.length) : commonOrder(dims, operands);
   const loop = new Loop(reduces ? 'reduce' : 'elementwise', dims, reducedAxes, order);
   const values = operands.map((view) => loop.read(view));
   const outputs: View[] = [];
   for (const { formula, reduction, isReduced, isOutput } of steps) {
-    const own = over(values)(formula);
+    const whole = over(values)(formula);
+    // Lowering has seen to it that fused ops fit.
+    const own = steps.length === 1 ? withinBindings(s, loop, whole) : whole;
     const value = reduction ? converted(loop.reduce(reduction, own), own.type) : own;
     values.push(value);
     if (!isOutput) continue;
