@@ -3,15 +3,13 @@ import type { EvaluateContext, Graph, Value } from '../ir/graph.js';
 import { mixKey } from '../ir/random.js';
 import { type Data, Tensor } from '../ir/tensor.js';
 import { copyOf } from '../ir/tensor-tools.js';
-import { formatType, tensorType, typeOfData } from '../ir/value-type.js';
-import { constantKey, contentKey, identityOf } from '../passes/keys.js';
 import { OPTIMIZATIONS } from '../passes/optimize.js';
 import type { Backend, BackendName, Bindings, KernelTiming } from './backend.js';
 import { chooseBackend } from './choose-backend.js';
 import { ConstantFolder } from './constant-folder.js';
 import { evaluateAnew } from './evaluate.js';
-import { type Fallback, type Job, makePlan, type Plan, type PlanContext } from './planner.js';
-import { RecentMap } from './recent.js';
+import { PlanCache } from './plan-cache.js';
+import type { Fallback, Job, Plan, PlanContext } from './planner.js';
 import { finish, finishNow, settled, type Task } from './task.js';
 
 /** How and where to run. */
@@ -36,9 +34,6 @@ export interface Recording {
   arenaBytes: number;
 }
 
-/** Bounds the memory of plans when input shapes keep changing. A model with data-dependent shapes has several a run. */
-const MOST_PLANS = 256;
-
 export const copyData = (data: Data): Data => (data instanceof Tensor ? copyOf(data) : (data?.map(copyData) ?? null));
 
 /** A graph to run, some of whose inputs and outputs may be variables. */
@@ -54,11 +49,9 @@ export class Engine {
   readonly fallbacks: Fallback[] = [];
   /** While this is set, runs are profiled into it. */
   recording: Recording | undefined;
-  readonly #plans = new RecentMap<string, Plan>(MOST_PLANS, (plan) => plan.compiled?.segment.dispose());
+  readonly #plans = new PlanCache();
   readonly #folder = new ConstantFolder();
   readonly #noted = new Set<string>();
-  /** Tensors that never change, so that the body of a loop can be planned for them. */
-  readonly #constants = new WeakSet<Tensor>();
   /** Results that nothing else refers to. */
   readonly #unshared = new WeakSet<Tensor>();
   readonly #bodies = new WeakMap<Graph, Job>();
@@ -142,35 +135,12 @@ export class Engine {
 
   *#run(first: Job, inputs: readonly Data[], backend: Backend, mayWait: boolean): Task<Data[]> {
     let data = inputs as Data[];
-    for (let job: Job | undefined = first; job; ) {
-      const plan = this.#planFor(job, data, backend);
+    for (let job: Job | undefined = first, part = 1; job; part++) {
+      const plan: Plan = this.#plans.obtain(job, data, part, () => this.#contextFor(backend));
       data = yield* this.#follow(plan, data, backend, mayWait);
       job = plan.rest;
     }
     return data;
-  }
-
-  #planFor(job: Job, data: readonly Data[], backend: Backend): Plan {
-    let next = 0;
-    const fed = job.graph.inputs.map((_, position) => (job.reads[position] ? undefined : data[next++]));
-    const isFixed = (x: Data | undefined, position: number): x is Tensor =>
-      x instanceof Tensor && (job.byValue[position] || this.#constants.has(x));
-    let key = `${identityOf(job)}`;
-    fed.forEach((x, position) => {
-      if (x === undefined) return;
-      if (isFixed(x, position)) key += ` ${this.#constants.has(x) ? constantKey(x) : contentKey(x)}`;
-      else key += x instanceof Tensor ? ` ${x.type}${x.dims}` : ` ${formatType(typeOfData(x))}`;
-    });
-    return this.#plans.obtain(key, () => {
-      const given = fed.map((x, position) => {
-        const variable = job.reads[position];
-        if (x === undefined) return { type: tensorType(variable?.type ?? 'float32', variable?.dims) };
-        if (isFixed(x, position)) return { type: typeOfData(x), data: this.#constants.has(x) ? x : copyOf(x) };
-        const declared = job.graph.inputs[position].type;
-        return { type: x instanceof Tensor || declared.kind === 'unknown' ? typeOfData(x) : declared };
-      });
-      return makePlan(job, given, this.#contextFor(backend));
-    });
   }
 
   #contextFor(backend: Backend): PlanContext {
@@ -224,7 +194,7 @@ export class Engine {
     for (const value of usedLater) {
       const variable = plan.variables.get(value);
       if (variable && !held.has(value)) held.set(value, yield* settled(secure(variable.read())));
-      if (value.constant && plan.hostOps.length > 0) this.#constants.add(value.constant);
+      if (value.constant && plan.hostOps.length > 0) this.#plans.markConstant(value.constant);
     }
     for (const op of plan.hostOps) {
       const start = performance.now();
@@ -270,7 +240,7 @@ export class Engine {
     if (this.#disposed) return;
     this.#disposed = true;
     const free = () => {
-      this.#plans.trim(0);
+      this.#plans.clear();
       this.backend.dispose();
     };
     if (this.#pending) this.#pending.then(free);
