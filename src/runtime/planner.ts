@@ -65,7 +65,8 @@ function fallbackOf(op: Op, { name }: Backend): Fallback {
 function opsWithoutKernel(graph: Graph, backend: Backend): Op[] {
   const constant = new Set(graph.constants);
   return graph.ops.filter((op) => {
-    if (op.inputs.some((input) => input && !constant.has(input))) return !backend.hasKernel(op, op.inputs);
+    if (op.definition.random || op.inputs.some((input) => input && !constant.has(input)))
+      return !backend.hasKernel(op, op.inputs);
     for (const output of op.outputs) constant.add(output);
     return false;
   });

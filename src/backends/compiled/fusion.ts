@@ -86,7 +86,7 @@ export function fuse(ops: readonly Op[], rules: FusionRules): Group[] {
       role,
       dims: role === 'alone' ? [] : (role === 'reduction' ? inputs[0] : op.outputs[0]).dims,
       reducedAxes: role === 'reduction' ? axesOf(op) : undefined,
-      isConstant: inputs.every(isConstant),
+      isConstant: !op.definition.random && inputs.every(isConstant),
       isOpen: role !== 'alone',
     };
     if (role === 'reduction') reduced.add(op.outputs[0]);

@@ -130,6 +130,7 @@ export function lower<Call, S extends Recorder<Call>>(
       ...fallback.inputs.flatMap((view) => (view ? [{ view, access: 'read' } as const] : [])),
       ...fallback.outputs.map((view) => ({ view, access: 'write' }) as const),
     ];
+    if (op.definition.random) for (const view of fallback.outputs) bufferOf(view).isConstant = false;
     s.record({ fallback, touches, ops: [op] });
     return fallback.outputs;
   }
