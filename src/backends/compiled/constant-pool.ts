@@ -56,7 +56,9 @@ export class ConstantPool<Call, Block> {
 
   borrow({ once, constants }: MemoryPlan<Call>): Borrowed<Call, Block> {
     const keyOf = this.#keysOf(once);
-    const needed = new Set(constants);
+    // One buffer stands for all that hold the same, such as a weight's panels on each trip of an unrolled loop.
+    const standIns = new Map(Array.from(constants, (buffer) => [keyOf(buffer), buffer]));
+    const needed = new Set(standIns.values());
     const isNew = (buffer: Buffer) => !this.#entries.has(keyOf(buffer));
     const steps: Step<Call>[] = [];
     const written = new Set<Buffer>();
@@ -90,6 +92,8 @@ export class ConstantPool<Call, Block> {
         shared.push(keyOf(buffer));
       }
     }
+    for (const buffer of constants)
+      if (!blocks.has(buffer)) blocks.set(buffer, blocks.get(standIns.get(keyOf(buffer)) as Buffer) as Block);
     const commit = () => {
       for (const buffer of own) {
         const [block, key] = [blocks.get(buffer) as Block, keyOf(buffer)];
