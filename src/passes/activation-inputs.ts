@@ -3,17 +3,25 @@ import { rebuild } from '../ir/rebuild.js';
 import { sameShape, sizeOf } from '../ir/shape.js';
 import { isPointwise } from '../ops/elementwise/template.js';
 
+/** Several times as deep as any activation. Of a longer chain, computing it all again would save nothing. */
+const DEEPEST_ACTIVATION = 32;
+
 const isScalar = (value: Value): boolean => value.constant !== undefined && sizeOf(value.dims) === 1;
 const isBackward = (op: Op): boolean => op.phase === 'backward';
 
 /** For each forward value that is an elementwise function of one tensor alone, that tensor. */
 function findRoots(graph: Graph): Map<Value, Value> {
   const roots = new Map<Value, Value>();
+  const depths = new Map<Value, number>();
   for (const op of graph.ops) {
     if (!isPointwise(op) || isBackward(op)) continue;
     const tensors = op.inputs.filter((input): input is Value => !!input && !isScalar(input));
     const [root, ...others] = new Set(tensors.map((input) => roots.get(input) ?? input));
-    if (root && others.length === 0 && sameShape(root.shape, op.outputs[0].shape)) roots.set(op.outputs[0], root);
+    if (!root || others.length > 0 || !sameShape(root.shape, op.outputs[0].shape)) continue;
+    const depth = 1 + tensors.reduce((deepest, input) => Math.max(deepest, depths.get(input) ?? 0), 0);
+    if (depth > DEEPEST_ACTIVATION) continue;
+    roots.set(op.outputs[0], root);
+    depths.set(op.outputs[0], depth);
   }
   return roots;
 }
