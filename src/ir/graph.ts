@@ -234,13 +234,23 @@ export class Graph {
     return op.outputs;
   }
 
-  /** Makes the users of one value read another, which must be computed before them. */
-  replaceUses(old: Value, replacement: Value): void {
-    for (const use of old.uses.splice(0)) {
-      use.op.inputs = use.op.inputs.with(use.position, replacement);
-      replacement.uses.push(use);
+  /**
+   * Visits the ops in order. Where `standInsFor` gives values, which must be computed earlier, the users of that op's
+   * outputs read those instead.
+   */
+  bypassOps(standInsFor: (op: Op) => readonly Value[] | undefined): void {
+    const standIns = new Map<Value | undefined, Value>();
+    for (const op of this.ops) {
+      if (op.inputs.some((input) => standIns.has(input))) {
+        op.inputs.forEach((input, position) => void standIns.get(input)?.uses.push({ op, position }));
+        op.inputs = op.inputs.map((input) => standIns.get(input) ?? input);
+      }
+      standInsFor(op)?.forEach((standIn, position) => {
+        standIns.set(op.outputs[position], standIn);
+        op.outputs[position].uses.length = 0;
+      });
     }
-    if (this.outputs.includes(old)) this.outputs = this.outputs.map((value) => (value === old ? replacement : value));
+    this.outputs = this.outputs.map((value) => standIns.get(value) ?? value);
   }
 
   *values(): Generator<Value> {

@@ -6,15 +6,14 @@ export function mergeCommonSubexpressions(graph: Graph): Graph {
   const first = new Map<string, Op>();
   const valueKey = (value: Value | undefined) =>
     value && (value.constant ? constantKey(value.constant) : identityOf(value));
-  for (const op of graph.ops) {
+  graph.bypassOps((op) => {
     const own = opKey(op, op.inputs);
-    if (own === undefined) continue;
+    if (own === undefined) return undefined;
     // Merging a recomputed op with its original would keep the very value that it is there to drop.
     const key = `${op.phase === 'recompute'} ${own} ${op.inputs.map(valueKey).join(' ')}`;
     const twin = first.get(key);
-    if (twin) {
-      for (const [position, output] of op.outputs.entries()) graph.replaceUses(output, twin.outputs[position]);
-    } else first.set(key, op);
-  }
+    if (!twin) first.set(key, op);
+    return twin?.outputs;
+  });
   return graph;
 }

@@ -14,9 +14,9 @@ function sameValue(op: Op): Value | undefined {
 
 /** Skips reshapes and broadcasts that change nothing. They cost no time, but would keep their neighbours from fusing. */
 export function skipNoOps(graph: Graph): Graph {
-  for (const op of graph.ops) {
+  graph.bypassOps((op) => {
     const same = sameValue(op);
-    if (same) graph.replaceUses(op.outputs[0], same);
-  }
+    return same && [same];
+  });
   return graph;
 }

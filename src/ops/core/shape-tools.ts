@@ -5,6 +5,7 @@ import { fail } from '../../ir/errors.js';
 import { Value } from '../../ir/graph.js';
 import { checkLimit } from '../../ir/limits.js';
 import { type Dim, isStatic, normalizeAxis, padShape, range, repeat, type Shape, unifyShapes } from '../../ir/shape.js';
+import type { Tensor } from '../../ir/tensor.js';
 import { listOf, zeros } from '../../ir/tensor-tools.js';
 import { tensorType } from '../../ir/value-type.js';
 
@@ -25,12 +26,18 @@ export function knownNumber(value: Value | undefined): number | undefined {
   return list?.[0];
 }
 
+/** A Split into thousands of parts reads its sections once for each. */
+const knownEntries = new WeakMap<Tensor, Shape>();
+
 /** What is known of each entry of an integer scalar or vector. Throws if not even their number is known. */
 export function entriesOf(value: Value): Shape {
   if (value.rank > 1) fail('SHAPE_MISMATCH', `${value} must be a vector.`);
   const length = value.dims[0] ?? 1;
   if (length > MOST_ENTRIES) fail('UNKNOWN_SHAPE', `${value} is too long to be a shape.`);
-  return knownList(value) ?? value.entries ?? repeat(null, length);
+  const { known } = value;
+  if (!known) return value.entries ?? repeat(null, length);
+  if (!knownEntries.has(known)) knownEntries.set(known, listOf(known));
+  return knownEntries.get(known) as Shape;
 }
 
 /** Enough for any shape, and for the sections of any Split that a person would write. */
