@@ -213,3 +213,17 @@ describe('patterns', () => {
     expect(() => fullMatcher(source)).toThrow(expect.objectContaining({ code: 'LIMIT_EXCEEDED' }));
   });
 });
+
+test.each([
+  ['ends', [[0], [[1]]]],
+  ['steps', [[0], [1], [0], [[1]]]],
+  ['starts', [[[0]], [1], [0]]],
+])('a slice whose %s are a matrix is refused', async (_bound, bounds) => {
+  const b = new GraphBuilder();
+  const slicing = async () =>
+    run(b.build({ y: b.slice(b.input('x', 'float32', [3]), ...bounds) }), { x: tensor([1, 2, 3]) });
+  await expect(slicing()).rejects.toMatchObject({
+    code: 'SHAPE_MISMATCH',
+    message: expect.stringMatching(/vectors of one length/),
+  });
+});
