@@ -32,7 +32,7 @@ export function provideFileAccess(access: FileAccess): void {
   provided = access;
 }
 
-export const hasFileAccess = (): boolean => provided !== undefined;
+const hasFileAccess = (): boolean => provided !== undefined;
 export const fileAccess = (): FileAccess =>
   provided ?? fail('IO_ERROR', 'there is no file system here. Load from a URL or bytes, and save with encodeModel().');
 

@@ -113,7 +113,7 @@ function withoutRounding(outputs: readonly Value[]): Rewrite {
   };
 }
 
-export const isQuantizedModel = ({ graph }: Model<unknown, unknown>): boolean =>
+const isQuantizedModel = ({ graph }: Model<unknown, unknown>): boolean =>
   graph.ops.some((op) => /uantize|^Q(Linear|Gemm)|IntegerToFloat$/.test(op.definition.type) || isWrapper(op));
 
 export function withFloatCompute<In, Out>(model: Model<In, Out>): Model<In, Out> {

@@ -17,7 +17,7 @@ export const STATISTICS = [3, 4] as const;
 export const isBatchNorm = (op: Op): boolean => isOp(op, 'BatchNormalization');
 export const hasModes = (op: Op): boolean => isOp(op, 'BatchNormalization', 'Dropout');
 
-export function isInTrainingMode(op: Op): boolean {
+function isInTrainingMode(op: Op): boolean {
   if (isBatchNorm(op)) return !!(op.attrs as { trainingMode?: boolean }).trainingMode;
   const flag = isOp(op, 'Dropout') ? op.inputs[2] : undefined;
   const data = flag?.known ?? flag?.constant;

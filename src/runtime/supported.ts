@@ -4,7 +4,7 @@ import type { Graph, Op } from '../ir/graph.js';
 import { UnknownOp } from '../ops/core/unknown-op.js';
 
 /** The nodes that nothing here can run, in subgraphs too. */
-export function unsupportedOps(graph: Graph): Op[] {
+function unsupportedOps(graph: Graph): Op[] {
   return graph.ops.flatMap((op) => [
     ...(op.evaluate || op.expand || op.specialize ? [] : [op]),
     ...op.subgraphs.flatMap(unsupportedOps),

@@ -85,34 +85,23 @@ const products = <S extends Recorder<unknown>>(recipes: Recipes<S>): KernelEntry
         finishing(x, bias, epilogue),
       ),
   }),
-  entryOf({
-    opClass: ConvTransposeOp,
-    types: FLOAT,
-    takesEpilogue: true,
-    lower: (s, op, [x, w, bias], epilogue) =>
-      recipes.convTranspose(
-        s,
-        wide(recipes, s, x),
-        wide(recipes, s, w),
-        op.geometry,
-        op.outputs[0].dims,
-        finishing(x, bias, epilogue),
-      ),
-  }),
-  entryOf({
-    opClass: ConvGradInputOp,
-    types: FLOAT,
-    takesEpilogue: true,
-    lower: (s, op, [dy, w], epilogue) =>
-      recipes.convTranspose(
-        s,
-        wide(recipes, s, dy),
-        wide(recipes, s, w),
-        op.geometry,
-        op.outputs[0].dims,
-        finishing(dy, undefined, epilogue),
-      ),
-  }),
+  ...[ConvTransposeOp, ConvGradInputOp].map((opClass) =>
+    entryOf<S, ConvTransposeOp | ConvGradInputOp>({
+      opClass,
+      types: FLOAT,
+      takesEpilogue: true,
+      // The gradient's third input is a shape.
+      lower: (s, op, [x, w, bias], epilogue) =>
+        recipes.convTranspose(
+          s,
+          wide(recipes, s, x),
+          wide(recipes, s, w),
+          op.geometry,
+          op.outputs[0].dims,
+          finishing(x, op instanceof ConvTransposeOp ? bias : undefined, epilogue),
+        ),
+    }),
+  ),
   entryOf({
     opClass: ConvGradWeightOp,
     types: FLOAT,

@@ -22,7 +22,7 @@ function sumOfDims(dims: Shape): Dim {
 }
 
 /** The shape of parts joined along an axis. */
-export function joinedShape(shapes: readonly Shape[], axis: number): Shape {
+function joinedShape(shapes: readonly Shape[], axis: number): Shape {
   const others = shapes.map((shape) => shape.map((dim, at) => (at === axis ? null : dim))).reduce(unifyShapes);
   return others.with(axis, sumOfDims(shapes.map((shape) => shape[axis])));
 }
