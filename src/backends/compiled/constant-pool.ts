@@ -54,7 +54,8 @@ export class ConstantPool<Call, Block> {
     return keyOf;
   }
 
-  borrow({ once, constants }: MemoryPlan<Call>): Borrowed<Call, Block> {
+  /** With `lastingOnly`, the buffers on the way to the constants get no blocks: the caller finds room for them. */
+  borrow({ once, constants }: MemoryPlan<Call>, lastingOnly = false): Borrowed<Call, Block> {
     const keyOf = this.#keysOf(once);
     // One buffer stands for all that hold the same, such as a weight's panels on each trip of an unrolled loop.
     const standIns = new Map(Array.from(constants, (buffer) => [keyOf(buffer), buffer]));
@@ -80,6 +81,7 @@ export class ConstantPool<Call, Block> {
     };
     for (const buffer of new Set([...needed, ...written])) {
       const entry = written.has(buffer) ? undefined : this.#entries.get(keyOf(buffer));
+      if (lastingOnly && !entry && !constants.has(buffer)) continue;
       try {
         blocks.set(buffer, entry?.block ?? this.device.allocate(buffer.bytes, buffer.data));
       } catch (error) {

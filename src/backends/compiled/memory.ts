@@ -95,15 +95,9 @@ class Arena implements Allocator {
   }
 }
 
-function layOut(
-  steps: readonly Step<unknown>[],
-  { inputs, outputs }: Lowered<unknown>,
-  alignment: number,
-  arena: Allocator,
-) {
-  const inArena = (views: readonly View[]) =>
-    [...new Set(views.map(bufferOf))].filter((buffer) => !buffer.isConstant && !buffer.variable);
-  const moments = [inputs, ...steps.map(({ touches }) => touches.map(({ view }) => view)), outputs].map(inArena);
+/** Gives buffers places in which they do not meet, from the buffers that are in use at each moment. */
+export function layOut(used: readonly (readonly Buffer[])[], alignment: number, arena: Allocator = new Arena()) {
+  const moments = used.map((buffers) => [...new Set(buffers)]);
   const lastUse = new Map(moments.flatMap((buffers, time) => buffers.map((buffer) => [buffer, time] as const)));
   const sizeOfBuffer = ({ bytes }: Buffer) => roundUp(Math.max(bytes, 1), alignment);
   const offsets = new Map<Buffer, number>();
@@ -133,7 +127,10 @@ export function planMemory<Call>(
   const constants = new Set(
     [...everyRun.flatMap(buffersRead), ...lowered.outputs.map(bufferOf)].filter(({ isConstant }) => isConstant),
   );
-  const { offsets, arenaBytes } = layOut(everyRun, lowered, alignment, arena);
+  const inArena = (views: readonly View[]) =>
+    views.map(bufferOf).filter((buffer) => !buffer.isConstant && !buffer.variable);
+  const moments = [lowered.inputs, ...everyRun.map(({ touches }) => touches.map(({ view }) => view)), lowered.outputs];
+  const { offsets, arenaBytes } = layOut(moments.map(inArena), alignment, arena);
   const computed = new Set(once.flatMap(buffersWritten));
   checkLimit(
     'planBytes',

@@ -5,7 +5,7 @@ import { type Dims, sizeOf } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { bytesOf, tensorOfBytes } from '../../ir/tensor-tools.js';
 import type { Backend, BackendName, Bindings, KernelTiming, Segment, Variable } from '../../runtime/backend.js';
-import { finish, finishNow, type Task } from '../../runtime/task.js';
+import { finish, type Task } from '../../runtime/task.js';
 import { ConstantPool } from '../compiled/constant-pool.js';
 import { lower } from '../compiled/lower.js';
 import { planMemory } from '../compiled/memory.js';
@@ -14,6 +14,7 @@ import { type Address, BLOCK_ALIGNMENT, type Block, type Device } from './device
 import { CPU_KERNELS } from './kernels.js';
 import { Replay } from './replay.js';
 import { CpuSchedule, type KernelCall } from './schedule.js';
+import { computeConstants } from './set-up.js';
 
 class BlockVariable implements Variable {
   readonly block: Block;
@@ -100,22 +101,19 @@ export class CpuBackend implements Backend {
     // All at once, so that the compiler is called once, on all cores.
     device.compile(schedule.steps.flatMap((step) => (step.fallback ? [] : [step.call])));
 
-    const constants = this.#constants.borrow(memory);
+    const constants = this.#constants.borrow(memory, true);
     const placeOf = (buffer: Buffer): Address => {
       const block = (buffer.variable as BlockVariable | undefined)?.block ?? constants.blocks.get(buffer);
       return block
         ? { block, byteOffset: 0 }
         : { block: this.#arena as Block, byteOffset: memory.offsets.get(buffer) as number };
     };
-    const setUp = new Replay(device, constants.steps, placeOf);
     try {
-      finishNow(setUp.run(false));
+      computeConstants(device, constants);
       constants.commit();
     } catch (error) {
       constants.release();
       throw error;
-    } finally {
-      setUp.dispose();
     }
 
     const { everyRun, arenaBytes } = memory;
