@@ -1,10 +1,10 @@
 /** Tells a file's weights from its other constants, by what reads them. A file itself does not say. */
 import { isFloat } from '../../ir/dtype.js';
+import { decodeElements } from '../../ir/elements.js';
 import { ancestorsOf } from '../../ir/extract.js';
 import type { Graph, Op, Value } from '../../ir/graph.js';
 import { range } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
-import { numbersOf } from '../../ir/tensor-tools.js';
 
 /** For each op, the inputs at which a constant is learned, whatever it holds. */
 const WEIGHT_INPUTS: ReadonlyMap<string, readonly number[]> = new Map(
@@ -49,17 +49,20 @@ const CARRIERS: ReadonlySet<string> = new Set([
 
 /** Masks block with numbers at least this far below zero. No learned bias is. */
 const MASK_LEVEL = -1e4;
+/** A mask shows itself in its first rows, and reading all of every weight would slow loading down. */
+const MOST_INSPECTED = 2 ** 16;
 
 function holdsMask(data: Tensor): boolean {
-  const values = numbersOf(data);
+  const count = Math.min(data.size, MOST_INSPECTED);
+  const values = decodeElements(data.type, data.data, count) as ArrayLike<number>;
   let [zeros, ones] = [0, 0];
-  for (let i = 0; i < values.length; i++) {
+  for (let i = 0; i < count; i++) {
     if (values[i] <= MASK_LEVEL) return true;
     if (values[i] === 0) zeros++;
     if (values[i] === 1) ones++;
   }
   // All zeros, or all ones, is how a bias or a scale starts.
-  return zeros > 0 && ones > 0 && zeros + ones === values.length;
+  return zeros > 0 && ones > 0 && zeros + ones === count;
 }
 
 /** The value inside a subgraph that an input of its op becomes, if that is a capture. */
