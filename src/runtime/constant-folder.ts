@@ -19,6 +19,8 @@ export class ConstantFolder {
   readonly #remembered = new RecentMap<string, readonly Data[]>(MOST_REMEMBERED);
   /** The data of results that owe nothing to a weight, and so differ from plan to plan. */
   readonly #tables = new WeakSet<object>();
+  /** The data of large results that owe something to such a table. No other plan will ask for them again. */
+  readonly #ofOnePlan = new WeakSet<object>();
 
   #isWeight(x: Tensor | undefined, above = LARGEST_COMPARED): boolean {
     return x !== undefined && x.size > above && !this.#tables.has(x.data);
@@ -35,17 +37,19 @@ export class ConstantFolder {
 
   /** All plans get the same tensors from the same weights, so that the backend keeps one copy of each. */
   fold(op: Op, inputs: Op['inputs'], evaluate: () => readonly Data[]): readonly Data[] {
-    if (inputs.some((input) => this.#isWeight(input?.known))) {
-      const key = opKey(op, inputs);
-      if (key === undefined) return evaluate();
-      this.#remembered.trim();
-      return this.#remembered.obtain(
-        `${key} ${inputs.map((input) => input?.known && constantKey(input.known))}`,
-        evaluate,
-      );
+    const large = inputs.flatMap((input) => (input?.known && input.known.size > LARGEST_COMPARED ? [input.known] : []));
+    const isTable = !large.some((x) => this.#isWeight(x));
+    if (isTable || large.some(({ data }) => this.#tables.has(data) || this.#ofOnePlan.has(data))) {
+      const results = evaluate();
+      for (const result of results) (isTable ? this.#tables : this.#ofOnePlan).add((result as Tensor).data);
+      return results;
     }
-    const results = evaluate();
-    for (const result of results) this.#tables.add((result as Tensor).data);
-    return results;
+    const key = opKey(op, inputs);
+    if (key === undefined) return evaluate();
+    this.#remembered.trim();
+    return this.#remembered.obtain(
+      `${key} ${inputs.map((input) => input?.known && constantKey(input.known))}`,
+      evaluate,
+    );
   }
 }

@@ -1,4 +1,7 @@
 /** What plans keep and share, and graphs that are unusually deep or wide. */
+import { setImmediate } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { expect, test } from 'vitest';
 import { ConstantPool } from '../../src/backends/compiled/constant-pool.js';
 import { Buffer } from '../../src/backends/compiled/steps.js';
@@ -75,6 +78,29 @@ test('the trips of an unrolled loop, and other plans, share what is computed fro
   expect(live.size).toBe(1);
   second.release();
   expect(live.size).toBe(0);
+});
+
+test('what is folded from a weight and a table of positions goes when its plan does', async () => {
+  const folded = [];
+  class NoteOp extends Op {
+    static definition = customDefinition('Note');
+    setup = ({ x }) => [x.type];
+    evaluate({ x }) {
+      const y = tensor(x.toArray());
+      folded.push(new WeakRef(y));
+      return [y];
+    }
+  }
+  const b = new GraphBuilder();
+  const positions = b.range(0, b.gather(b.shape(b.input('x', 'bool', ['n'])), 0), 1);
+  const [y] = b.append(new NoteOp(), [b.gather(b.parameter('w', tensor(range(0, 400))), positions)]);
+  const executor = await Executor.create(b.build({ y }), { backend: 'reference' });
+  for (const length of range(100, 400)) executor.runSync({ x: tensor(new Array(length).fill(true), 'bool') });
+  await setImmediate();
+  setFlagsFromString('--expose-gc');
+  runInNewContext('gc')();
+  expect([folded[0].deref(), folded.at(-1).deref()?.size]).toEqual([undefined, 399]);
+  executor.dispose();
 });
 
 test('the gradient of a chain of 6,000 activations is planned and run', async () => {
