@@ -6,7 +6,10 @@ export interface Complex {
   readonly imaginary: Float64Array;
 }
 
-export const complexZeros = (length: number): Complex => ({ real: new Float64Array(length), imaginary: new Float64Array(length) });
+export const complexZeros = (length: number): Complex => ({
+  real: new Float64Array(length),
+  imaginary: new Float64Array(length),
+});
 
 /** exp(-2πi · turns(k)) for each k. */
 function rotations(length: number, turns: (k: number) => number): Complex {
