@@ -1,7 +1,10 @@
 // Joins the modules into the few files that are published, and writes dist/onnxgrad.min.js for pages with no bundler.
-import { realpathSync, rmSync } from 'node:fs';
+import { readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
+
+const manifest = JSON.parse(readFileSync(new URL('../package.json', import.meta.url), 'utf8'));
 
 export const BUNDLE_OPTIONS = {
   absWorkingDir: fileURLToPath(new URL('..', import.meta.url)),
@@ -21,12 +24,27 @@ const ENTRY_OPTIONS = {
   outdir: 'dist',
   chunkNames: 'chunks/[name]-[hash]',
   splitting: true,
-  packages: 'external',
+  // The command's CSV parser and graph layout are built in: as packages, they bring many times the code that is used.
+  external: Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies, ...manifest.peerDependencies }),
   platform: 'node',
   minify: false,
 };
 
+/** The licences of the packages among these files, which ask to go along with any copy. */
+function licensesOf(files) {
+  const folders = new Set(files.flatMap((file) => file.match(/.*node_modules\/(?:@[^/]+\/)?[^/]+/) ?? []));
+  const texts = [...folders].sort().map((relative) => {
+    const folder = resolve(BUNDLE_OPTIONS.absWorkingDir, relative);
+    const { name, license, repository } = JSON.parse(readFileSync(resolve(folder, 'package.json'), 'utf8'));
+    const file = readdirSync(folder).find((entry) => /^licen[cs]e/i.test(entry));
+    return `# ${name}\n\n${file ? readFileSync(resolve(folder, file), 'utf8') : `${license}: see ${repository.url}\n`}`;
+  });
+  return texts.join('\n');
+}
+
 if (realpathSync(process.argv[1]) === fileURLToPath(import.meta.url)) {
   rmSync(new URL('../dist/chunks', import.meta.url), { recursive: true, force: true });
-  await Promise.all([BUNDLE_OPTIONS, ENTRY_OPTIONS].map((options) => build(options)));
+  const builds = [BUNDLE_OPTIONS, ENTRY_OPTIONS].map((options) => build({ ...options, metafile: true }));
+  const files = (await Promise.all(builds)).flatMap(({ metafile }) => Object.keys(metafile.inputs));
+  writeFileSync(new URL('../dist/licenses.txt', import.meta.url), licensesOf(files));
 }

@@ -1,4 +1,4 @@
-// Installs the packed package as a user would, with install scripts off, and tries it there.
+// Installs the packed package as a user would, with install scripts off, and tries it there. Build first.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { copyFileSync, lstatSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
@@ -6,6 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { ROOT, samplesOf } from './samples.mjs';
 
+const BIN = 'node_modules/.bin/onnxgrad';
 const MOST_BYTES = 15e6;
 
 const folder = mkdtempSync(join(tmpdir(), 'onnxgrad-install-'));
@@ -15,7 +16,7 @@ const run = (program, args, options) => execFileSync(program, args, { cwd: folde
 
 function backends(env) {
   const options = { stdio: 'pipe', env: { ...process.env, ...env } };
-  const { auto, backends } = JSON.parse(run(join(modules, '.bin/onnxgrad'), ['backends', '--json'], options));
+  const { auto, backends } = JSON.parse(run(join(folder, BIN), ['backends', '--json'], options));
   return { auto, reasons: backends.find(({ name }) => name === 'native').reasons.join() };
 }
 
@@ -37,7 +38,12 @@ try {
 
   write('example.mjs', samplesOf('README.md')[0].code);
   run(process.execPath, ['example.mjs']);
-  run(join(modules, '.bin/onnxgrad'), ['backends']);
+  run(join(folder, BIN), ['backends']);
+
+  // These two commands use the libraries that are built into the package.
+  write('xor.csv', 'a,b,label\n0,0,0\n0,1,1\n1,0,1\n1,1,0\n');
+  run(join(folder, BIN), ['train', 'xor.onnx', '--data', 'xor.csv', '--out', 'trained.onnx']);
+  run(join(folder, BIN), ['draw', 'trained.onnx', '--out', 'trained.svg']);
 
   const withoutCompiler = backends({ CC: 'no-such-compiler' });
   assert.equal(withoutCompiler.auto, 'wasm');
