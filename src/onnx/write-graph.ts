@@ -186,6 +186,9 @@ export class GraphWriter {
       isUnknown && origin?.output[position] === '' && !needed.has(op.outputs[position]);
     const input = inputs.slice(0, inputs.length - op.captureCount);
     while (input.at(-1) === '') input.pop();
+    // onnxruntime's QLinear kernels read the slot of a zero point even if it is left out, and abort without one.
+    const { domain, type, inputs: ports } = op.definition;
+    if (domain === 'com.microsoft' && type.startsWith('QLinear')) while (input.length < ports.length) input.push('');
     const node = changed(origin, {
       name: this.#nodeNames.take(op.name),
       opType: op.definition.type,

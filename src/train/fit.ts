@@ -124,6 +124,8 @@ export class Fit {
   readonly #source: Source;
   readonly #validation: Source | undefined;
   readonly #position: Position;
+  /** One for all epochs, which may each be too short to be worth a pause. */
+  readonly #pace: () => Promise<void>;
   readonly #scoreOf: ((result: EpochResult) => number) | undefined;
 
   /** Checks everything before it changes `progress`. `save` writes a checkpoint. */
@@ -150,6 +152,7 @@ export class Fit {
     checkCount('everySteps', checkpoint?.everySteps ?? 1);
     const inputs = learner.program('train', checkMetrics(metrics)).batch;
     this.#metrics = metrics;
+    this.#pace = pacer(options.signal);
     this.#scoreOf = earlyStopping && scorer(earlyStopping, metrics);
     this.#source = sourceOf(data, batchSize, inputs);
     this.#validation =
@@ -197,13 +200,13 @@ export class Fit {
 
   async #train(epoch: number): Promise<void> {
     const { learner } = this;
-    const { shuffle = true, signal, onBatchEnd, checkpoint } = this.options;
-    const [position, metrics, pace] = [this.#position, this.#metrics, pacer(signal)];
+    const { shuffle = true, onBatchEnd, checkpoint } = this.options;
+    const [position, metrics] = [this.#position, this.#metrics];
     // By the step that the epoch started at, so that a second `fit` does not repeat the orders of the first.
     if (shuffle && position.batch === 0) position.key = mixKey(learner.seed, learner.steps);
     const place = () => `Epoch ${epoch}, batch ${position.batch + 1}`;
     for await (const feeds of this.#source.batches(epoch, position.batch, position.key)) {
-      await pace();
+      await this.#pace();
       const { values, rows } = await blamingLater(place, () =>
         learner.enqueue(feeds, function* (batch) {
           const readings = yield* learner.step(batch, metrics);

@@ -26,9 +26,11 @@ async function expectSameResults({ model, feeds }) {
 
 for (const record of [...control, ...sequence, ...recurrent, ...attention, ...microsoft]) {
   const title = `${record.op} ${record.title ?? ''}`.trim();
+  const hasGradient = record.inputs.some((input) => 'range' in input);
+  if (NO_KERNEL.test(title) && !hasGradient) continue;
   describe(title, () => {
     if (!NO_KERNEL.test(title)) test('gives the same', () => expectSameResults(instantiate(record)));
-    if (record.inputs.some((input) => 'range' in input)) {
+    if (hasGradient) {
       test('has the same gradient', async () =>
         expectSameResults(await withGradients(instantiate(record, { symbolic: true }))));
     }
