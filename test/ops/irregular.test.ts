@@ -227,3 +227,12 @@ test.each([
     message: expect.stringMatching(/vectors of one length/),
   });
 });
+
+test('a DFT of a long odd length equals its defining sums', async () => {
+  const [signal, length] = [[0.5, -2, 1.25, 3], 1031];
+  const b = new GraphBuilder();
+  const model = b.build({ y: b.dft(b.input('x', 'float64', [1, 4, 1]), length, 1) });
+  const { y } = await run(model, { x: tensor([signal.map((sample) => [sample])], 'float64') });
+  const bin = (k, wave) => signal.reduce((sum, sample, n) => sum + sample * wave((-2 * Math.PI * k * n) / length), 0);
+  expectClose(y, tensor([Array.from({ length }, (_, k) => [bin(k, Math.cos), bin(k, Math.sin)])], 'float64'));
+});

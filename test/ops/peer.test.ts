@@ -10,9 +10,14 @@ import { records as signal } from './records/signal.js';
 import { records as text } from './records/text.js';
 
 const mapValues = (record, change) => Object.fromEntries(Object.entries(record).map(([name, x]) => [name, change(x)]));
-/** Its JavaScript API cannot be fed packed types, and it has no training ops. */
-const runsThere = ({ op, inputs }) =>
-  !op.includes('training') && inputs.every(({ type = 'float32' }) => DTYPES[type].bits >= 8);
+/**
+ * Its JavaScript API cannot be fed packed types, and it has no training ops. Its long DFT is too coarse to compare with:
+ * irregular.test.ts holds ours against the sums themselves.
+ */
+const runsThere = ({ op, title, inputs }) =>
+  !op.includes('training') &&
+  `${op} ${title}` !== 'DFT long' &&
+  inputs.every(({ type = 'float32' }) => DTYPES[type].bits >= 8);
 
 for (const record of [...quantize, ...signal, ...text, ...ml].filter(runsThere)) {
   test(`${record.op} ${record.title ?? ''} agrees with onnxruntime`, async () => {

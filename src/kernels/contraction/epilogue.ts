@@ -59,6 +59,8 @@ export function planEpilogue(s: Schedule, destination: Destination, rowAxes = (a
   const rowsOf = (view: View) => offsetsOf(s, rowAxes(axesOf(view).slice(0, -1)));
   const columnStride = (view: View) => view.strides[view.strides.length - 1];
   const layouts = operands.map((view) => (['repeated', 'contiguous'] as const)[columnStride(view)] ?? 'strided');
+  // A bias or a bound is the same in every row. Short rows would spend much of their time finding it.
+  const isShared = operands.map(({ strides }) => strides.slice(0, -1).every((stride) => stride === 0));
   const rows = offsetsParameter(s.target);
   const signature = {
     operands: operands.map(({ dtype }) => ({ data: reads(dtype), rows, columnStride: 'index' as const })),
@@ -83,7 +85,9 @@ export function planEpilogue(s: Schedule, destination: Destination, rowAxes = (a
     const start = k.let(offsetAt(variables.outputRows, row).add(column));
     const targets = variables.outputs.map((output) => k.let(output.at(start)));
     const loaders = variables.operands.map(({ data, rows, columnStride }, position) => {
-      const first = k.let(data.at(offsetAt(rows, row).add(column.mul(columnStride))));
+      const line = isShared[position] ? data : data.at(offsetAt(rows, row));
+      const along = { repeated: 0, contiguous: column, strided: column.mul(columnStride) }[layouts[position]];
+      const first = k.let(line.at(along));
       if (layouts[position] === 'contiguous') return (index: Scalar, span: Span) => first.load(index, span);
       if (layouts[position] === 'repeated') {
         const value = first.loadSplat(0, { lanes });
@@ -100,7 +104,7 @@ export function planEpilogue(s: Schedule, destination: Destination, rowAxes = (a
   const isWide = vectorizes(results) && operands.every(({ dtype }) => hasVectors(dtype));
 
   return {
-    key: `${operands.map(({ dtype }) => dtype)} ${layouts} ${scalarKey(results)}`,
+    key: `${operands.map(({ dtype }) => dtype)} ${layouts} ${isShared} ${scalarKey(results)}`,
     signature,
     args: {
       operands: operands.map((data) => ({ data, rows: rowsOf(data), columnStride: columnStride(data) })),

@@ -51,12 +51,14 @@ class ScalerOp extends Op<typeof ScalerOp.definition> {
   static readonly definition = define({
     ...ON_FEATURES,
     type: 'Scaler',
-    attributes: { offset: attribute.floats([0]), scale: attribute.floats([1]) },
+    attributes: { offset: attribute.floats(), scale: attribute.floats() },
   });
 
   override expand(b: GraphBuilder, { x }: Inputs<ScalerOp>): Value[] {
     const type = x.dtype === 'float64' ? x.dtype : 'float32';
-    const [offset, scale] = [this.attrs.offset, this.attrs.scale].map((values) => perFeature(b, values, type));
+    const [offset, scale] = [this.attrs.offset ?? [0], this.attrs.scale ?? [1]].map((values) =>
+      perFeature(b, values, type),
+    );
     return [castTo(b, b.mul(b.sub(castTo(b, x, type), offset), scale), 'float32')];
   }
 }

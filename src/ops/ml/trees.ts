@@ -90,7 +90,7 @@ const forestOfEnsemble = perAttributes((attrs: TreeEnsembleOp['attrs']): Forest 
   return checkedForest({
     nodes: [...branches, ...weights.map((weight, i) => [{ target: leafTargetids[i], weight }])],
     roots: attrs.treeRoots,
-    targets: attrs.nTargets,
+    targets: attrs.nTargets ?? 1,
     aggregate: choice(AGGREGATES, attrs.aggregateFunction, 'aggregate_function'),
   });
 });
@@ -112,7 +112,7 @@ class TreeEnsembleOp extends Op<typeof TreeEnsembleOp.definition> {
       leaf_targetids: LIST,
       leaf_weights: attribute.tensor(REQUIRED),
       tree_roots: LIST,
-      n_targets: attribute.int(1),
+      n_targets: attribute.int(),
       aggregate_function: attribute.int(1),
       post_transform: attribute.int(0),
     },
@@ -197,7 +197,7 @@ function withBase(b: GraphBuilder, scores: Value, base: readonly number[]): Valu
 const forestOfRegressor = perAttributes((attrs: TreeEnsembleRegressorOp['attrs']): Forest => {
   const weights = floatsOf(attrs.targetWeightsAsTensor, attrs.targetWeights);
   const votes = { trees: attrs.targetTreeids, nodes: attrs.targetNodeids, targets: attrs.targetIds, weights };
-  return numberedForest(attrs, votes, attrs.nTargets, attrs.aggregateFunction);
+  return numberedForest(attrs, votes, attrs.nTargets ?? 1, attrs.aggregateFunction);
 });
 
 class TreeEnsembleRegressorOp extends Op<typeof TreeEnsembleRegressorOp.definition> {
@@ -210,7 +210,7 @@ class TreeEnsembleRegressorOp extends Op<typeof TreeEnsembleRegressorOp.definiti
       target_ids: LIST,
       target_weights: attribute.floats(),
       target_weights_as_tensor: since(3, attribute.tensor()),
-      n_targets: attribute.int(1),
+      n_targets: attribute.int(),
       aggregate_function: attribute.oneOf(...AGGREGATES)('SUM'),
     },
   });

@@ -100,8 +100,7 @@ export class TfIdfVectorizerOp extends Op<typeof TfIdfVectorizerOp.definition> {
     for (let row = 0; row * length < tokens.length; row++) {
       for (const [index, count] of this.counted(tokens.slice(row * length, (row + 1) * length))) {
         const column = ngramIndexes[index];
-        // The spec lists weights by place in the pool. onnxruntime, which converters are tested with, reads them by column.
-        const weight = mode === 'TF' ? 1 : (weights?.[column] ?? 1);
+        const weight = mode === 'TF' ? 1 : (weights?.[index] ?? 1);
         (result.data as Float32Array)[row * width + column] += (mode === 'IDF' ? 1 : count) * weight;
       }
     }
