@@ -8,6 +8,8 @@ import { expectClose, randomTensor, run } from '../ops/harness.js';
 const GRAPHS = Number(process.env.RANDOM_GRAPHS ?? 120);
 /** Each of these costs several runs of the C compiler. */
 const NATIVE_GRAPHS = Math.ceil(GRAPHS / 20);
+/** The portable target has AVX-512's 16 lanes on any processor. */
+const TARGETS = [undefined, 'portable', ...(process.env.ONNXGRAD_TEST_TARGETS?.split(',') ?? [])];
 const STEPS_IN_A_GRAPH = 8;
 const MOST_ELEMENTS = 30_000;
 const SIZES = [1, 1, 2, 3, 4, 7, 8, 9, 17, 33, 300, 4100];
@@ -75,7 +77,8 @@ test.each(Array.from({ length: GRAPHS }, (_, seed) => seed))('graph %i agrees wi
   const compiled = { backend: 'wasm', fallback: false, threads: 1 + (seed % 2) };
   expectClose(await run(model, feeds, compiled), want);
   expectClose(await run(model, feeds, { ...compiled, disable: [OPTIMIZATIONS[seed % OPTIMIZATIONS.length]] }), want);
-  if (seed < NATIVE_GRAPHS) expectClose(await run(model, feeds, { ...compiled, backend: 'native' }), want);
+  const target = TARGETS[seed % TARGETS.length];
+  if (seed < NATIVE_GRAPHS) expectClose(await run(model, feeds, { ...compiled, backend: 'native', target }), want);
 });
 
 test.each([
