@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import '../../src/node.js';
 import { GradientOp } from '../../src/autograd/gradient-op.js';
 import { CPU_KERNELS } from '../../src/backends/cpu/kernels.js';
+import { GPU_KERNELS } from '../../src/backends/webgpu/kernels/index.js';
 import { INTERNAL_DOMAIN, parsePort } from '../../src/ir/definition.js';
 import { ANY, FLOAT, INTEGER, isFloat } from '../../src/ir/dtype.js';
 import { allowedTypes } from '../../src/ir/signature.js';
@@ -20,7 +21,7 @@ This page is generated from the registries by \`npm run docs\`.
 | A backend | \`kernel\`, \`expansion\` into other ops, or \`plain\` TypeScript. On a compiled backend, \`plain\` is a fallback. An \`alias\` becomes another op as it loads. |
 
 Kernels cover the floats, the integers of 8 to 64 bits, and bool; those that only move elements cover the 8-bit floats too.
-Other types fall back, unless the input is a constant. \`executor.fallbacks\` lists what a given model falls back on.
+[WebGPU](webgpu.md) covers fewer. Other types fall back, unless the input is a constant. \`executor.fallbacks\` lists what a given model falls back on.
 `;
 
 const typesAt = (definition, port) => {
@@ -59,7 +60,7 @@ test('docs/operators.md is up to date', async () => {
   const domains = [...new Set(classes.map(({ definition }) => definition.domain ?? ''))]
     .filter((domain) => domain !== INTERNAL_DOMAIN)
     .sort();
-  const backends = { reference: undefined, 'native, wasm': CPU_KERNELS };
+  const backends = { reference: undefined, 'native, wasm': CPU_KERNELS, webgpu: GPU_KERNELS };
   const row = (cells) => `| ${cells.join(' | ')} |\n`;
   const sections = domains.map((domain) => {
     const headings = ['Op', 'Opsets', 'Types', 'Gradient', ...Object.keys(backends)];
