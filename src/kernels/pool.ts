@@ -15,7 +15,7 @@ import {
   writes,
 } from './language/index.js';
 import { fillWithZeros } from './loops/index.js';
-import { sumType } from './loops/kernel.js';
+import { converted, sumType } from './loops/kernel.js';
 import type { Schedule, View } from './schedule.js';
 
 export const MOST_POOL_AXES = 3;
@@ -95,7 +95,6 @@ function forWindows(
 
 const lanesOf = (k: KernelBuilder, type: DType): number => (hasVectors(type) ? k.target.lanes : 1);
 const lowest = (type: DType): Scalar => Scalar.constant(isFloat(type) ? -Infinity : integerRange(type)[0], type);
-const as = (value: Scalar, type: DType): Scalar => (value.type === type ? value : value.cast(type));
 /** Windows may overlap, so a gradient's work item is a whole image. */
 const linesOf = ({ axes }: Windows, image: Scalar): Scalar => image.mul(axes[0].output).mul(axes[1].output);
 
@@ -200,8 +199,10 @@ const averagePoolKernel = (type: DType) =>
         const divisor = divisors.load(window.inImage);
         k.forSpans(0, windows.channels, lanesOf(k, type), (channel, span) => {
           const sum = k.local(k.zero(divisor.type), span.lanes);
-          window.forTaps((offset) => sum.set(sum.value.add(as(x.load(offset.add(channel), span), divisor.type))));
-          y.store(window.number.mul(windows.channels).add(channel), as(sum.value.div(divisor), type), span);
+          window.forTaps((offset) =>
+            sum.set(sum.value.add(converted(x.load(offset.add(channel), span), divisor.type))),
+          );
+          y.store(window.number.mul(windows.channels).add(channel), converted(sum.value.div(divisor), type), span);
         });
       }),
   );
@@ -216,7 +217,10 @@ const averagePoolGradKernel = (type: DType) =>
         const divisor = divisors.load(window.inImage);
         k.forSpans(0, windows.channels, lanesOf(k, type), (channel, span) => {
           const slope = dy.load(window.number.mul(windows.channels).add(channel), span);
-          const [share, slopes] = [k.let(as(as(slope, divisor.type).div(divisor), type)), k.let(dx.at(channel))];
+          const [share, slopes] = [
+            k.let(converted(converted(slope, divisor.type).div(divisor), type)),
+            k.let(dx.at(channel)),
+          ];
           window.forTaps((offset) => slopes.store(offset, slopes.load(offset, span).add(share), span));
         });
       }),
