@@ -2,9 +2,14 @@
 import { axesOf, broadcast, range, repeated, withAxes } from './contraction/axes.js';
 import { contract } from './contraction/contract.js';
 import { allocateDestination, type Epilogue } from './contraction/epilogue.js';
+import { sliceCount, sumSlices } from './contraction/slices.js';
+import { runNest } from './loops/index.js';
 import type { Schedule, View } from './schedule.js';
 
 export type { Epilogue };
+
+/** A deeper product has so many passes that their running total loses digits. It is summed in slices. */
+const MOST_UNSLICED_DEPTH = 2 ** 18;
 
 /**
  * [..., m, k] times [..., k, n], with any strides, in float32, float64 or an integer type. The leading axes
@@ -15,14 +20,19 @@ export function matMul(s: Schedule, a: View, b: View, epilogue?: Epilogue): View
   const sizeAt = ({ dims }: View, axis: number) => dims[axis - rank + dims.length] ?? 1;
   const batch = range(rank - 2).map((axis) => (sizeAt(a, axis) === 1 ? sizeAt(b, axis) : sizeAt(a, axis)));
   const [[m, depth], n] = [a.dims.slice(-2), sizeAt(b, rank - 1)];
-  const destination = allocateDestination(s, a.dtype, [...batch, m, n], undefined, epilogue);
+  const dims = [...batch, m, n];
   const right = axesOf(broadcast(b, [...batch, depth, n])).toSpliced(batch.length, 0, repeated(m));
-  contract(s, {
-    name: 'matMul',
-    a: broadcast(a, [...batch, m, depth]),
-    b: withAxes(b, right),
-    depthRank: 1,
-    destination,
-  });
-  return [...destination.outputs];
+  const product = { name: 'matMul', a: broadcast(a, [...batch, m, depth]), b: withAxes(b, right), depthRank: 1 };
+  if (depth <= MOST_UNSLICED_DEPTH) {
+    const destination = allocateDestination(s, a.dtype, dims, undefined, epilogue);
+    contract(s, { ...product, destination });
+    return [...destination.outputs];
+  }
+  const slices = sliceCount(s, depth);
+  const parts = allocateDestination(s, a.dtype, [slices, ...dims]);
+  contract(s, { ...product, destination: parts, slices });
+  const sums = sumSlices(s, parts.outputs[0]);
+  if (!epilogue) return [sums];
+  const steps = epilogue.results.map((formula) => ({ formula, isReduced: false, isOutput: true }));
+  return runNest(s, { dims, reducedAxes: [], steps }, [sums, ...epilogue.operands], true) as View[];
 }

@@ -26,6 +26,8 @@ export interface Work {
 export interface Schedule {
   readonly target: Target;
   readonly threads: number;
+  /** The optimizations that are switched off. */
+  readonly without: ReadonlySet<string>;
   /** Dense memory with any contents. `axisOrder` lists the axes from outermost to innermost; row-major by default. */
   allocate(dtype: DType, dims: readonly number[], axisOrder?: readonly number[]): View;
   /** The same elements, dense in that order: the view itself if it is so already, else a copy. */

@@ -24,6 +24,7 @@ export const OPTIMIZATIONS: readonly string[] = [
   'fusion',
   'epilogues',
   'in-place',
+  'winograd',
 ];
 
 function withoutDeadCode(graph: Graph): Graph {

@@ -9,7 +9,7 @@ import { checkNamedDims, readFeeds } from './feeds.js';
 import type { Fallback, Job } from './planner.js';
 import { type Profile, profiled } from './profile.js';
 import { RecentMap } from './recent.js';
-import { checkSupported } from './supported.js';
+import { checkSomeOutputSupported, checkSupported } from './supported.js';
 import type { Task } from './task.js';
 
 /** Which values a run gives, in place of the model's outputs. They may be any values of the main graph. */
@@ -43,11 +43,11 @@ export class Executor<In = Feeds, Out = Results> {
     this.#hasBackward = model.graph.ops.some(({ phase }) => phase === 'backward');
   }
 
-  /** Fails if the model has ops that are not known here, or if a backend that is named cannot start. */
+  /** Fails if every output needs an op that is not known here, or if a backend that is named cannot start. */
   static async create<In, Out>(model: Model<In, Out>, options: RunOptions = {}): Promise<Executor<In, Out>> {
     if (!(model instanceof Model))
       fail('INVALID_ARGUMENT', 'Executor.create takes a model, from `await loadModel()` or from a builder.');
-    checkSupported(model.graph);
+    checkSomeOutputSupported(model.graph);
     return new Executor(model, await Engine.create(options));
   }
 
@@ -121,6 +121,7 @@ export class Executor<In = Feeds, Out = Results> {
     const names = [...(outputs ?? model.outputs.map(({ name }) => name))];
     const inputs = [...model.graph.inputs, ...overridden.map((name) => this.#overridable.get(name) as Value)];
     const { graph } = extract(model.graph, { inputs, outputs: outputs?.map((name) => model.value(name)) });
+    checkSupported(graph);
     return {
       job: jobOf(graph),
       names,

@@ -74,6 +74,7 @@ const GUARD_BYTES = 256;
 export class TestSchedule implements Schedule {
   readonly launches: Launch[] = [];
   readonly constants = new Set<object>();
+  readonly without = new Set<string>();
   readonly #blocks: Block[] = [];
 
   constructor(

@@ -83,6 +83,18 @@ describe('reading a graph', () => {
     ]);
   });
 
+  test('an unknown op stops only the runs that need it', async () => {
+    const nodes = [node('Neg', 'x', 'y'), node('Unheard', 'y', 'z')];
+    const model = await loadModel(file(nodes, { output: [port('y'), port('z')] }));
+    const executor = await Executor.create(model, { backend: 'reference' });
+    const feeds = { x: tensor([1, -2]) };
+    await expect(executor.run(feeds)).rejects.toMatchObject({
+      code: 'UNSUPPORTED_OP',
+      message: expect.stringMatching(/Unheard/),
+    });
+    expect((await executor.run(feeds, { outputs: ['y'] })).y.toArray()).toEqual([-1, 2]);
+  });
+
   test('an opset from the future loads but does not run', async () => {
     const model = await loadModel(file([node('Relu', 'x', 'y')], { opsets: { '': 99 } }));
     await expect(Executor.create(model)).rejects.toThrow(/Relu of opset 99/);

@@ -95,7 +95,7 @@ export class CpuBackend implements Backend {
 
   compile(graph: Graph, bindings: Bindings): Segment {
     const { device, without } = this;
-    const schedule = new CpuSchedule(device.target, device.threads);
+    const schedule = new CpuSchedule(device.target, device.threads, without);
     const lowered = lower<KernelCall, CpuSchedule>(graph, bindings, schedule, CPU_KERNELS, without);
     const memory = planMemory(lowered, schedule, BLOCK_ALIGNMENT, without);
     // All at once, so that the compiler is called once, on all cores.

@@ -20,6 +20,7 @@ export class CpuSchedule extends Recorder<KernelCall> implements Schedule {
   constructor(
     readonly target: Target,
     readonly threads: number,
+    readonly without: ReadonlySet<string>,
   ) {
     super();
   }

@@ -65,7 +65,7 @@ class WebGpuBackend implements Backend {
       allocate(bytes, data) {
         const buffer = device.allocate(bytes);
         // No command uses a new buffer yet, so this write need not wait its turn.
-        if (data) device.handle.queue.writeBuffer(buffer, 0, device.storage.encode(data) as Uint8Array<ArrayBuffer>);
+        if (data) device.write(buffer, 0, device.storage.encode(data));
         return buffer;
       },
       free,

@@ -75,6 +75,11 @@ export class Device {
     return this.handle.createBuffer({ size, usage });
   }
 
+  /** An empty write is valid, but ends the whole process in Deno. */
+  write(buffer: GPUBuffer, offset: number, data: Uint8Array | Int32Array): void {
+    if (data.byteLength > 0) this.handle.queue.writeBuffer(buffer, offset, data as Uint8Array<ArrayBuffer>);
+  }
+
   /** WebGPU reports errors later, and only if asked. The verdict is the first error of the calls in `work`, if any. */
   checked<T>(work: () => T): { result: T; verdict: Promise<OnnxgradError | undefined> } {
     if (this.loss) throw this.loss;

@@ -61,19 +61,17 @@ export class Queue {
   }
 
   /** It has taken the bytes when it returns. WebGPU's own write would overtake waiting commands, so then it is staged. */
-  write(buffer: GPUBuffer, data: Uint8Array): void {
-    const { queue } = this.device.handle;
-    const bytes = data as Uint8Array<ArrayBuffer>;
+  write(buffer: GPUBuffer, bytes: Uint8Array): void {
     if (bytes.length === 0) return;
     if (this.#uploaded + bytes.length > this.device.mostBytes) this.submit();
     if (this.#commands.length === 0) {
-      queue.writeBuffer(buffer, 0, bytes);
+      this.device.write(buffer, 0, bytes);
       return;
     }
     const [offset, { length }] = [this.#uploaded, bytes];
     const upload = this.#grown(this.#upload, offset + length, USAGE.copyFrom);
     [this.#upload, this.#uploaded] = [upload, offset + length];
-    queue.writeBuffer(upload, offset, bytes);
+    this.device.write(upload, offset, bytes);
     this.#commands.push((encoder) => encoder.copyBufferToBuffer(upload, offset, buffer, 0, length));
   }
 

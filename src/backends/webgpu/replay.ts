@@ -42,7 +42,7 @@ export class Replay {
     const words = new Int32Array(total / WORD_BYTES);
     for (const [i, own] of contents.entries()) words.set(own, this.#uniformRanges[i].offset / WORD_BYTES);
     this.#uniforms = device.allocate(total, USAGE.uniform | USAGE.copyTo);
-    device.handle.queue.writeBuffer(this.#uniforms, 0, words);
+    device.write(this.#uniforms, 0, words);
     if (steps.some((step) => !step.fallback && step.call.mayFail)) this.#failure = device.allocate(WORD_BYTES);
   }
 

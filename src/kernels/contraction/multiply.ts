@@ -43,7 +43,7 @@ interface Pass {
   readonly last: Pointer;
   readonly bStep: Scalar;
   readonly sumsPitch: Scalar;
-  /** Whether earlier parts have left sums to go on from. */
+  /** Whether earlier parts have left sums to add to. */
   readonly resumes: Scalar;
 }
 
@@ -56,7 +56,6 @@ function accumulate(k: KernelBuilder, { rows, panels, vectors, sums, ahead }: Ti
       const start = sums.at(pass.sumsPitch.mul(row));
       for (const [column, total] of line.entries()) visit(start, column * span.lanes, total);
     });
-  k.if(pass.resumes, () => eachTotal((line, index, total) => total.set(line.load(index, span))));
 
   const depth = k.cursor(pass.first);
   const cursors = panels.map((panel) => k.cursor(panel));
@@ -73,6 +72,8 @@ function accumulate(k: KernelBuilder, { rows, panels, vectors, sums, ahead }: Ti
     for (const cursor of cursors) cursor.set(cursor.value.at(pass.bStep));
     depth.set(depth.value.at(1));
   });
+  // Each pass starts from zero: added one by one to a long total, its terms would lose their last digits.
+  k.if(pass.resumes, () => eachTotal((line, index, total) => total.set(total.value.add(line.load(index, span)))));
   eachTotal((line, index, total) => line.store(index, total.value, span));
 }
 

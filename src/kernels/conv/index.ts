@@ -29,7 +29,7 @@ function correlate(
     for (const correlation of correlations) depthwiseCorrelation(s, image, correlation);
     return;
   }
-  const winograd = !exact && correlations.length === 1 && winogradFor(x, correlations[0].windows, group, channels);
+  const winograd = !exact && correlations.length === 1 && winogradFor(s, x, correlations[0].windows, group, channels);
   if (winograd) {
     winogradCorrelation(s, winograd, s.dense(asImage(x)), correlations[0]);
     return;
@@ -81,7 +81,7 @@ function correlateWithSlopes(s: Schedule, x: View, dy: View, geometry: ConvGeome
   const windows = windowsOf(geometry, dy.dims);
   const [image, slopes] = [asImage(x), s.dense(asImage(dy))];
   if (isDepthwise(group, x.dims[1], dy.dims[1])) return depthwiseWeightGradient(s, s.dense(image), slopes, windows);
-  const winograd = winogradFor(x, windows, group, dy.dims[1]);
+  const winograd = winogradFor(s, x, windows, group, dy.dims[1]);
   if (winograd) return winogradWeightGradient(s, winograd, s.dense(image), slopes, windows);
   return implicitWeightGradient(s, padImage(s, image, [windows]), slopes, windows, group);
 }

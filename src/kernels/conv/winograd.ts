@@ -58,7 +58,14 @@ const VARIANTS = [atPoints([0, 0.625, -0.625, 1.5, -1.5]), atPoints([0, 1, -1])]
 const transposed = (matrix: Matrix): Matrix => matrix[0].map((_, column) => matrix.map((row) => row[column]));
 
 /** The variant that pays for a convolution of `x`, which has ONNX's dims, if any does. */
-export function winogradFor(x: View, windows: readonly Window[], group: number, outputs: number): Winograd | undefined {
+export function winogradFor(
+  s: Schedule,
+  x: View,
+  windows: readonly Window[],
+  group: number,
+  outputs: number,
+): Winograd | undefined {
+  if (s.without.has('winograd')) return undefined;
   const fits = windows.every(({ taps, stride, dilation }) => taps === TAPS && stride === 1 && dilation === 1);
   if (!fits || windows.length !== 2 || group !== 1 || x.dtype !== 'float32') return undefined;
   if (Math.min(x.dims[1], outputs) < LEAST_CHANNELS) return undefined;

@@ -7,6 +7,7 @@ import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import {
   castTo,
   dimOf,
+  expectShape,
   joinSizes,
   reshapeTo,
   shapeOf,
@@ -54,6 +55,7 @@ export class LinearAttentionOp extends Op<typeof LinearAttentionOp.definition> {
     const queries = reshapeTo(b, widened(b, withRank(q, 3)), [shapeOf(b, q, 0, 2), heads, group, keySize]);
     const kept = decay && swapAxes(b, b.exp(asRow(decay)));
     const rates = beta && b.unsqueeze(widened(b, withRank(beta, 3)), [3, 4]);
+    if (past) expectShape(past, [null, heads, null, null]);
     const first = past
       ? castTo(b, withRank(past, 4), keys.dtype)
       : zerosOfShape(b, joinSizes(b, [dimOf(b, q, 0), heads, keySize, valueSize]), keys.dtype);

@@ -9,7 +9,16 @@ import { type Dim, range, type Shape, unifyDims } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { FirstInputGradOp, forwardIn, forwardInShape, type GradInputs, GradOp, gradOut } from '../core/grad-op.js';
-import { dimOf, expectShape, reshapeTo, shapeIn, sizeMath, swapAxes } from '../core/shape-tools.js';
+import {
+  dimOf,
+  expectShape,
+  maybeEntries,
+  reshapeTo,
+  shapeIn,
+  sizeMath,
+  swapAxes,
+  zerosOfShape,
+} from '../core/shape-tools.js';
 import {
   type Geometry,
   imageShape,
@@ -147,6 +156,11 @@ export class ConvGradInputOp extends FirstInputGradOp<ConvOp> {
 class ConvTransposeGradInputOp extends FirstInputGradOp<ConvTransposeOp> {
   override gradInputInfo() {
     return { dy: gradOut(0), w: forwardIn(1), shape: forwardInShape(0) };
+  }
+
+  /** No window fits the gradient of what was spread from nothing. */
+  override specialize(b: GraphBuilder, { dy, shape }: GradInputs<ConvTransposeGradInputOp>): Value[] | undefined {
+    return maybeEntries(shape)?.includes(0) ? [zerosOfShape(b, shape, dy.dtype)] : undefined;
   }
 
   override expand(b: GraphBuilder, { dy, w, shape }: GradInputs<ConvTransposeGradInputOp>): Value[] {

@@ -141,7 +141,11 @@ export class AveragePoolGradOp extends FirstInputGradOp<AveragePoolOp> {
     const planes = reshapeTo(b, shares, [sizeMath(b, 'mul', dimOf(b, dy, 0), dimOf(b, dy, 1)), 1, ...output]);
     const ones = b.expand(b.constant(1, wide.dtype), [1, 1, ...kernel]);
     const margins = marginsOf(b, this.attrs, geometry, { input, output, kernel });
-    const dx = removeMargins(b, b.convTranspose(planes, ones, { strides, dilations }), margins);
+    // Without the gap after the last window, an axis with no window at all would get a negative length.
+    const gaps = strides.map((stride, axis) => Math.max(0, stride - (kernel[axis] - 1) * dilations[axis] - 1));
+    const spread = b.convTranspose(planes, ones, { strides, dilations, outputPadding: gaps });
+    const end = margins.end.map((margin, axis) => sizeMath(b, 'add', margin, gaps[axis]));
+    const dx = removeMargins(b, spread, { begin: margins.begin, end });
     return [castTo(b, reshapeTo(b, dx, [shape]), dy.dtype)];
   }
 }

@@ -5,10 +5,9 @@ import { define } from '../../ir/definition.js';
 import { FLOAT } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
-import { repeat } from '../../ir/shape.js';
 import { imageShape } from '../conv/geometry.js';
 import { spatialAxes, spatialSizes } from '../conv/margins.js';
-import { FirstInputGradOp, forwardIn, type GradInputs, type GradOp, gradOut } from '../core/grad-op.js';
+import { FirstInputGradOp, forwardIn, forwardOut, type GradInputs, type GradOp, gradOut } from '../core/grad-op.js';
 import { castTo, iota, reshapeTo, shapeOf, widened } from '../core/shape-tools.js';
 import { divisorsFor } from './average.js';
 import { lowestPoolOpset, POOL_ATTRIBUTES, poolGeometry } from './window.js';
@@ -93,13 +92,15 @@ export class GlobalMaxPoolOp extends Op<typeof GlobalMaxPoolOp.definition> {
 /** As in any pool, the first maximum wins. ReduceMax would share the gradient among ties. */
 class GlobalMaxPoolGradOp extends FirstInputGradOp<GlobalMaxPoolOp> {
   override gradInputInfo() {
-    return { dy: gradOut(0), x: forwardIn(0) };
+    return { dy: gradOut(0), x: forwardIn(0), y: forwardOut(0) };
   }
 
-  override expand(b: GraphBuilder, { dy, x }: GradInputs<GlobalMaxPoolGradOp>): Value[] {
-    const [planes, size] = [shapeOf(b, x, 0, 2), b.reduceProd(shapeOf(b, x, 2))];
-    const winners = b.argMax(reshapeTo(b, x, [planes, size]), { axis: 2 });
+  override expand(b: GraphBuilder, { dy, x, y }: GradInputs<GlobalMaxPoolGradOp>): Value[] {
+    const size = b.reduceProd(shapeOf(b, x, 2));
     const positions = reshapeTo(b, iota(b, size), [shapeOf(b, x, 2)]);
-    return [b.where(b.equal(positions, reshapeTo(b, winners, [planes, ...repeat(1, x.rank - 2)])), dy, 0)];
+    // ArgMax would refuse an empty image.
+    const candidates = b.where(b.or(b.equal(x, y), b.isNaN(x)), positions, size);
+    const winners = b.reduceMin(candidates, spatialAxes(x.rank));
+    return [b.where(b.equal(positions, winners), dy, 0)];
   }
 }

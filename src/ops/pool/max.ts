@@ -98,7 +98,10 @@ export class MaxPoolGradOp extends FirstInputGradOp<MaxPoolOp> {
 
   override expand(b: GraphBuilder, { x, dy }: GradInputs<MaxPoolGradOp>): Value[] {
     const [, winners] = b.append(new MaxPoolOp({ ...this.attrs, storageOrder: 0 }), [x], 2);
-    return [scatterFlat(b, b.where(b.less(winners, 0), 0, dy), b.max([winners, 0]), shapeOf(b, x), 'add')];
+    // A window of padding alone has the index -1, so it adds to one spare element at the end.
+    const shape = shapeOf(b, x);
+    const sums = scatterFlat(b, dy, winners, b.add(b.reduceProd(shape), 1), 'add');
+    return [reshapeTo(b, b.slice(sums, [0], [-1]), [shape])];
   }
 }
 

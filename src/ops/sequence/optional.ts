@@ -11,7 +11,7 @@ import { FirstInputGradOp, type GradInputs, type GradOp, gradOut } from '../core
 export class OptionalOp extends Op<typeof OptionalOp.definition> {
   static readonly definition = define({
     type: 'Optional',
-    since: [15],
+    since: [15, 28],
     inputs: ['element?: any'],
     outputs: ['optional: any'],
     attributes: { type: attributeHelper<ValueType>('type')() },
@@ -44,7 +44,7 @@ class OptionalGradOp extends FirstInputGradOp {
 export class OptionalHasElementOp extends Op<typeof OptionalHasElementOp.definition> {
   static readonly definition = define({
     type: 'OptionalHasElement',
-    since: [15, 18],
+    since: [15, 18, 28],
     inputs: ['optional?: any'],
     outputs: ['has: bool'],
     noGradient: true,
@@ -62,7 +62,7 @@ export class OptionalHasElementOp extends Op<typeof OptionalHasElementOp.definit
 export class OptionalGetElementOp extends Op<typeof OptionalGetElementOp.definition> {
   static readonly definition = define({
     type: 'OptionalGetElement',
-    since: [15, 18],
+    since: [15, 18, 28],
     inputs: ['optional: any'],
     outputs: ['element: any'],
   });
