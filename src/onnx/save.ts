@@ -1,5 +1,6 @@
 import { fail, quote } from '../ir/errors.js';
 import type { Model } from '../ir/model.js';
+import { checkKeys } from '../ir/options.js';
 import { encode, LARGEST_MESSAGE } from './codec.js';
 import { moveDataOut, rawDataOf, stepsOf } from './external-data.js';
 import { fileAccess, locate } from './file-access.js';
@@ -37,8 +38,12 @@ export function encodeModel(model: Model<unknown, unknown>): Uint8Array<ArrayBuf
 export async function saveModel(
   model: Model<unknown, unknown>,
   destination: string | URL,
-  { externalData }: SaveOptions = {},
+  options: SaveOptions = {},
 ): Promise<void> {
+  checkKeys('saveModel', options, ['externalData']);
+  const { externalData } = options;
+  if (!['undefined', 'boolean', 'string'].includes(typeof externalData))
+    fail('INVALID_ARGUMENT', 'externalData must be true, false or the path of the second file.');
   const files = fileAccess();
   const path = typeof destination === 'string' || destination instanceof URL ? locate(destination) : undefined;
   if (typeof path !== 'string' || path === '')

@@ -4,7 +4,7 @@ import ort from 'onnxruntime-node';
 import { describe, expect, test } from 'vitest';
 import { define, INTERNAL_DOMAIN } from '../../src/ir/definition.js';
 import { Op } from '../../src/ir/graph.js';
-import { differentiate, Executor, encodeModel, GraphBuilder, loadModel, tensor } from '../../src/node.js';
+import { differentiate, Executor, encodeModel, GraphBuilder, loadModel, saveModel, tensor } from '../../src/node.js';
 import { decode, numberOf } from '../../src/onnx/codec.js';
 import { run } from '../ops/harness.js';
 import { file, localFunction, node, opsetsOf, opsOf, port, SAMPLES, saved, stored, withFunctions } from './files.js';
@@ -204,3 +204,11 @@ describe('a model that is written anew', () => {
     expect(() => savedWith(new SecretOp())).toThrow(expect.objectContaining({ code: 'UNSUPPORTED_OP' }));
   });
 });
+
+test.each([{ external: true }, { externalData: 1 }, 'weights.bin'])(
+  'saveModel refuses the options %j',
+  async (options) => {
+    const model = await loadModel(SAMPLES.old);
+    await expect(saveModel(model, 'missing/never.onnx', options)).rejects.toMatchObject({ code: 'INVALID_ARGUMENT' });
+  },
+);
