@@ -32,7 +32,7 @@ train model.onnx --data tokens.npz --lora 8 --out trained.onnx --resume`,
     async () => (await import('./commands/inspect.js')).inspect,
   )
     .argument(...MODEL)
-    .option('--all', 'list every parameter')
+    .option('--all', 'list every parameter, and every float constant that is none')
     .option('--no-trial', 'do not run the model, which leaves out FLOPs and working memory')
     .option(...JSON_FLAG);
   withBackend(withSample(inspect));

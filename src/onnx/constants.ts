@@ -3,10 +3,11 @@ import type { GraphBuilder } from '../ir/builder.js';
 import { byteLength, type DType, dtypeOfCode, isInteger } from '../ir/dtype.js';
 import type { Element } from '../ir/elements.js';
 import { fail, quote } from '../ir/errors.js';
-import type { Value } from '../ir/graph.js';
+import type { Op, Value } from '../ir/graph.js';
 import { checkLimit } from '../ir/limits.js';
 import { checkDims, Tensor, tensor } from '../ir/tensor.js';
-import { readAttribute } from './attributes.js';
+import { LINEAR_WEIGHTS, LinearModelOp } from '../ops/ml/linear.js';
+import { attributeOf, readAttribute } from './attributes.js';
 import { numberOf } from './codec.js';
 import type { AttributeProto, NodeProto, SparseTensorProto, TensorProto } from './messages.js';
 import type { Holder, Slot, ValueOrigin } from './origin.js';
@@ -27,6 +28,7 @@ const PLAIN_FORMS: ReadonlyMap<string, DType> = new Map([
 
 export class Constants {
   readonly #holders = new Map<Value, Holder>();
+  readonly #attributeSlots = new Map<string, Slot>();
 
   /** A function's Constant is read once, however often it is called. */
   readonly #read = new Map<AttributeProto, Tensor>();
@@ -48,15 +50,28 @@ export class Constants {
     return value;
   }
 
+  /** Names the weights that a linear model's node has in attributes, and notes how they are written back. */
+  addAttributes(scope: Scope, node: NodeProto, op: Op | undefined): void {
+    if (!(op instanceof LinearModelOp) || scope.b !== this.main) return;
+    LINEAR_WEIGHTS.forEach((name, position) => {
+      const value = op.inputs[position + 1];
+      if (!value) return;
+      value.name = freeName(this.main, `${op.name}.${name}`);
+      value.origin = {} satisfies ValueOrigin;
+      const attribute = (data: Tensor) => attributeOf(name, 'floats', op.listFor(data));
+      if (!scope.call) this.#attributeSlots.set(value.name, { holder: node, attribute });
+    });
+  }
+
   /** Where each constant is stored. The file gives up their data, so this comes once it is read in full. */
   takeSlots(): Map<string, Slot> {
     const slotOf = (holder: Holder, data: Tensor) => ({
       holder,
       refill: 'dataType' in holder ? hollow(holder, data) : undefined,
     });
-    return new Map(
-      Array.from(this.#holders, ([{ name, constant }, holder]) => [name, slotOf(holder, constant as Tensor)]),
-    );
+    const slots = new Map(this.#attributeSlots);
+    for (const [{ name, constant }, holder] of this.#holders) slots.set(name, slotOf(holder, constant as Tensor));
+    return slots;
   }
 
   addNode(scope: Scope, node: NodeProto, attributes: ReadonlyMap<string, { proto: AttributeProto }>): void {

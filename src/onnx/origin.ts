@@ -1,7 +1,14 @@
 /** What models and values remember of the file that they came from. */
 import type { Value } from '../ir/graph.js';
 import type { Tensor } from '../ir/tensor.js';
-import type { ModelProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto } from './messages.js';
+import type {
+  AttributeProto,
+  ModelProto,
+  NodeProto,
+  SparseTensorProto,
+  TensorProto,
+  ValueInfoProto,
+} from './messages.js';
 
 /** The message that a constant is stored in. A node is a Constant whose value is no dense tensor. */
 export type Holder = TensorProto | SparseTensorProto | NodeProto;
@@ -10,6 +17,8 @@ export interface Slot {
   readonly holder: Holder;
   /** Set where the holder has given up its data. */
   readonly refill?: (data: Tensor) => TensorProto;
+  /** Set where the holder is a node that has the data as a list, in this attribute. */
+  readonly attribute?: (data: Tensor) => AttributeProto;
 }
 
 export interface ModelOrigin {

@@ -142,6 +142,7 @@ export class GraphReader {
     const callee = this.#functions.calledBy(node);
     const start = b.graph.ops.length;
     const results = callee ? this.#inline(scope, call, callee) : this.#readOp(scope, call);
+    if (!callee) this.constants.addAttributes(scope, node, results[0]?.producer);
     const unnamed = new Set(b.graph.ops.slice(start).flatMap((op) => op.outputs));
     node.output.forEach((output, position) => {
       if (output === '') return;

@@ -5,7 +5,7 @@ import { Model } from '../ir/model.js';
 import type { Tensor } from '../ir/tensor.js';
 import type { ValueType } from '../ir/value-type.js';
 import { UnknownOp } from '../ops/core/unknown-op.js';
-import { findWeights, markParameters } from '../ops/core/weights.js';
+import { judgeConstants, markParameters } from '../ops/core/weights.js';
 import { bigIntOf, decode, numberOf, textOf } from './codec.js';
 import type { ModelProto, ValueInfoProto } from './messages.js';
 import { type ModelOrigin, originOf, PARAMETER_KEY } from './origin.js';
@@ -43,11 +43,11 @@ function portType(declared: ValueType, { type }: Value): ValueType | undefined {
 }
 
 function weightsOf(graph: Graph): Value[] {
-  const likely = findWeights(graph);
+  const reasons = judgeConstants(graph);
   return graph.constants.filter((value) => {
     const stated = originOf(value).tensor?.metadataProps?.find(({ key }) => key === PARAMETER_KEY);
     // A constant with no origin was made by an upgrade.
-    return stated ? stated.value === 'true' : likely.has(value) && value.origin !== undefined;
+    return stated ? stated.value === 'true' : reasons.has(value) && !reasons.get(value) && value.origin !== undefined;
   });
 }
 

@@ -4,12 +4,17 @@ import { Model } from '../ir/model.js';
 import type { Tensor } from '../ir/tensor.js';
 import { attributeOf } from './attributes.js';
 import { changed } from './codec.js';
-import type { ModelProto, TensorProto } from './messages.js';
+import type { AttributeProto, ModelProto, NodeProto, TensorProto } from './messages.js';
 import { chooseOpsets, irVersionFor } from './opsets.js';
 import type { Holder, ModelOrigin } from './origin.js';
 import { writeTensor } from './tensors.js';
 import { mapTensors } from './walk.js';
 import { GraphWriter } from './write-graph.js';
+
+function withAttributes(node: NodeProto, changes: readonly AttributeProto[] | undefined): NodeProto | undefined {
+  const replaced = (old: AttributeProto) => changed(old, changes?.find(({ name }) => name === old.name) ?? {});
+  return changes && changed(node, { attribute: node.attribute.map(replaced) });
+}
 
 /** The file that a model came from, with the model's constants. Gives nothing if a changed one has no place in it. */
 function patchOrigin(
@@ -17,6 +22,7 @@ function patchOrigin(
   { file, slots, unchanged }: ModelOrigin,
 ): ModelProto | undefined {
   const patches = new Map<Holder, TensorProto>();
+  const attributes = new Map<Holder, AttributeProto[]>();
   let placed = 0;
   for (const { name, constant } of graph.constants) {
     const data = constant as Tensor;
@@ -24,6 +30,8 @@ function patchOrigin(
     if (slot) placed++;
     if (slot?.refill) patches.set(slot.holder, slot.refill(data));
     else if (unchanged.has(data)) continue;
+    else if (slot?.attribute)
+      attributes.set(slot.holder, [...(attributes.get(slot.holder) ?? []), slot.attribute(data)]);
     else if (slot) patches.set(slot.holder, writeTensor(data, 'dataType' in slot.holder ? slot.holder : undefined));
     else return undefined;
   }
@@ -32,7 +40,9 @@ function patchOrigin(
   return mapTensors(file, {
     tensor: (proto) => patches.get(proto) ?? proto,
     node: (proto) =>
-      patches.has(proto) ? changed(proto, { attribute: [attributeOf('value', 't', patches.get(proto))] }) : undefined,
+      patches.has(proto)
+        ? changed(proto, { attribute: [attributeOf('value', 't', patches.get(proto))] })
+        : withAttributes(proto, attributes.get(proto)),
     graph(proto) {
       const dense = proto.sparseInitializer
         .filter((one) => patches.has(one))

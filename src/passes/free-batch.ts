@@ -2,41 +2,28 @@
 import type { GraphBuilder } from '../ir/builder.js';
 import type { Op, Value } from '../ir/graph.js';
 import { Model } from '../ir/model.js';
-import { isStatic, normalizeAxis, sizeOf } from '../ir/shape.js';
+import type { Rewrite } from '../ir/rebuild.js';
+import { normalizeAxis, repeat } from '../ir/shape.js';
 import { tensorType } from '../ir/value-type.js';
 import { dimOf, joinSizes, knownList, type Size, sizeMath } from '../ops/core/shape-tools.js';
+import { startsState } from '../ops/core/weight-flow.js';
+import { freedAxis, freeReshape, nameMergedAxis, outerOf } from './free-reshape.js';
 import { type AnyModel, isOp, rewriteModel } from './rewrite-model.js';
 
-/** The axis whose size was fixed in `before`, and is no longer in `after`. It is -1 if there is none. */
-const freedAxis = (before: Value | undefined, after: Value | undefined): number =>
-  after?.maybeShape?.findIndex(
-    (dim, axis) => typeof dim !== 'number' && typeof before?.maybeShape?.[axis] === 'number',
-  ) ?? -1;
-
-/** The entry of a Reshape's target that an axis of its input goes into: the one with as many elements before it. */
-function entryFor(op: Op, axis: number): number {
-  const [from, to] = [(op.inputs[0] as Value).shape, op.outputs[0].maybeShape];
-  const before = from.slice(0, axis);
-  if (!isStatic(before) || !isStatic(to)) return axis === 0 ? 0 : -1;
-  const holds = (dim: number, entry: number) => {
-    const through = sizeOf(to.slice(0, entry + 1));
-    return through > sizeOf(before) || (through === sizeOf(before) && dim === 1 && from[axis] === 1);
-  };
-  return to.findIndex(holds);
-}
-
-function freeReshape(b: GraphBuilder, op: Op, [x, shape]: Op['inputs']): Op['inputs'] | undefined {
-  const [target, axis] = [knownList(shape), freedAxis(op.inputs[0], x)];
-  if (!x || !target || axis < 0) return undefined;
-  const entry = entryFor(op, axis);
-  // 0 and -1 follow the input already.
-  if (!(target[entry] > 0)) return undefined;
-  const baked = (op.inputs[0] as Value).shape[axis] as number;
-  const scaled = () =>
-    target[entry] === baked
-      ? dimOf(b, x, axis)
-      : sizeMath(b, 'div', sizeMath(b, 'mul', dimOf(b, x, axis), target[entry]), baked);
-  return [x, joinSizes(b, (target as Size[]).with(entry, target.includes(-1) ? scaled() : -1))];
+/** Repeats an operand that has an entry for each head of the baked batch, such as a mask or a learned query. */
+function freeHeads(b: GraphBuilder, op: Op, inputs: Op['inputs'], baked: number): Op['inputs'] | undefined {
+  const position = inputs.findIndex((input, at) => freedAxis(op.inputs[at], input) === 0);
+  const batched = inputs[position];
+  const size = op.inputs[position]?.shape[0] as number;
+  if (!batched || batched.rank < 3 || size === baked || outerOf(batched.shape[0]) > 1) return undefined;
+  const heads = size / baked;
+  return inputs.map((input) => {
+    if (input?.maybeShape?.length !== batched.rank || input.shape[0] !== size) return input;
+    const rows = sizeMath(b, 'div', dimOf(b, batched, 0), heads);
+    const tiled = b.tile(b.slice(input, [0], [heads], [0]), joinSizes(b, [rows, ...repeat(1, input.rank - 1)]));
+    tiled.type = tensorType(input.dtype, input.shape.with(0, batched.shape[0]));
+    return tiled;
+  });
 }
 
 function freeResize(b: GraphBuilder, op: Op, inputs: Op['inputs']): Op['inputs'] | undefined {
@@ -72,34 +59,52 @@ function freeRecurrence(b: GraphBuilder, op: Op, inputs: Op['inputs']): Op['inpu
   return inputs.map((input, position) => (FIRST_STATES.includes(position) ? repeated(b, input, axis, rows) : input));
 }
 
+/** A recurrent layer that is written as a Loop has its first states among the carried values. */
+function freeLoop(b: GraphBuilder, op: Op, inputs: Op['inputs'], baked: number): Op['inputs'] | undefined {
+  const batched = inputs.find((input) => input?.maybeShape?.includes('batch'));
+  if (!batched) return undefined;
+  const rows = dimOf(b, batched, batched.shape.indexOf('batch'));
+  const isState = ({ maybeShape }: Value, position: number) =>
+    startsState(op, position) && maybeShape?.length === 2 && maybeShape[0] === baked;
+  return inputs.map((input, position) => (input && isState(input, position) ? repeated(b, input, 0, rows) : input));
+}
+
 const REPAIRS: Readonly<Record<string, typeof freeReshape>> = {
   Reshape: freeReshape,
+  MatMul: freeHeads,
+  Add: freeHeads,
   Resize: freeResize,
   Concat: freeConcat,
+  Loop: freeLoop,
   LSTM: freeRecurrence,
   GRU: freeRecurrence,
   RNN: freeRecurrence,
 };
 
-function withBatchSize(model: AnyModel, axes: ReadonlyMap<string, number>, size: number | string): Model {
-  return rewriteModel(model as Model, {
-    source(value, b) {
-      const axis = axes.get(value.name);
-      if (axis === undefined) return undefined;
-      return b.graph.addInput(value.name, tensorType(value.dtype, value.shape.with(axis, size)));
-    },
-    op(op, inputs, b) {
-      const isRepairable = typeof size === 'string' && isOp(op, ...Object.keys(REPAIRS));
-      const repaired = isRepairable && REPAIRS[op.definition.type](b, op, inputs);
-      return repaired ? b.copy(op, repaired) : undefined;
-    },
-  });
+function repair(b: GraphBuilder, op: Op, given: Op['inputs'], baked: number): readonly Value[] | undefined {
+  if (!isOp(op, ...Object.keys(REPAIRS))) return undefined;
+  const inputs = REPAIRS[op.definition.type](b, op, given, baked) ?? given;
+  const results = b.copy(op, inputs);
+  if (isOp(op, 'Reshape')) nameMergedAxis(op, given[0] as Value, results[0], baked);
+  return results;
 }
+
+const withBatchSize =
+  (axes: ReadonlyMap<string, number>, size: number | string): Rewrite['source'] =>
+  (value, b) => {
+    const axis = axes.get(value.name);
+    if (axis === undefined) return undefined;
+    return b.graph.addInput(value.name, tensorType(value.dtype, value.shape.with(axis, size)));
+  };
 
 /** `axes` has the batch axis of each input that has one, and `baked` is the size that the model works for. */
 export function freeBatch(model: AnyModel, axes: ReadonlyMap<string, number>, baked: number): Model {
   // An input may declare a free size although the nodes have one baked in. Pinning it shows where that size goes.
-  const { graph, details } = withBatchSize(withBatchSize(model, axes, baked), axes, 'batch');
+  const pinned = rewriteModel(model, { source: withBatchSize(axes, baked) });
+  const { graph, details } = rewriteModel(pinned, {
+    source: withBatchSize(axes, 'batch'),
+    op: (op, inputs, b) => repair(b, op, inputs, baked),
+  });
   const outputs = details.outputs.map(({ name }) => ({ name }));
   return new Model(graph, { ...details, outputs });
 }

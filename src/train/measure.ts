@@ -2,6 +2,7 @@
 import type { GraphBuilder } from '../ir/builder.js';
 import { fail, quote, suggest } from '../ir/errors.js';
 import { Value } from '../ir/graph.js';
+import { MOVES } from '../ops/core/weight-flow.js';
 import { isOp } from '../passes/rewrite-model.js';
 
 /** A model's inputs, weights, inner values and outputs, by name. */
@@ -75,8 +76,6 @@ export function appendMeasure(b: GraphBuilder, values: Values, subject: string, 
   }
   return result.maybeShape?.length === 0 ? result : b.reshape(result, []);
 }
-
-const MOVES = ['Identity', 'Cast', 'Reshape', 'Flatten', 'Squeeze', 'Unsqueeze', 'Transpose'];
 
 /**
  * If `output` is the result of an op of this type, moved about at most: what `replace` makes of that op's input, moved

@@ -2,7 +2,6 @@
 import { opName } from '../../ir/definition.js';
 import { byteLength } from '../../ir/dtype.js';
 import type { Graph, Op } from '../../ir/graph.js';
-import { formatShape } from '../../ir/shape.js';
 import { formatType, typeOfData } from '../../ir/value-type.js';
 import {
   Executor,
@@ -16,11 +15,12 @@ import {
   Trainer,
 } from '../../node.js';
 import { UnknownOp } from '../../ops/core/unknown-op.js';
+import { constantsOf, printConstants } from '../constants.js';
 import { CLASSES_KEY, formatPort, namesIn } from '../data/examples.js';
 import { fittedTo, type SampleFlags, sampleFeeds } from '../data/feeds.js';
 import { EXIT, EXIT_CODES } from '../exit-codes.js';
 import { standInLoss } from '../stand-in-loss.js';
-import { counted, formatAmount, formatCount, listed, type Terminal, table } from '../terminal.js';
+import { counted, formatAmount, listed, type Terminal, table } from '../terminal.js';
 
 interface InspectFlags extends SampleFlags, Pick<RunOptions, 'backend' | 'threads'> {
   readonly all?: boolean;
@@ -38,7 +38,6 @@ interface Verdict {
   fallbacks?: readonly Fallback[];
 }
 
-const PARAMETERS_SHOWN = 12;
 /** For each weight, a step keeps its gradient and Adam's two moments. */
 const COPIES_IN_TRAINING = 3;
 
@@ -87,7 +86,7 @@ function describe(verdict: Verdict, title: string, unit: string): string {
 }
 
 function contentsOf(model: Model) {
-  const parameters = Array.from(model.parameters, ([name, { type, dims, size }]) => ({ name, type, dims, size }));
+  const { parameters, constants } = constantsOf(model);
   const counts = new Map<string, number>();
   for (const op of allOps(model.graph)) {
     const name = op instanceof UnknownOp ? op.label : opName(op.definition);
@@ -109,27 +108,18 @@ function contentsOf(model: Model) {
     classes: namesIn(model, CLASSES_KEY),
     parameters,
     parameterCount,
+    constants,
     ops: Object.fromEntries([...counts].sort((a, b) => b[1] - a[1])),
     memory: { parameterBytes: bytesOf(true), constantBytes: bytesOf(false), trainingStateBytes: stateBytes },
   };
 }
 
 function printContents(terminal: Terminal, contents: ReturnType<typeof contentsOf>, all = false): void {
-  const { inputs, outputs, classes, parameters, parameterCount, ops, memory } = contents;
+  const { inputs, outputs, classes, ops, memory } = contents;
   for (const [title, ports] of Object.entries({ Inputs: inputs, Outputs: outputs }))
     terminal.print(`${title}\n${table(ports.map((port) => [port.name, formatPort(port)])) || '  none'}`);
   if (classes) terminal.print(`Classes: ${all ? classes.join(', ') : listed(classes)}`);
-  terminal.print(`Parameters: ${formatCount(parameterCount)} in ${counted(parameters.length, 'tensor')}`);
-  const shown = all ? parameters : parameters.slice(0, PARAMETERS_SHOWN);
-  if (shown.length > 0)
-    terminal.print(
-      table(
-        shown.map(({ name, type, dims, size }) => [name, type + formatShape(dims), formatCount(size)]),
-        2,
-      ),
-    );
-  if (shown.length < parameters.length)
-    terminal.print(`  and ${parameters.length - shown.length} more, which --all lists`);
+  printConstants(terminal, contents, all);
   const counts = Object.entries(ops);
   terminal.print(
     `Ops: ${counted(

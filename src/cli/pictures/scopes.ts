@@ -2,7 +2,7 @@
 import { ancestorsOf } from '../../ir/extract.js';
 import type { Op, Value } from '../../ir/graph.js';
 import type { Model } from '../../ir/model.js';
-import { nodeMetadataOf } from '../../onnx/metadata.js';
+import { modulesIn, pathOf } from '../../onnx/modules.js';
 
 export type Part = 'forward' | 'backward' | 'update';
 
@@ -17,15 +17,6 @@ export interface Placed {
 
 export const NEXT_STATE = /\.next$|^finite$/;
 export const GRADIENT = /\.grad$/;
-
-/** "encoder.layer.0.output" is three scopes. */
-const modulesIn = (name: string): string[] => name.split(/\/|\.(?!\d)/).filter(Boolean);
-
-/** PyTorch's newer exporter numbers its nodes, and keeps their modules in metadata, as a Python list. */
-function pathOf(op: Op): string[] {
-  const modules = nodeMetadataOf(op, 'pkg.torch.onnx.name_scopes')?.match(/(?<=[[ ]')[^']*/g);
-  return modules ? [...modulesIn(modules.at(-2) ?? ''), op.name] : op.name.split('/').filter(Boolean);
-}
 
 /** Where no node names a scope, weights may: each node then goes with the latest weight that does. */
 function pathsOf(ops: readonly Op[]): Map<Op, string[]> {

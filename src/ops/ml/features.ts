@@ -1,4 +1,4 @@
-/** The ops of `ai.onnx.ml` that prepare features, and its linear models. */
+/** The ops of `ai.onnx.ml` that prepare features. */
 
 import { attribute, REQUIRED } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
@@ -7,9 +7,9 @@ import { type DType, isFloat } from '../../ir/dtype.js';
 import type { Element } from '../../ir/elements.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
-import { castTo, dimOf, joinSizes, reshapeTo, sizeMath, widened } from '../core/shape-tools.js';
+import { castTo, dimOf, joinSizes, sizeMath, widened } from '../core/shape-tools.js';
 import type { RegisteredOp } from '../core/upgrade.js';
-import { asRows, bestLabel, bothClasses, FEATURES, labelsOf, ML, POST_TRANSFORM, transformed } from './scores.js';
+import { FEATURES, ML } from './scores.js';
 
 const ON_FEATURES = { ...ML, inputs: ['x: T'], outputs: ['y: float32'], types: { T: FEATURES } } as const;
 
@@ -121,62 +121,6 @@ class FeatureVectorizerOp extends Op<typeof FeatureVectorizerOp.definition> {
   }
 }
 
-const LINEAR = {
-  coefficients: attribute.floats(REQUIRED),
-  intercepts: attribute.floats(),
-  post_transform: POST_TRANSFORM,
-};
-
-function linearScores(
-  b: GraphBuilder,
-  x: Value,
-  count: number,
-  coefficients: readonly number[],
-  intercepts?: readonly number[],
-): Value {
-  const weights = reshapeTo(b, b.constant(coefficients), [count, -1]);
-  return b.gemm(asRows(b, castTo(b, x, 'float32')), weights, intercepts?.length ? intercepts : undefined, {
-    transB: true,
-  });
-}
-
-class LinearRegressorOp extends Op<typeof LinearRegressorOp.definition> {
-  static readonly definition = define({
-    ...ON_FEATURES,
-    type: 'LinearRegressor',
-    attributes: { ...LINEAR, targets: attribute.int(1) },
-  });
-
-  override expand(b: GraphBuilder, { x }: Inputs<LinearRegressorOp>): Value[] {
-    const { targets, coefficients, intercepts, postTransform } = this.attrs;
-    return [transformed(b, linearScores(b, x, targets, coefficients, intercepts), postTransform)];
-  }
-}
-
-class LinearClassifierOp extends Op<typeof LinearClassifierOp.definition> {
-  static readonly definition = define({
-    ...ON_FEATURES,
-    type: 'LinearClassifier',
-    outputs: ['label: TL', 'scores: float32'],
-    types: { T: FEATURES, TL: ['int64', 'string'] },
-    attributes: {
-      ...LINEAR,
-      classlabels_ints: attribute.bigints(),
-      classlabels_strings: attribute.strings(),
-      multi_class: attribute.flag(false),
-    },
-  });
-
-  override expand(b: GraphBuilder, { x }: Inputs<LinearClassifierOp>): Value[] {
-    const { coefficients, intercepts, postTransform, classlabelsStrings, classlabelsInts } = this.attrs;
-    const labels = labelsOf(classlabelsStrings, classlabelsInts);
-    const count = intercepts?.length || labels.size;
-    const given = linearScores(b, x, count, coefficients, intercepts);
-    const scores = count === 1 && labels.size === 2 ? bothClasses(b, given, 0) : given;
-    return [bestLabel(b, scores, labels), transformed(b, scores, postTransform)];
-  }
-}
-
 export const FEATURE_OPS: readonly RegisteredOp[] = [
   ArrayFeatureExtractorOp,
   BinarizerOp,
@@ -184,6 +128,4 @@ export const FEATURE_OPS: readonly RegisteredOp[] = [
   NormalizerOp,
   ImputerOp,
   FeatureVectorizerOp,
-  LinearRegressorOp,
-  LinearClassifierOp,
 ];

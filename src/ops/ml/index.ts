@@ -1,5 +1,6 @@
 import { ENCODER_OPS } from './encoders.js';
 import { FEATURE_OPS } from './features.js';
+import { LINEAR_MODEL_OPS } from './linear.js';
 import { TREE_OPS } from './trees.js';
 
-export const ML_OPS = [...FEATURE_OPS, ...ENCODER_OPS, ...TREE_OPS] as const;
+export const ML_OPS = [...FEATURE_OPS, ...LINEAR_MODEL_OPS, ...ENCODER_OPS, ...TREE_OPS] as const;

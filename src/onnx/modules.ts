@@ -1,0 +1,15 @@
+/** The module of the network that a node came from, as far as its exporter has kept that. */
+import type { Op } from '../ir/graph.js';
+import { nodeMetadataOf } from './metadata.js';
+
+/** "encoder.layer.0.output" is three modules. */
+export const modulesIn = (name: string): string[] => name.split(/\/|\.(?!\d)/).filter(Boolean);
+
+/**
+ * The node's modules, outermost first, and then its own name. PyTorch's newer exporter numbers its nodes, and keeps
+ * their modules in metadata, as a Python list.
+ */
+export function pathOf(op: Op): string[] {
+  const modules = nodeMetadataOf(op, 'pkg.torch.onnx.name_scopes')?.match(/(?<=[[ ]')[^']*/g);
+  return modules ? [...modulesIn(modules.at(-2) ?? ''), op.name] : op.name.split('/').filter(Boolean);
+}
