@@ -31,7 +31,7 @@ export { dequantize } from './train/dequantize.js';
 export type { Scores } from './train/evaluate.js';
 export type { ExportedStep } from './train/export-step.js';
 export { extendModel } from './train/extend-model.js';
-export type { BatchResult, EpochResult, FitOptions, FitResult } from './train/fit.js';
+export type { BatchResult, FitOptions, FitResult } from './train/fit.js';
 export { freeBatchSize } from './train/free-batch-size.js';
 export * as layers from './train/layers.js';
 export {
@@ -46,6 +46,7 @@ export {
 export type { Loss, Metrics, Values } from './train/measure.js';
 export type { Optimizer } from './train/optimizer.js';
 export { adagrad, adam, adamw, lamb, rmsprop, sgd } from './train/optimizers.js';
+export type { EpochResult } from './train/progress.js';
 export { cosineDecay, type Schedule, stepDecay, warmUp } from './train/schedules.js';
 export type { Selection } from './train/selection.js';
 export type { TrainerOptions } from './train/setup.js';

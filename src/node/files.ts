@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import type { Stats } from 'node:fs';
 import { chmod, type FileHandle, open, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, relative, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -73,13 +74,34 @@ async function read(path: string, signal?: AbortSignal): Promise<Uint8Array> {
   }
 }
 
+const draftFor = (path: string): string => join(dirname(path), `.${randomUUID()}.partial`);
+
+/** The file that writing to `path` would replace. */
+async function replacedBy(path: string): Promise<Stats | undefined> {
+  const old = await stat(path).catch((cause) => (cause.code === 'ENOENT' ? undefined : Promise.reject(cause)));
+  if (old ? !old.isFile() : path.endsWith(sep)) fail('IO_ERROR', `cannot write ${quote(path)}: it is no regular file.`);
+  return old;
+}
+
+async function tryWriting(path: string): Promise<void> {
+  const draft = draftFor(path);
+  try {
+    await replacedBy(path);
+    // One byte, because a full disk still takes an empty file.
+    await writeFile(draft, new Uint8Array(1), { flag: 'wx' });
+  } catch (cause) {
+    throw coded('IO_ERROR', `write ${quote(path)}`, cause);
+  } finally {
+    await Promise.allSettled([rm(draft, { force: true })]);
+  }
+}
+
 async function write(files: readonly FileToWrite[]): Promise<void> {
   const drafts: [draft: string, path: string][] = [];
   try {
     for (const { path, chunks } of files) {
-      const old = await stat(path).catch(() => undefined);
-      if (old && !old.isFile()) fail('IO_ERROR', `cannot write ${quote(path)}: it is no regular file.`);
-      const draft = join(dirname(path), `.${randomUUID()}.partial`);
+      const old = await replacedBy(path);
+      const draft = draftFor(path);
       drafts.push([draft, path]);
       await writeFile(draft, chunks, { flag: 'wx', flush: true });
       if (old) await chmod(draft, old.mode);
@@ -105,4 +127,5 @@ export const NODE_FILES: FileAccess = {
   open: openRanges,
   openBeside,
   write,
+  tryWriting,
 };

@@ -24,6 +24,8 @@ export interface FileAccess {
   openBeside(path: string, location: string): Promise<RangeReader>;
   /** Replaces no file until all are written in full. */
   write(files: readonly FileToWrite[]): Promise<void>;
+  /** Fails as `write` would for this path, and leaves a file that is there alone. */
+  tryWriting(path: string): Promise<void>;
 }
 
 let provided: FileAccess | undefined;

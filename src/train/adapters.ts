@@ -1,26 +1,58 @@
 /** LoRA: adding adapters, keeping them in a small file of their own, and merging them into their weights. */
+
+import { isFloat } from '../ir/dtype.js';
 import { blamingLater, fail, quote, suggest } from '../ir/errors.js';
+import type { Op, Value } from '../ir/graph.js';
 import type { Model } from '../ir/model.js';
+import { checkKeys } from '../ir/options.js';
 import type { Tensor } from '../ir/tensor.js';
+import { fixedTableIn } from '../ops/core/fixed-tables.js';
 import { withFloatCompute } from '../passes/float-compute.js';
 import { adaptable, LORA_PARTS, withAdapters, withAdaptersInWeights } from '../passes/lora.js';
+import type { AnyModel } from '../passes/rewrite-model.js';
+import { sourceOf } from '../passes/stored.js';
 import { bake } from './bake.js';
 import { checkFormat, decodeSafetensors, encodeSafetensors, readBytes } from './safetensors.js';
-import { type Selection, selectSome } from './selection.js';
-import { checkCount, checkKeys, checkNumber } from './settings.js';
+import { type Selection, selectSome, weightsIn } from './selection.js';
+import { checkCount, checkNumber } from './settings.js';
+import { placeOf, spellingsOf } from './weight-paths.js';
 
 const FORMAT = 'onnxgrad adapter';
 const VERSION = 1;
 const DEFAULT_RANK = 8;
 
 export interface LoraOptions {
-  /** Among the weights of MatMul, Gemm and Conv nodes: all by default. A pattern or a test also sees the nodes' names. */
+  /** Among the weights of MatMul, Gemm and Conv nodes: all but fixed tables by default. It also sees the nodes' names. */
   readonly weights?: Selection;
   /** 8 by default. */
   readonly rank?: number;
   /** The adapter's product is multiplied by `alpha / rank`. It is `rank` by default. */
   readonly alpha?: number;
   readonly seed?: number;
+}
+
+function isFixedTable(op: Op): boolean {
+  const { constant, isParameter } = sourceOf(op.inputs[1] as Value);
+  return !!constant && !isParameter && isFloat(constant.type) && !!fixedTableIn(constant);
+}
+
+/** The names of the weights to adapt. A selection may go by their nodes, and only a list can have a filter bank. */
+function chooseSites(model: AnyModel, selection: Selection): string[] {
+  const sites = [...adaptable(model)];
+  const namesOf = (list: typeof sites) => list.flatMap(([op, name]) => [name, op.name]);
+  const byName = new Map(sites.flatMap((site) => namesOf([site]).map((key) => [key, site] as const)));
+  const siteOf = (key: string) => byName.get(key) as (typeof sites)[number];
+  const chosen = selectSome('weights', selection, {
+    usual: [...new Set(namesOf(sites.filter(([op]) => !isFixedTable(op))))],
+    allowed: [...byName.keys()],
+    pathsOf(key) {
+      const [op] = siteOf(key);
+      const place = placeOf(op);
+      return [...namesOf([siteOf(key)]), ...(place ? spellingsOf(place) : [])];
+    },
+  });
+  if (chosen.length === 0) fail('UNKNOWN_NAME', 'weights selects only fixed tables. To adapt one, list it by name.');
+  return chosen.map((key) => siteOf(key)[1]);
 }
 
 /**
@@ -32,14 +64,7 @@ export function addLora<In, Out>(model: Model<In, Out>, options: LoraOptions = {
   const { weights = () => true, rank = DEFAULT_RANK, alpha = rank, seed } = options;
   const size = { rank: checkCount('rank', rank), scale: checkNumber('alpha', alpha, 'a number above 0') / rank };
   const floats = withFloatCompute(model);
-  // Exporters often give a node a telling name, and its weight a number.
-  const sites = [...adaptable(floats)];
-  const byName = new Map([
-    ...sites.map(([, name]) => [name, name] as const),
-    ...sites.map(([op, name]) => [op.name, name] as const),
-  ]);
-  const chosen = selectSome('weights', weights, [...byName.keys()]);
-  return withAdapters(floats, new Map(chosen.map((name) => [byName.get(name) as string, size])), seed);
+  return withAdapters(floats, new Map(chooseSites(floats, weights).map((name) => [name, size])), seed);
 }
 
 const isLoraPart = (name: string): boolean => Object.values(LORA_PARTS).some((end) => name.endsWith(end));
@@ -52,7 +77,7 @@ export function encodeAdapter(
   checkKeys('encodeAdapter', options, ['include']);
   const parts = model.graph.constants.map(({ name }) => name).filter(isLoraPart);
   if (parts.length === 0) fail('INVALID_ARGUMENT', 'The model has no adapters. Add them with addLora().');
-  const others = options.include ? selectSome('include', options.include, [...model.parameters.keys()]) : [];
+  const others = options.include ? selectSome('include', options.include, weightsIn(model)) : [];
   const tensors = new Map([...parts, ...others].map((name) => [name, model.value(name).constant as Tensor]));
   return encodeSafetensors({ tensors, metadata: { format: FORMAT, version: String(VERSION) } });
 }

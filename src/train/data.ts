@@ -1,11 +1,12 @@
 /** Turns the forms that data may take into batches. */
 import { isFloat } from '../ir/dtype.js';
-import { fail, quote } from '../ir/errors.js';
+import { blaming, fail, quote } from '../ir/errors.js';
 import type { Feeds } from '../ir/model.js';
 import { Random } from '../ir/random.js';
 import { Tensor } from '../ir/tensor.js';
 import { numbersOf } from '../ir/tensor-tools.js';
 import { type Batch, conformTargets, toBatch } from './batch.js';
+import { Hash } from './hash.js';
 import type { BatchInput } from './objective.js';
 import { rowOf, takeRows } from './rows.js';
 import { checkCount } from './settings.js';
@@ -24,6 +25,8 @@ export interface Source {
   readonly layout: string;
   /** Whether it can be read only once, as a generator can. */
   readonly isSpent: boolean;
+  /** A hash of the data, where all of it is there to be read. */
+  hash(): string | undefined;
   /** Leaves out the first `skip`. Rows are shuffled by `key`, if there is one. */
   batches(epoch: number, skip: number, key?: number): AsyncIterable<unknown> | Iterable<unknown>;
 }
@@ -62,14 +65,15 @@ function checkNoNaN(name: string, x: Tensor): void {
 function fromTensors(given: Batch, batchSize: number, inputs: readonly BatchInput[]): Source {
   const rows = countRows(given);
   const entries = Object.entries(conformTargets(inputs, given));
-  for (const { name, target } of inputs) {
+  for (const { name, target, expectsNaN } of inputs) {
     const x = given[name];
-    if (hasRows(x) && isFloat(x.type) && !target?.labels) checkNoNaN(name, x);
+    if (hasRows(x) && isFloat(x.type) && !target?.labels && !expectsNaN) checkNoNaN(name, x);
   }
   return {
     length: Math.ceil(rows / batchSize),
     layout: `${rows} rows in batches of ${batchSize}`,
     isSpent: false,
+    hash: () => String(new Hash().addNamed(entries)),
     *batches(_, skip, key) {
       const order = orderOf(rows, key);
       for (let start = skip * batchSize; start < rows; start += batchSize) {
@@ -78,6 +82,18 @@ function fromTensors(given: Batch, batchSize: number, inputs: readonly BatchInpu
       }
     },
   };
+}
+
+function hashOfList(batches: readonly unknown[]): string {
+  const hash = new Hash();
+  for (const [position, feeds] of batches.entries()) {
+    const batch = blaming(
+      () => `Batch ${position + 1}`,
+      () => toBatch(feeds),
+    );
+    hash.addNamed(Object.entries(batch));
+  }
+  return String(hash);
 }
 
 const isBatches = (data: unknown): data is Batches =>
@@ -92,6 +108,7 @@ export function sourceOf(data: Dataset, batchSize: number | undefined, inputs: r
     length: Array.isArray(data) ? data.length : undefined,
     layout: 'ready-made batches',
     isSpent: 'next' in data,
+    hash: () => (Array.isArray(data) ? hashOfList(data) : undefined),
     async *batches(epoch, skip) {
       const batches = typeof data === 'function' ? await data(epoch) : data;
       if (!isBatches(batches))

@@ -1,22 +1,16 @@
-/** The loop over epochs and batches. All that it has to remember is in one `Progress`, so that it can be resumed. */
+/** The loop over epochs and batches. */
 import { blaming, blamingLater, fail, OnnxgradError, quote, suggest } from '../ir/errors.js';
+import { checkKeys } from '../ir/options.js';
 import { mixKey } from '../ir/random.js';
-import type { Tensor } from '../ir/tensor.js';
+import { tryCheckpoint } from './checkpoint/index.js';
 import { type Dataset, type Source, sourceOf } from './data.js';
-import { addReadings, evaluate, meansOf, type Scores, type Totals, toScores } from './evaluate.js';
+import { addReadings, evaluate, meansOf, type Scores, toScores } from './evaluate.js';
 import { type Learner, NO_METRICS } from './learner.js';
 import { HIGHER_IS_BETTER } from './losses.js';
 import { checkMetrics, type Loss, type Metrics } from './measure.js';
 import { pacer } from './pacer.js';
-import { checkCount, checkKeys, checkNumber } from './settings.js';
-
-/** The means over an epoch's batches, each from before its update. */
-export interface EpochResult extends Scores {
-  /** Counted from 1. */
-  readonly epoch: number;
-  /** The scores on the validation data, after the epoch. */
-  readonly validation?: Scores;
-}
+import { checkResumable, type EpochResult, type Position, type Progress, type Reading } from './progress.js';
+import { checkCount, checkNumber } from './settings.js';
 
 /** The scores of one batch, and where it is in the data. */
 export interface BatchResult extends Scores {
@@ -53,10 +47,12 @@ export interface FitOptions {
   readonly metrics?: Metrics;
   /** The trainer ends with the weights of the best epoch. */
   readonly earlyStopping?: EarlyStopping;
-  /** Saves a checkpoint after each epoch, when aborted, and after each `everySteps` steps. */
+  /** Saves a checkpoint after each epoch, when aborted, and after each `everySteps` steps. The path is tried first. */
   readonly checkpoint?: { readonly path: string; readonly everySteps?: number };
   /** Goes on from where the last `fit`, or that of a restored checkpoint, stood. `epochs` includes those done. */
   readonly resume?: boolean;
+  /** Names the data, so that `resume` refuses other data. By default it is a hash, which streams do not have. */
+  readonly dataId?: string;
   readonly onBatchEnd?: (result: BatchResult) => unknown;
   readonly onEpochEnd?: (result: EpochResult) => unknown;
   /** Ends the call between two batches, with the error `ABORTED`. */
@@ -70,24 +66,6 @@ export interface FitResult {
   readonly bestEpoch?: number;
 }
 
-/** Plain data, as it stands in a checkpoint. */
-export interface Position {
-  /** How the data was read. */
-  readonly layout: string;
-  readonly epochs: EpochResult[];
-  /** The batches that are done of the epoch under way, and their totals. */
-  batch: number;
-  totals: Totals;
-  /** What shuffles that epoch. */
-  key?: number;
-  best?: { readonly epoch: number; readonly score: number };
-}
-
-export interface Progress {
-  position?: Position;
-  bestWeights?: ReadonlyMap<string, Tensor>;
-}
-
 const FIT_KEYS = [
   'epochs',
   'batchSize',
@@ -97,6 +75,7 @@ const FIT_KEYS = [
   'earlyStopping',
   'checkpoint',
   'resume',
+  'dataId',
   'onBatchEnd',
   'onEpochEnd',
   'signal',
@@ -123,12 +102,14 @@ export class Fit {
   readonly #metrics: Metrics;
   readonly #source: Source;
   readonly #validation: Source | undefined;
+  /** Whether it goes on from an earlier position. */
+  readonly #resumes: boolean;
   readonly #position: Position;
   /** One for all epochs, which may each be too short to be worth a pause. */
   readonly #pace: () => Promise<void>;
   readonly #scoreOf: ((result: EpochResult) => number) | undefined;
 
-  /** Checks everything before it changes `progress`. `save` writes a checkpoint. */
+  /** Checks the options and the data, and changes nothing. `save` writes a checkpoint. */
   constructor(
     private readonly learner: Learner,
     private readonly progress: Progress,
@@ -146,9 +127,11 @@ export class Fit {
       earlyStopping,
       checkpoint,
       resume,
+      dataId,
     } = options;
     checkCount('epochs', epochs);
     if (checkpoint) checkKeys('checkpoint', checkpoint, ['path', 'everySteps']);
+    if (dataId !== undefined && typeof dataId !== 'string') fail('INVALID_ARGUMENT', 'dataId must be a string.');
     checkCount('everySteps', checkpoint?.everySteps ?? 1);
     const inputs = learner.program('train', checkMetrics(metrics)).batch;
     this.#metrics = metrics;
@@ -164,23 +147,31 @@ export class Fit {
     if (epochs > 1 && (this.#source.isSpent || this.#validation?.isSpent)) {
       fail('INVALID_DATA', 'An iterator serves one epoch only. Give a function that makes a new one for each.');
     }
-    const layout = `${this.#source.layout}, ${shuffle ? 'shuffled' : 'in order'}, with the metrics [${Object.keys(metrics)}]`;
+    const reading: Reading = {
+      layout: `${this.#source.layout}, ${shuffle ? 'shuffled' : 'in order'}, with the metrics [${Object.keys(metrics)}]`,
+      dataId: dataId ?? this.#source.hash(),
+      validationId: this.#validation?.hash(),
+    };
     const earlier = resume ? progress.position : undefined;
-    if (earlier && earlier.layout !== layout) {
-      fail('CHECKPOINT_MISMATCH', `The run to resume had ${earlier.layout}. This one has ${layout}.`);
-    }
-    this.#position = earlier ?? { layout, epochs: [], batch: 0, totals: { sums: [], weights: [] } };
-    if (!earlier) Object.assign(progress, { position: this.#position, bestWeights: undefined });
+    if (earlier) checkResumable(earlier, reading);
+    this.#resumes = !!earlier;
+    this.#position = { epochs: [], batch: 0, totals: { sums: [], weights: [] }, ...earlier, ...reading };
   }
 
   async run(): Promise<FitResult> {
     const { learner, progress, options } = this;
+    const { epochs = 1, checkpoint, earlyStopping } = options;
+    if (checkpoint) await tryCheckpoint(learner.setup, checkpoint.path, !!earlyStopping);
+    progress.position = this.#position;
+    if (!this.#resumes) progress.bestWeights = undefined;
     const { epochs: done } = this.#position;
     const isOutOfPatience = () =>
-      done.length - (this.#position.best?.epoch ?? 0) >= (options.earlyStopping?.patience ?? Infinity);
+      done.length - (this.#position.best?.epoch ?? 0) >= (earlyStopping?.patience ?? Infinity);
     try {
-      while (done.length < (options.epochs ?? 1) && !isOutOfPatience()) {
+      while (done.length < epochs && !isOutOfPatience()) {
         await this.#train(done.length + 1);
+        // Before the validation, which is to score the weights that the call ends with.
+        if (done.length + 1 === epochs) await this.#finishRound();
         const result = await this.#finishEpoch(done.length + 1);
         await this.#checkpoint();
         await options.onEpochEnd?.(result);
@@ -189,9 +180,20 @@ export class Fit {
       if (error instanceof OnnxgradError && error.code === 'ABORTED') await this.#checkpoint();
       throw error;
     }
-    const best = options.earlyStopping && progress.bestWeights;
-    if (best) await learner.between(() => learner.write(best));
+    const best = earlyStopping && progress.bestWeights;
+    if (best) await learner.between(() => this.#goBackTo(best));
+    else await this.#finishRound();
     return { epochs: [...done], ...(best && { bestEpoch: this.#position.best?.epoch }) };
+  }
+
+  #finishRound(): Promise<void> {
+    return this.learner.engine.enqueue([], () => this.learner.finishRound());
+  }
+
+  /** The gradients of an unfinished round are those of the weights that are given up. */
+  #goBackTo(weights: NonNullable<Progress['bestWeights']>): void {
+    this.learner.store.restore(weights);
+    this.learner.dropRound();
   }
 
   async #checkpoint(): Promise<void> {
@@ -203,7 +205,7 @@ export class Fit {
     const { shuffle = true, onBatchEnd, checkpoint } = this.options;
     const [position, metrics] = [this.#position, this.#metrics];
     // By the step that the epoch started at, so that a second `fit` does not repeat the orders of the first.
-    if (shuffle && position.batch === 0) position.key = mixKey(learner.seed, learner.steps);
+    if (shuffle && position.batch === 0) position.key = mixKey(learner.seed, learner.counters.steps);
     const place = () => `Epoch ${epoch}, batch ${position.batch + 1}`;
     for await (const feeds of this.#source.batches(epoch, position.batch, position.key)) {
       await this.#pace();
@@ -216,7 +218,7 @@ export class Fit {
           return readings;
         }),
       );
-      if (checkpoint?.everySteps && learner.steps % checkpoint.everySteps === 0) await this.#checkpoint();
+      if (checkpoint?.everySteps && learner.counters.steps % checkpoint.everySteps === 0) await this.#checkpoint();
       if (onBatchEnd)
         await onBatchEnd({
           ...toScores(values, metrics),
@@ -236,7 +238,7 @@ export class Fit {
     const result = { epoch, ...meansOf(position.totals, this.#metrics), ...(validation && { validation }) };
     const score = this.#scoreOf?.(result) ?? Number.NaN;
     if (score < (position.best?.score ?? Infinity) - (options.earlyStopping?.minDelta ?? 0)) {
-      progress.bestWeights = await learner.engine.enqueue([], () => learner.read(learner.setup.held));
+      progress.bestWeights = await learner.engine.enqueue([], () => learner.store.read(learner.store.changed));
       position.best = { epoch, score };
     }
     position.epochs.push(result);

@@ -6,10 +6,11 @@ import type { GraphBuilder } from '../ir/builder.js';
 import { blaming, fail, quote } from '../ir/errors.js';
 import type { Value } from '../ir/graph.js';
 import type { ParameterInit } from '../ir/initializers.js';
+import { checkKeys } from '../ir/options.js';
 import { repeat, sizeOf } from '../ir/shape.js';
 import { dimOf, iota } from '../ops/core/shape-tools.js';
 import { TRAINS_SUFFIX } from '../passes/training-mode.js';
-import { checkCount, checkKeys, checkNumber } from './settings.js';
+import { checkCount, checkNumber } from './settings.js';
 
 /** How a layer's weight is drawn, in place of its default. */
 type Drawing = Partial<Pick<ParameterInit, 'init' | 'scale'>>;

@@ -1,33 +1,35 @@
 /** The state of a training on its device, and the tasks that read and change it. */
-import { fail, OnnxgradError } from '../ir/errors.js';
+import { fail, OnnxgradError, quote } from '../ir/errors.js';
 import type { Feeds, Model } from '../ir/model.js';
 import { mixKey } from '../ir/random.js';
-import { sizeOf } from '../ir/shape.js';
-import { type Data, Tensor } from '../ir/tensor.js';
-import { numbersOf, tensorOf, zeros } from '../ir/tensor-tools.js';
+import type { Data, Tensor } from '../ir/tensor.js';
+import { numbersOf } from '../ir/tensor-tools.js';
 import { identityOf } from '../passes/keys.js';
 import type { AnyModel } from '../passes/rewrite-model.js';
-import type { Variable } from '../runtime/backend.js';
 import type { Engine, RunOptions } from '../runtime/engine.js';
 import type { Job } from '../runtime/planner.js';
 import { RecentMap } from '../runtime/recent.js';
 import { settled, type Task } from '../runtime/task.js';
 import { type Batch, copyBatch, readBatch, rowsIn, toBatch } from './batch.js';
+import { AT_START, type Counters, NO_ROUND } from './counters.js';
 import { bakedAxes, freeBatchSize } from './free-batch-size.js';
 import type { Metrics } from './measure.js';
 import { explainNonFinite } from './non-finite.js';
 import { buildObjective, type Objective } from './objective.js';
-import { CLIP_EPSILON, type GradientPart } from './phases.js';
+import { CLIP_EPSILON, type GradientPart, limitOf } from './phases.js';
 import {
-  accumulationJob,
+  type AccumulationMoment,
+  accumulationProgram,
   forwardProgram,
   gradientProgram,
   type Program,
-  type UpdateProgram,
+  roundNormJob,
+  type ScalarProgram,
+  type UpdateMoment,
   updateProgram,
-  type Variables,
 } from './programs.js';
-import { type Cell, cellName, type Setup } from './setup.js';
+import { cellName, type Setup } from './setup.js';
+import { Store } from './store.js';
 
 /** The loss and each metric of one batch, and how much each counts in a mean over batches. */
 export interface Readings {
@@ -40,14 +42,10 @@ type Purpose = 'train' | 'evaluate' | 'predict';
 
 /** One for each purpose and set of metrics in use. */
 const MOST_PROGRAMS = 8;
+const LOOK_AT_THE_DATA = 'Look for a huge value in the batch.';
 export const NO_METRICS: Metrics = {};
 
 const numberIn = (scalar: Data | undefined): number => numbersOf(scalar as Tensor)[0];
-
-function firstContents({ type, dims, initial }: Cell): Tensor {
-  if (initial instanceof Tensor) return initial.type === type ? initial : tensorOf(type, numbersOf(initial), dims);
-  return initial === 0 ? zeros(type, dims) : tensorOf(type, new Float64Array(sizeOf(dims)).fill(initial), dims);
-}
 
 function readingsOf({ weighted }: Program, results: readonly Data[], rows: number): Readings {
   const [values, weights]: number[][] = [[], []];
@@ -60,15 +58,15 @@ function readingsOf({ weighted }: Program, results: readonly Data[], rows: numbe
 }
 
 export class Learner {
-  /** How many batches it has learnt from. */
-  steps = 0;
+  counters: Counters = AT_START;
   seed: number;
-  /** The setup's model, or the same with its batch size freed. */
-  #model: AnyModel;
-  readonly #variables: Variables;
+  readonly store: Store;
+  /** For a model of the store, the same with its batch size freed, once a batch has needed that. */
+  readonly #freed = new WeakMap<AnyModel, AnyModel>();
   readonly #programs = new RecentMap<string, Program>(MOST_PROGRAMS);
-  readonly #accumulation: Job | undefined;
-  readonly #update: UpdateProgram;
+  /** Only where an update takes several batches. */
+  readonly #rounds: { readonly add: ScalarProgram<AccumulationMoment>; readonly norm: Job } | undefined;
+  readonly #update: ScalarProgram<UpdateMoment>;
 
   constructor(
     readonly setup: Setup,
@@ -76,14 +74,17 @@ export class Learner {
     private readonly options: RunOptions,
   ) {
     this.seed = options.seed ?? 0;
-    this.#model = setup.model;
-    this.#variables = new Map(
-      Array.from(setup.cells, ([name, cell]) => [name, engine.backend.createVariable(firstContents(cell))]),
-    );
-    this.#accumulation = setup.accumulate > 1 ? accumulationJob(setup, this.#variables) : undefined;
-    this.#update = updateProgram(setup, this.#variables);
+    this.store = new Store(setup, engine.backend);
+    const { variables } = this.store;
+    if (setup.accumulate > 1)
+      this.#rounds = { add: accumulationProgram(setup, variables), norm: roundNormJob(setup, variables) };
+    this.#update = updateProgram(setup, variables);
     // A missing gradient shows now, and not at the first step.
     this.program('train', NO_METRICS);
+  }
+
+  get #model(): AnyModel {
+    return this.#freed.get(this.store.model) ?? this.store.model;
   }
 
   objective(purpose: Purpose, metrics: Metrics): Objective {
@@ -94,6 +95,7 @@ export class Learner {
       training: purpose === 'train' ? training : new Set(),
       loss: purpose === 'predict' ? undefined : loss,
       metrics,
+      counted: purpose === 'train' && !!this.#rounds,
     });
   }
 
@@ -103,7 +105,7 @@ export class Learner {
       key += typeof metric === 'function' ? ` ${identityOf(metric)}` : ` "${metric}"`;
     this.#programs.trim();
     const make = purpose === 'train' ? gradientProgram : forwardProgram;
-    return this.#programs.obtain(key, () => make(this.setup, this.objective(purpose, metrics), this.#variables));
+    return this.#programs.obtain(key, () => make(this.setup, this.objective(purpose, metrics), this.store.variables));
   }
 
   /** Runs a task on a batch, after those that are under way. */
@@ -123,15 +125,15 @@ export class Learner {
   /** Gives a copy of the batch, as the caller may write to its own while this waits. */
   *#freeBatchSize(given: Batch, axes: Record<string, number> | undefined): Task<Batch> {
     const batch = copyBatch(given);
-    this.#model = yield* settled(
-      freeBatchSize(this.#model as Model, { ...this.options, axes, sample: batch as Feeds }),
-    );
+    const { model } = this.store;
+    const freed = yield* settled(freeBatchSize(model as Model, { ...this.options, axes, sample: batch as Feeds }));
+    this.#freed.set(model, freed);
     return batch;
   }
 
   /** Runs a program on a batch. A baked-in batch size shows in an input's shape, or else when the plan is made. */
   *run(purpose: Purpose, metrics: Metrics, batch: Batch): Task<{ program: Program; inputs: Data[]; results: Data[] }> {
-    const mayFree = this.#model === this.setup.model;
+    const mayFree = this.#model === this.store.model;
     const axes = mayFree ? bakedAxes(this.#model, batch) : undefined;
     if (axes) return yield* this.run(purpose, metrics, yield* this.#freeBatchSize(batch, axes));
     const program = this.program(purpose, metrics);
@@ -152,7 +154,7 @@ export class Learner {
   }
 
   #restartRandom(): void {
-    this.engine.restartRandom(mixKey(this.seed, this.steps));
+    this.engine.restartRandom(mixKey(this.seed, this.counters.steps));
   }
 
   *measure(batch: Batch, metrics: Metrics): Task<Readings> {
@@ -160,55 +162,82 @@ export class Learner {
     return readingsOf(program, results, rowsIn(inputs));
   }
 
+  /** A batch that fails a check changes nothing. */
   *step(batch: Batch, metrics: Metrics): Task<Readings> {
-    const { accumulate, clipNorm } = this.setup;
+    const { accumulate, statistics, largestSquare } = this.setup;
     const { program, inputs, results } = yield* this.run('train', metrics, batch);
     const readings = readingsOf(program, results, rowsIn(inputs));
-    let norm = yield* this.#normOf('gradient', results.at(-1));
-    if (!Number.isFinite(readings.values[0]) || !Number.isFinite(norm)) {
+    const norm = yield* this.#normOf('gradient', results.pop());
+    const faults = statistics.length > 0 ? numberIn(results.pop()) : 0;
+    const [loss] = readings.values;
+    if (!Number.isFinite(loss) || !Number.isFinite(norm)) {
       this.#restartRandom();
       const cause = yield* explainNonFinite(this.engine, program.job, inputs);
-      const what = Number.isFinite(readings.values[0]) ? 'A gradient' : 'The loss';
-      fail('NON_FINITE', `${what} of step ${this.steps + 1} is not finite, so the weights stay as they were. ${cause}`);
+      this.#refuse(Number.isFinite(loss) ? 'A gradient' : 'The loss', cause);
     }
-    const position = this.steps % accumulate;
-    if (this.#accumulation) {
-      const [squared] = yield* this.engine.run(this.#accumulation, [tensorOf('bool', [position === 0], [])]);
-      norm = (yield* this.#normOf('accumulated', squared)) / accumulate;
-      if (!Number.isFinite(norm)) fail('NON_FINITE', `The sum of the gradients overflows at step ${this.steps + 1}.`);
-    }
-    if (position === accumulate - 1) {
-      const scale = Math.min((clipNorm ?? Infinity) / (norm + CLIP_EPSILON), 1) / accumulate;
-      const { job, scalarsAt } = this.#update;
-      yield* this.engine.run(job, scalarsAt({ updates: Math.floor(this.steps / accumulate), scale }));
-    }
-    this.steps++;
+    if (faults > 0) this.#refuse(`The running statistic ${quote(yield* this.#faultyStatistic())}`, LOOK_AT_THE_DATA);
+    if (norm ** 2 > largestSquare) this.#refuse('The square of a gradient', `${LOOK_AT_THE_DATA} Or set clipNorm.`);
+
+    if (this.#rounds) {
+      yield* this.#addToRound(this.#rounds.add, numberIn(results.pop()));
+      if (this.counters.roundBatches >= accumulate) yield* this.finishRound();
+    } else yield* this.#applyUpdate(norm);
+    this.counters = { ...this.counters, steps: this.counters.steps + 1 };
     return readings;
+  }
+
+  #refuse(what: string, cause: string): never {
+    const step = this.counters.steps + 1;
+    fail('NON_FINITE', `${what} of step ${step} is not finite, so the weights stay as they were. ${cause}`);
+  }
+
+  *#faultyStatistic(): Task<string> {
+    const { statistics } = this.setup;
+    const pending = [...(yield* this.store.read(statistics.map((name) => cellName(name, 'pending')))).values()];
+    const isSound = (name: string, position: number) =>
+      Array.from(numbersOf(pending[position])).every((x) => Math.abs(x) < limitOf(this.setup, name));
+    return statistics.find((name, position) => !isSound(name, position)) as string;
+  }
+
+  *#addToRound({ job, scalarsAt }: ScalarProgram<AccumulationMoment>, count: number): Task<void> {
+    const { roundBatches, roundCount } = this.counters;
+    const total = (roundCount || roundBatches * count) + count;
+    yield* this.engine.run(job, scalarsAt({ isFirst: roundBatches === 0, share: count / total }));
+    this.counters = { ...this.counters, roundBatches: roundBatches + 1, roundCount: total };
+  }
+
+  /** Updates from the batches of the round that is under way, however few they are. */
+  *finishRound(): Task<void> {
+    if (!this.#rounds || this.counters.roundBatches === 0) return;
+    const [squared] = yield* this.engine.run(this.#rounds.norm, []);
+    const norm = yield* this.#normOf('accumulated', squared);
+    if (!Number.isFinite(norm)) {
+      this.dropRound();
+      fail('NON_FINITE', 'The gradients of a round overflow, so the weights stay as they were. A new round starts.');
+    }
+    yield* this.#applyUpdate(norm);
+  }
+
+  dropRound(): void {
+    this.counters = { ...this.counters, ...NO_ROUND };
+  }
+
+  *#applyUpdate(norm: number): Task<void> {
+    const { updates } = this.counters;
+    const scale = Math.min((this.setup.clipNorm ?? Infinity) / (norm + CLIP_EPSILON), 1);
+    yield* this.engine.run(this.#update.job, this.#update.scalarsAt({ updates, scale }));
+    this.counters = { ...this.counters, ...NO_ROUND, updates: updates + 1 };
   }
 
   /** The square of a finite gradient can overflow. Only then are the gradients read, to tell which it was. */
   *#normOf(part: GradientPart, squared: Data | undefined): Task<number> {
     if (numberIn(squared) !== Infinity) return Math.sqrt(numberIn(squared));
+    const gradients = yield* this.store.read(this.setup.weights.map((name) => cellName(name, part)));
     let norm = 0;
-    for (const gradient of (yield* this.read(this.setup.weights.map((name) => cellName(name, part)))).values()) {
+    for (const gradient of gradients.values()) {
       const elements = numbersOf(gradient);
       for (let i = 0; i < elements.length; i++) norm = Math.hypot(norm, elements[i]);
     }
     return norm;
-  }
-
-  /** The cells that make up the state between steps. */
-  get kept(): string[] {
-    return Array.from(this.setup.cells).flatMap(([name, { isScratch }]) => (isScratch ? [] : [name]));
-  }
-
-  *read(names: readonly string[]): Task<Map<string, Tensor>> {
-    const contents = new Map<string, Tensor>();
-    for (const name of names) contents.set(name, yield* settled((this.#variables.get(name) as Variable).read()));
-    return contents;
-  }
-
-  write(contents: ReadonlyMap<string, Tensor>): void {
-    for (const [name, data] of contents) this.#variables.get(name)?.write(data);
   }
 }

@@ -3,10 +3,12 @@ import type { GraphBuilder } from '../ir/builder.js';
 import type { DType } from '../ir/dtype.js';
 import { fail } from '../ir/errors.js';
 import type { Value } from '../ir/graph.js';
+import { checkKeys } from '../ir/options.js';
 import { normalizeAxis, range, type Shape } from '../ir/shape.js';
 import { tensorType } from '../ir/value-type.js';
 import { castTo, dimOf, reshapeTo, shapeOf, sizeAs } from '../ops/core/shape-tools.js';
 import { isOp } from '../passes/rewrite-model.js';
+import { logitsOf, TINY } from './logits.js';
 import {
   behind,
   type ClassComparison,
@@ -16,13 +18,10 @@ import {
   type Target,
   type Values,
 } from './measure.js';
-import { checkCount, checkKeys, checkNumber } from './settings.js';
+import { checkCount, checkNumber } from './settings.js';
 
 const COMPARISON_KEYS = ['output', 'target'];
 const CLASS_KEYS = [...COMPARISON_KEYS, 'axis', 'ignoreIndex', 'softTargets'];
-
-/** Keeps logarithms and divisors from zero. It is a normal float32. */
-const TINY = 1e-30;
 
 const total = (b: GraphBuilder, x: Value): Value => b.reduceSum(x, { keepdims: false });
 const mean = (b: GraphBuilder, x: Value): Value => b.reduceMean(x, { keepdims: false });
@@ -95,16 +94,6 @@ export interface CrossEntropyOptions extends ClassComparison {
   readonly labelSmoothing?: number;
   /** The output holds probabilities, although no Softmax at the end of the graph shows it. */
   readonly probabilities?: boolean;
-}
-
-function logitsOf(b: GraphBuilder, output: Value, axis: number, probabilities: boolean | undefined): Value {
-  const softmaxAxis = (attributes: object) => (attributes as { axis: number }).axis;
-  const op = output.producer;
-  if (op && isOp(op, 'Softmax') && normalizeAxis(softmaxAxis(op.attrs), output.rank) === axis)
-    return op.inputs[0] as Value;
-  // Log-probabilities are logits too, wherever the classes have been moved to.
-  const moved = behind(b, output, 'Softmax', (x, attributes) => b.logSoftmax(x, { axis: softmaxAxis(attributes) }));
-  return moved ?? (probabilities ? b.log(b.max([output, TINY])) : output);
 }
 
 /**

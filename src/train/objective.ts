@@ -8,10 +8,13 @@ import type { Rewrite } from '../ir/rebuild.js';
 import { repeat } from '../ir/shape.js';
 import { tensorType } from '../ir/value-type.js';
 import { castTo } from '../ops/core/shape-tools.js';
+import { LinearModelOp } from '../ops/ml/linear.js';
 import { type AnyModel, replayWithRanks } from '../passes/rewrite-model.js';
 import { copyTraining, hasModes, isBatchNorm, STATISTICS } from '../passes/training-mode.js';
 import { copyWide, isHalfValue, widen, wideType } from '../passes/widen.js';
+import { appendCount } from './count.js';
 import { appendMeasure, type Loss, type MeasureScope, type Metrics, type Target, valuesOf } from './measure.js';
+import { expectsNaN } from './missing-values.js';
 
 export interface ObjectiveRequest {
   /** In inference mode. */
@@ -23,13 +26,15 @@ export interface ObjectiveRequest {
   /** Without it, the graph gives the model's outputs. */
   readonly loss?: Loss | string;
   readonly metrics?: Metrics;
+  /** Whether to give how much the batch counts in a round. */
+  readonly counted?: boolean;
 }
 
 /** What a batch must hold. */
-export type BatchInput = Pick<Value, 'name' | 'type'> & { readonly target?: Target };
+export type BatchInput = Pick<Value, 'name' | 'type'> & { readonly target?: Target; readonly expectsNaN: boolean };
 
 export interface Objective {
-  /** It takes the batch, then what is held. It gives the results, then the new statistics. */
+  /** It takes the batch, then what is held. It gives the results, the count if asked for, and the new statistics. */
   readonly graph: Graph;
   readonly batch: readonly BatchInput[];
   /** The results are the loss and each metric. Those marked here are followed by their weight. */
@@ -46,6 +51,8 @@ function forTraining({ held, training }: ObjectiveRequest, statistics: Map<strin
       return widen(b, value.constant ? b.adopt(value.constant) : b.graph.addInput(value.name, value.type));
     },
     op(op, inputs, b) {
+      // So that a loss finds the logits behind its probabilities.
+      if (op instanceof LinearModelOp) return op.expand?.(b, op.nameInputs(inputs));
       if (!hasModes(op) || !training.has(op.outputs[0].name)) return copyWide(b, op, inputs);
       if (!isBatchNorm(op)) return copyTraining(b, op, inputs);
       // A layer that is applied twice updates its statistics twice.
@@ -82,9 +89,15 @@ export function buildObjective(request: ObjectiveRequest): Objective {
   const heldInputs = held.map((name) => copyOf(model.value(name)));
   const isHeld = new Set(heldInputs);
   const fed = b.graph.inputs.filter((input) => !isHeld.has(input));
+  if (request.counted) results.push(appendCount(b, measures[0], fed, heldInputs));
   return {
     graph: extract(b.graph, { inputs: [...fed, ...heldInputs], outputs: [...results, ...statistics.values()] }).graph,
-    batch: fed.map(({ name, type }) => ({ name, type, target: scope.targets.get(name) })),
+    batch: fed.map((input) => ({
+      name: input.name,
+      type: input.type,
+      target: scope.targets.get(input.name),
+      expectsNaN: expectsNaN(input),
+    })),
     weighted: measures.map((value) => scope.weights.has(value)),
     statistics: [...statistics.keys()],
   };

@@ -2,9 +2,10 @@
 import type { GraphBuilder } from '../ir/builder.js';
 import { fail, quote } from '../ir/errors.js';
 import type { Value } from '../ir/graph.js';
+import { checkKeys } from '../ir/options.js';
 import type { Schedule } from './schedules.js';
-import { type Selection, selectSome } from './selection.js';
-import { checkKeys, checkNumber } from './settings.js';
+import { type Choices, type Selection, selectSome } from './selection.js';
+import { checkNumber } from './settings.js';
 
 /** The scalars that change from update to update. They are inputs, so that no change plans or compiles anything. */
 export interface Clock {
@@ -60,7 +61,7 @@ export class Optimizer {
   }
 
   /** Puts each trained weight into one group. A group may also name weights that are frozen. @internal */
-  group(trained: readonly string[], all: readonly string[]): Group[] {
+  group(trained: readonly string[], all: Choices): Group[] {
     const left = new Set(trained);
     const isTrained = new Set(trained);
     const groups = this.#special.map(({ parameters, rate, rule }, position) => {

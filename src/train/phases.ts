@@ -33,7 +33,7 @@ export class StepBuilder extends GraphBuilder {
   }
 }
 
-/** Adds the forward and the backward pass. Gives the objective's results. */
+/** Adds the forward and the backward pass. Gives the objective's results, and its count if it has one. */
 export function appendGradientPhase(b: StepBuilder, { graph, batch, statistics }: Objective): Value[] {
   const { weights, cells, recompute } = b.setup;
   const { copyOf, gradients } = appendGradients(b, graph, {
@@ -61,15 +61,37 @@ export function appendSquaredNorm(b: StepBuilder, part: GradientPart, least: DTy
   return b.sum(gradients.map((gradient) => b.reduceSumSquare(castTo(b, gradient, type), { keepdims: false })));
 }
 
+/** The least number that becomes an infinity when a snapshot rounds it to float16. */
+const FLOAT16_OVERFLOW = 65520;
+
+/** Where each running statistic stops being finite, in the type that the model stores it in. */
+export const limitOf = ({ model }: Setup, statistic: string): number =>
+  model.value(statistic).dtype === 'float16' ? FLOAT16_OVERFLOW : Infinity;
+
+/** How many of the new running statistics are not finite. The loss need not show it: an infinite variance gives zeros. */
+export function appendStatisticFaults(b: StepBuilder): Value {
+  const faults = b.setup.statistics.map((name) => {
+    const isSound = b.less(b.abs(b.read(cellName(name, 'pending'))), limitOf(b.setup, name));
+    return b.reduceSum(castTo(b, b.not(isSound), 'float32'), { keepdims: false });
+  });
+  return b.sum(faults);
+}
+
 export function commitStatistics(b: StepBuilder): void {
   for (const name of b.setup.statistics) b.writes.set(name, b.read(cellName(name, 'pending')));
 }
 
-/** The first gradient of a round replaces the sum, so nothing is ever zeroed. */
-export function appendAccumulation(b: StepBuilder, isFirst: Value): void {
+/**
+ * A round keeps the weighted mean of its gradients, which unlike their sum stays within their range. `share` is that
+ * of the new batch. The first gradient of a round replaces the mean, so nothing is ever zeroed.
+ */
+export function appendAccumulation(b: StepBuilder, isFirst: Value, share: (type: DType) => Value): void {
   for (const name of b.setup.weights) {
-    const [sum, gradient] = [cellName(name, 'accumulated'), b.read(cellName(name, 'gradient'))];
-    b.writes.set(sum, b.where(isFirst, gradient, b.add(b.read(sum), gradient)));
+    const cell = cellName(name, 'accumulated');
+    const gradient = b.read(cellName(name, 'gradient'));
+    const newShare = share(gradient.dtype);
+    const mean = b.add(b.mul(b.read(cell), b.sub(1, newShare)), b.mul(gradient, newShare));
+    b.writes.set(cell, b.where(isFirst, gradient, mean));
   }
 }
 
@@ -78,7 +100,7 @@ export const CLIP_EPSILON = 1e-6;
 
 export interface UpdateScalars {
   clock(group: number, type: DType): Clock;
-  /** What gradients are multiplied by, to clip them and to turn their sum into a mean. */
+  /** What gradients are multiplied by, to clip them. */
   scale(type: DType): Value;
 }
 
@@ -87,7 +109,7 @@ export function appendUpdatePhase(b: StepBuilder, scalars: UpdateScalars): void 
   groups.forEach(({ weights, rule }, group) => {
     for (const type of new Set(weights.map((name) => b.read(name).dtype))) {
       const update = rule.begin(b, scalars.clock(group, type));
-      const scale = clipNorm !== undefined || accumulate > 1 ? scalars.scale(type) : undefined;
+      const scale = clipNorm === undefined ? undefined : scalars.scale(type);
       for (const name of weights.filter((other) => b.read(other).dtype === type)) {
         const gradient = b.read(cellName(name, accumulate > 1 ? 'accumulated' : 'gradient'));
         const slots = Object.fromEntries(Object.keys(rule.slots).map((part) => [part, b.read(cellName(name, part))]));

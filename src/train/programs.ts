@@ -13,11 +13,12 @@ import {
   appendAccumulation,
   appendGradientPhase,
   appendSquaredNorm,
+  appendStatisticFaults,
   appendUpdatePhase,
   commitStatistics,
   StepBuilder,
 } from './phases.js';
-import type { Setup } from './setup.js';
+import { cellName, type Setup } from './setup.js';
 
 export type Variables = ReadonlyMap<string, Variable>;
 
@@ -34,10 +35,14 @@ function bind(b: StepBuilder, results: readonly Value[], variables: Variables): 
   });
 }
 
-/** Gives the objective's results, and then the gradients' squared norm. It changes scratch cells alone. */
+/**
+ * Gives the objective's results, the batch's count if there are rounds, the faults in the running statistics if there
+ * are any, and the gradients' squared norm. It changes scratch cells alone.
+ */
 export function gradientProgram(setup: Setup, objective: Objective, variables: Variables): Program {
   const b = new StepBuilder(setup);
   const results = appendGradientPhase(b, objective);
+  if (setup.statistics.length > 0) results.push(appendStatisticFaults(b));
   const { batch, weighted } = objective;
   return { batch, weighted, job: bind(b, [...results, appendSquaredNorm(b, 'gradient')], variables) };
 }
@@ -47,41 +52,69 @@ export function forwardProgram(setup: Setup, { graph, batch, weighted }: Objecti
   return { batch, weighted, job: jobOf(graph, { reads }) };
 }
 
-/** Takes whether this is the first gradient of its round. Gives the squared norm of the sum. */
-export function accumulationJob(setup: Setup, variables: Variables): Job {
-  const b = Object.assign(new StepBuilder(setup), { phase: 'update' as const });
-  appendAccumulation(b, b.graph.addInput('isFirst', tensorType('bool', [])));
-  commitStatistics(b);
+/** A job that takes no batch, but scalars that follow from a `Moment`. */
+export interface ScalarProgram<Moment> {
+  readonly job: Job;
+  scalarsAt(moment: Moment): Tensor[];
+}
+
+/** Adds a scalar input, and says how it is computed. */
+type Feed<Moment> = (type: DType, compute: (moment: Moment) => number | boolean) => Value;
+
+function scalarProgram<Moment>(
+  setup: Setup,
+  variables: Variables,
+  build: (b: StepBuilder, fed: Feed<Moment>) => void,
+): ScalarProgram<Moment> {
+  const b = new StepBuilder(setup);
+  b.phase = 'update';
+  const sources: ((moment: Moment) => Tensor)[] = [];
+  build(b, (type, compute) => {
+    sources.push((moment) => tensorOf(type, [compute(moment)], []));
+    return b.graph.addInput(b.freshName('scalar'), tensorType(type, []));
+  });
+  return { job: bind(b, [], variables), scalarsAt: (moment) => sources.map((source) => source(moment)) };
+}
+
+export interface AccumulationMoment {
+  readonly isFirst: boolean;
+  /** Of the new batch, in all that the round has counted. */
+  readonly share: number;
+}
+
+export function accumulationProgram(setup: Setup, variables: Variables): ScalarProgram<AccumulationMoment> {
+  return scalarProgram(setup, variables, (b, fed) => {
+    const types = new Set(setup.weights.map((name) => b.read(cellName(name, 'gradient')).dtype));
+    const shares = new Map(Array.from(types, (type) => [type, fed(type, ({ share }) => share)]));
+    const isFirst = fed('bool', (moment) => moment.isFirst);
+    appendAccumulation(b, isFirst, (type) => shares.get(type) as Value);
+    commitStatistics(b);
+  });
+}
+
+/** Gives the squared norm of a round's mean gradient. */
+export function roundNormJob(setup: Setup, variables: Variables): Job {
+  const b = new StepBuilder(setup);
+  b.phase = 'update';
   return bind(b, [appendSquaredNorm(b, 'accumulated')], variables);
 }
 
-/** What the scalars of one update follow from. */
-export interface Moment {
+export interface UpdateMoment {
   /** How many updates came before. */
   readonly updates: number;
   readonly scale: number;
 }
 
-export interface UpdateProgram {
-  readonly job: Job;
-  scalarsAt(moment: Moment): Tensor[];
-}
-
-export function updateProgram(setup: Setup, variables: Variables): UpdateProgram {
-  const b = Object.assign(new StepBuilder(setup), { phase: 'update' as const });
-  const sources: ((moment: Moment) => Tensor)[] = [];
-  const fed = (type: DType, compute: (moment: Moment) => number): Value => {
-    sources.push((moment) => tensorOf(type, [compute(moment)], []));
-    return b.graph.addInput(b.freshName('scalar'), tensorType(type, []));
-  };
-  appendUpdatePhase(b, {
-    clock: (group, type) => ({
-      rate: fed(type, ({ updates }) => setup.groups[group].rate(updates)),
-      count: () => fed(type, ({ updates }) => updates + 1),
-      correction: (beta) => fed(type, ({ updates }) => 1 - beta ** (updates + 1)),
-    }),
-    scale: (type) => fed(type, ({ scale }) => scale),
+export function updateProgram(setup: Setup, variables: Variables): ScalarProgram<UpdateMoment> {
+  return scalarProgram(setup, variables, (b, fed) => {
+    appendUpdatePhase(b, {
+      clock: (group, type) => ({
+        rate: fed(type, ({ updates }) => setup.groups[group].rate(updates)),
+        count: () => fed(type, ({ updates }) => updates + 1),
+        correction: (beta) => fed(type, ({ updates }) => 1 - beta ** (updates + 1)),
+      }),
+      scale: (type) => fed(type, ({ scale }) => scale),
+    });
+    if (setup.accumulate === 1) commitStatistics(b);
   });
-  if (setup.accumulate === 1) commitStatistics(b);
-  return { job: bind(b, [], variables), scalarsAt: (moment) => sources.map((source) => source(moment)) };
 }

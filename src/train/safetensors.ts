@@ -108,13 +108,13 @@ export async function readBytes(source: string | Uint8Array): Promise<Uint8Array
   return source instanceof Uint8Array ? source : fail('INVALID_ARGUMENT', 'give a path or a Uint8Array.');
 }
 
-/** Refuses a file that is not of this kind, or is of a later version of it. */
-export function checkFormat({ metadata }: Safetensors, format: string, version: number): void {
+/** Gives the file's version. Refuses a file that is not of this kind, or is of a later version of it. */
+export function checkFormat({ metadata }: Safetensors, format: string, newest: number): number {
   if (metadata.format !== format) fail('INVALID_FILE', `it is a safetensors file, but no ${format}.`);
-  if (metadata.version !== String(version)) {
-    fail(
-      'INVALID_FILE',
-      `it has version ${metadata.version} of the format, and this onnxgrad reads version ${version}.`,
-    );
-  }
+  const version = Number(metadata.version);
+  if (Number.isInteger(version) && version >= 1 && version <= newest) return version;
+  return fail(
+    'INVALID_FILE',
+    `it has version ${metadata.version} of the format, and this onnxgrad reads up to version ${newest}.`,
+  );
 }

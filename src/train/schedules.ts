@@ -1,5 +1,6 @@
 /** Learning rates as functions of the number of updates so far. */
-import { checkCount, checkKeys, checkNumber } from './settings.js';
+import { checkKeys } from '../ir/options.js';
+import { checkCount, checkNumber } from './settings.js';
 
 /** A learning rate for each number of updates so far, starting from 0. */
 export type Schedule = (updates: number) => number;

@@ -1,5 +1,5 @@
 /** Checks of what users pass as options. */
-import { fail, quote, suggest } from '../ir/errors.js';
+import { fail, quote } from '../ir/errors.js';
 
 const RANGES = {
   'a whole number from 1 up': (x: number) => Number.isSafeInteger(x) && x >= 1,
@@ -19,11 +19,3 @@ export function checkNumber(name: string, value: unknown, range: keyof typeof RA
 
 export const checkCount = (name: string, value: unknown): number =>
   checkNumber(name, value, 'a whole number from 1 up');
-
-/** A misspelt setting would otherwise train on in silence, with the default. */
-export function checkKeys(subject: string, given: object, known: readonly string[]): void {
-  if (typeof given !== 'object' || given === null) fail('INVALID_ARGUMENT', `${subject} takes an object of options.`);
-  const unknown = Object.keys(given).find((key) => !known.includes(key));
-  if (unknown !== undefined)
-    fail('INVALID_ARGUMENT', `${subject} has no option ${quote(unknown)}. ${suggest(unknown, known)}`);
-}

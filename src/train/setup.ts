@@ -1,7 +1,7 @@
 /** Decides, from a model and the options, what is trained and what has to be kept from step to step. */
 import { findPath } from '../autograd/path.js';
-import { type DType, isFloat } from '../ir/dtype.js';
-import { fail, suggest } from '../ir/errors.js';
+import type { DType } from '../ir/dtype.js';
+import { fail, quote, suggest } from '../ir/errors.js';
 import type { Op, Value } from '../ir/graph.js';
 import type { Dims } from '../ir/shape.js';
 import type { Tensor } from '../ir/tensor.js';
@@ -20,7 +20,7 @@ import type { Loss } from './measure.js';
 import { buildObjective } from './objective.js';
 import { type Group, Optimizer } from './optimizer.js';
 import { adam } from './optimizers.js';
-import { type Selection, select, selectSome } from './selection.js';
+import { type Selection, select, selectAmongAll, selectSome, weightsIn } from './selection.js';
 import { checkCount, checkNumber } from './settings.js';
 
 /** What to train, to what end, and where. */
@@ -35,7 +35,7 @@ export interface TrainerOptions extends RunOptions {
   readonly frozen?: Selection;
   /** Scales the gradients down, where their joint norm is above this. */
   readonly clipNorm?: number;
-  /** Updates once in this many steps, from the mean of their gradients. */
+  /** Updates once in this many steps, as from one batch that joins theirs. `fit` also finishes its last round. */
   readonly accumulate?: number;
   /**
    * More BatchNormalization and Dropout nodes to run in training mode, by name, or `true` for all. By default those
@@ -71,36 +71,54 @@ export interface Setup {
   /** The nodes in training mode, by the name of their first output. */
   readonly training: ReadonlySet<string>;
   readonly cells: ReadonlyMap<string, Cell>;
+  /** The cells that make up the state between steps. */
+  readonly kept: readonly string[];
   readonly clipNorm: number | undefined;
+  /** The gradients' squared norm has to stay below this. */
+  readonly largestSquare: number;
   readonly accumulate: number;
   readonly recompute: TrainerOptions['recompute'];
 }
 
 /** The name of something that is kept for a weight or a statistic. */
 export const cellName = (owner: string, part: string): string => `${owner}:${part}`;
+export const ownerOf = (cell: string): string => cell.slice(0, Math.max(0, cell.lastIndexOf(':')));
+
+const LARGEST_FLOAT32 = 2 ** 128 - 2 ** 104;
+
+/** All optimizers but SGD keep squares of gradients. One that overflows would stop its weight for good. */
+function largestSquareFor(
+  model: AnyModel,
+  weights: readonly string[],
+  optimizer: Optimizer,
+  clipNorm?: number,
+): number {
+  if (optimizer.name === 'sgd' || clipNorm !== undefined) return Infinity;
+  return weights.every((name) => model.value(name).dtype === 'float64') ? Number.MAX_VALUE : LARGEST_FLOAT32;
+}
 
 function nodesToTrain(model: AnyModel, mode: TrainerOptions['trainingMode']): Set<string> {
   const nodes = model.graph.ops.filter(hasModes);
   const names = nodes.map(({ name }) => name);
-  const chosen = new Set(typeof mode === 'boolean' || !mode ? [] : selectSome('trainingMode', mode, names));
+  const chosen = new Set(typeof mode === 'boolean' || !mode ? [] : selectSome('trainingMode', mode, { usual: names }));
   const trains = (op: Op) => (typeof mode === 'boolean' ? mode : chosen.has(op.name) || trainsByDefault(op));
   return new Set(nodes.filter(trains).map(({ outputs }) => outputs[0].name));
 }
 
 function candidatesOf(model: AnyModel, { trainable, frozen }: TrainerOptions): string[] {
-  const floats = model.graph.constants.filter(({ dtype }) => isFloat(dtype));
-  const [usual, allowed] = [floats.filter(({ isParameter }) => isParameter), floats].map((list) =>
-    list.map(({ name }) => name),
-  );
+  const choices = weightsIn(model);
+  const { usual } = choices;
   if (usual.length === 0 && !Array.isArray(trainable)) {
     const advice = 'If it is quantized, call dequantize(model) first. Other constants can be listed in "trainable".';
     fail('NOTHING_TO_TRAIN', `There is nothing to train: the model has no float weights. ${advice}`);
   }
-  const left = new Set(frozen ? selectSome('frozen', frozen, usual, allowed) : []);
-  const chosen = (trainable ? select('trainable', trainable, usual, allowed) : usual).filter((name) => !left.has(name));
-  if (chosen.length === 0)
-    fail('NOTHING_TO_TRAIN', `There is nothing to train: no weight is selected. ${suggest('', usual)}`);
-  return chosen;
+  const left = new Set(frozen ? selectSome('frozen', frozen, choices) : []);
+  const wanted = trainable ? select('trainable', trainable, choices) : usual;
+  const chosen = wanted.filter((name) => !left.has(name));
+  if (chosen.length > 0) return chosen;
+  const [other] = trainable && wanted.length === 0 ? selectAmongAll('trainable', trainable, choices) : [];
+  const advice = other ? `${quote(other)} is not taken for one: list it by name to train it.` : suggest('', usual);
+  return fail('NOTHING_TO_TRAIN', `There is nothing to train: no weight is selected. ${advice}`);
 }
 
 /** As in PyTorch, a weight that the loss does not depend on is left alone, and does not decay. */
@@ -114,7 +132,7 @@ function reachedByLoss(model: AnyModel, loss: Loss | string, held: readonly stri
   return reached;
 }
 
-function cellsOf({ model, groups, statistics, accumulate }: Omit<Setup, 'cells'>): Map<string, Cell> {
+function cellsOf({ model, groups, statistics, accumulate }: Omit<Setup, 'cells' | 'kept'>): Map<string, Cell> {
   const cells = new Map<string, Cell>();
   const add = (owner: string, kept: Readonly<Record<string, number>>, scratch: string) => {
     const { dtype, dims, constant } = model.value(owner);
@@ -150,7 +168,8 @@ export function setUp(given: AnyModel, options: TrainerOptions): Setup {
     loss,
     candidatesOf(model, options).filter((name) => !running.has(name)),
   );
-  const groups = optimizer.group(weights, [...new Set([...model.parameters.keys(), ...weights])]);
+  const choices = weightsIn(model);
+  const groups = optimizer.group(weights, { ...choices, usual: [...new Set([...choices.usual, ...weights])] });
   const [statistics, held] = [[...running], [...weights, ...running]];
   const setup = {
     model,
@@ -162,8 +181,11 @@ export function setUp(given: AnyModel, options: TrainerOptions): Setup {
     held,
     training,
     clipNorm,
+    largestSquare: largestSquareFor(model, weights, optimizer, clipNorm),
     accumulate,
     recompute,
   };
-  return { ...setup, cells: cellsOf(setup) };
+  const cells = cellsOf(setup);
+  const kept = [...cells.keys()].filter((name) => !cells.get(name)?.isScratch);
+  return { ...setup, cells, kept };
 }

@@ -1,6 +1,6 @@
 import { blaming, blamingLater, fail, quote } from '../ir/errors.js';
 import { type Feeds, Model, type Results } from '../ir/model.js';
-import { numbersOf, tensorOf } from '../ir/tensor-tools.js';
+import { checkKeys } from '../ir/options.js';
 import { fileAccess } from '../onnx/file-access.js';
 import type { BackendName } from '../runtime/backend.js';
 import { Engine } from '../runtime/engine.js';
@@ -8,16 +8,17 @@ import type { Fallback } from '../runtime/planner.js';
 import { type Profile, profiled } from '../runtime/profile.js';
 import { checkSupported } from '../runtime/supported.js';
 import { copyBatch } from './batch.js';
-import { encodeCheckpoint, restoreCheckpoint } from './checkpoint.js';
+import { checkPath, encodeCheckpoint, restoreCheckpoint } from './checkpoint/index.js';
 import { type Dataset, sourceOf } from './data.js';
 import { evaluate, predict, type Scores } from './evaluate.js';
 import { type ExportedStep, exportStep } from './export-step.js';
-import { Fit, type FitOptions, type FitResult, type Progress } from './fit.js';
+import { Fit, type FitOptions, type FitResult } from './fit.js';
 import { Learner, NO_METRICS } from './learner.js';
 import { checkMetrics } from './measure.js';
+import type { Progress } from './progress.js';
 import { readBytes } from './safetensors.js';
-import { checkKeys } from './settings.js';
 import { setUp, type TrainerOptions } from './setup.js';
+import { withContents } from './store.js';
 
 const RUN_KEYS = ['backend', 'threads', 'fallback', 'seed', 'disable', 'target'];
 const TRAINER_KEYS = [
@@ -63,9 +64,14 @@ export class Trainer<In = Feeds, Out = Results> {
     return this.#learner.setup.weights;
   }
 
+  /** The constants that an older checkpoint had trained, and that now keep those values. @internal */
+  get retired(): readonly string[] {
+    return this.#learner.store.retired;
+  }
+
   /** How many batches it has learnt from. */
   get steps(): number {
-    return this.#learner.steps;
+    return this.#learner.counters.steps;
   }
 
   /** The backend in use. */
@@ -127,13 +133,9 @@ export class Trainer<In = Feeds, Out = Results> {
 
   /** The model with the present weights and running statistics: the same inputs and outputs, in inference mode. */
   async snapshot(): Promise<Model<In, Out>> {
-    const { engine, setup } = this.#learner;
-    const contents = await engine.enqueue([], () => this.#learner.read(setup.held));
-    for (const [name, x] of contents) {
-      const { dtype } = setup.model.value(name);
-      if (dtype !== x.type) contents.set(name, tensorOf(dtype, numbersOf(x), x.dims));
-    }
-    return setup.model.withParameters(contents) as Model<In, Out>;
+    const { engine, setup, store } = this.#learner;
+    const contents = await engine.enqueue([], () => store.read(store.changed));
+    return withContents(setup.model, contents) as Model<In, Out>;
   }
 
   /** A checkpoint in the safetensors format: weights, optimizer state, step, seed, and the position of `fit`. */
@@ -143,7 +145,7 @@ export class Trainer<In = Feeds, Out = Results> {
 
   /** Writes a checkpoint. An older file at `path` is replaced only once the new one is complete. */
   async saveCheckpoint(path: string): Promise<void> {
-    if (typeof path !== 'string' || path === '') fail('INVALID_ARGUMENT', 'A checkpoint needs a path.');
+    checkPath(path);
     await fileAccess().write([{ path, chunks: [await this.encodeCheckpoint()] }]);
   }
 
@@ -159,8 +161,8 @@ export class Trainer<In = Feeds, Out = Results> {
   exportStep(): Promise<ExportedStep> {
     const learner = this.#learner;
     return learner.engine.enqueue([], function* () {
-      const kept = yield* learner.read(learner.kept);
-      return exportStep(learner.setup, learner.objective('train', NO_METRICS), kept, learner.steps);
+      const kept = yield* learner.store.read(learner.setup.kept);
+      return exportStep(learner.setup, learner.objective('train', NO_METRICS), kept, learner.counters);
     });
   }
 
@@ -169,17 +171,18 @@ export class Trainer<In = Feeds, Out = Results> {
     const learner = this.#learner;
     return learner.enqueue(batch, function* (given) {
       const data = copyBatch(given);
-      const [steps, kept] = [learner.steps, yield* learner.read(learner.kept)];
+      const { counters, setup, store } = learner;
+      const kept = yield* store.read(setup.kept);
       const stepWithUpdate = () => {
-        learner.steps = learner.setup.accumulate - 1;
+        learner.counters = { ...counters, roundBatches: setup.accumulate - 1 };
         return learner.step(data, NO_METRICS);
       };
       try {
         yield* stepWithUpdate();
         return yield* profiled(learner.engine, stepWithUpdate());
       } finally {
-        learner.write(kept);
-        learner.steps = steps;
+        store.write(kept);
+        learner.counters = counters;
       }
     });
   }

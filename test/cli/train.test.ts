@@ -13,6 +13,7 @@ import {
   Trainer,
   tensor,
 } from '../../src/node.js';
+import { file, node, port, stored } from '../onnx/files.js';
 import { command, flowerLines, linear, onnxgrad, REFERENCE, scratch } from './harness.js';
 
 const { at, put, putModel } = scratch();
@@ -123,6 +124,57 @@ test('frozen weights stay, and a pattern must match', async () => {
   expect(await train(model, '-d', data, '--freeze', 'head')).toMatchObject({ code: 2 });
 });
 
+/** A scikit-learn pipeline that fills gaps, scales, and has its classes in an order of its own. */
+const pipeline = put(
+  'pipeline.onnx',
+  file(
+    [
+      node('ai.onnx.ml.Imputer', 'x', 'filled', { imputed_value_floats: [0.5], replaced_value_float: Number.NaN }),
+      node('Mul', 'filled scale', 'scaled'),
+      node(
+        'ai.onnx.ml.LinearClassifier',
+        'scaled',
+        'guess y',
+        {
+          coefficients: [0.5, 0.5, -0.5, -0.5],
+          classlabels_strings: { type: 8, strings: ['yes', 'no'].map((text) => Buffer.from(text)) },
+          post_transform: 'LOGISTIC',
+        },
+        { name: '/head/linear' },
+      ),
+    ],
+    {
+      opsets: { '': 18, 'ai.onnx.ml': 1 },
+      initializer: [stored('scale', [0.5, 2])],
+      input: [port('x', ['n', 2])],
+      output: [port('y', ['n', 2])],
+    },
+  ),
+);
+
+test('gaps are left to a model that fills them, and its classes keep their order', async () => {
+  const trainedOn = async (gap) => {
+    const { classes } = await report(
+      pipeline,
+      '-d',
+      put('gaps.csv', `a,b,label\n1,2,no\n3,${gap},yes\n5,6,no\n7,8,no`),
+    );
+    return [classes, (await loadModel(out)).parameters];
+  };
+  const wanted = await trainedOn(0.5);
+  expect(wanted[0]).toEqual(['yes', 'no']);
+  for (const gap of ['', 'NaN']) expect(await trainedOn(gap)).toEqual(wanted);
+});
+
+test('inspect tells where weights are and why a constant is none, and --also trains it', async () => {
+  const { out: text } = await onnxgrad('inspect', pipeline, '--no-trial', ...REFERENCE);
+  expect(text).toMatch(/linear.coefficients +float32\[1, 2\] +2 +head\n/);
+  expect(text).toMatch(/scale +float32\[2\] +2 +it shifts or scales the input/);
+  const table = put('two.csv', 'a,b,label\n1,2,no\n3,4,yes');
+  expect((await report(pipeline, '-d', table, '--trainable', '^head$', '--also', 'scale')).trainable).toHaveLength(2);
+  expect((await train(pipeline, '-d', table, '--trainable', 'scale')).err).toContain('--also');
+});
+
 test('an input is overwritten only when asked, also through a link', async () => {
   const model = putModel('own-copy.onnx', linear([3], 3));
   const before = readFileSync(model);
@@ -153,6 +205,10 @@ test('a kept checkpoint extends a run, with its metrics and its plot', async () 
   await report(classifier, ...flags);
   expect(await train(classifier, ...flags)).toMatchObject({ code: 2, err: expect.stringContaining('--resume') });
   expect(await train(classifier, ...flags, '--resume', '--optimizer', 'sgd')).toMatchObject({ code: 3 });
+  expect(await train(classifier, ...flags, '--resume', '--scale', '2')).toMatchObject({
+    code: 3,
+    err: expect.stringContaining('other data'),
+  });
   await report(classifier, ...flags, '-e', '3', '--resume');
   expect([readFileSync(out), readFileSync(at('metrics.csv'), 'utf8')]).toEqual([model, metrics]);
   expect(readFileSync(at('loss.svg'), 'utf8').match(/<circle/g)).toHaveLength(6);

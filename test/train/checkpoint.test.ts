@@ -1,8 +1,8 @@
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { encodeModel, loadModel, sgd, tensor } from '../../src/node.js';
+import { encodeModel, loadModel, OnnxgradError, sgd, tensor } from '../../src/node.js';
 import { decodeSafetensors, encodeSafetensors } from '../../src/train/safetensors.js';
 import { classifier, clusters, coded, trainerOf } from './models.js';
 
@@ -56,10 +56,60 @@ test('a damaged file, or one of another kind or version, is refused', async () =
   const file = decodeSafetensors(bytes);
   const withMetadata = (changes) => encodeSafetensors({ ...file, metadata: { ...file.metadata, ...changes } });
   const damaged = [0, 7, 8, 100, bytes.length - 1].map((length) => bytes.subarray(0, length));
-  const others = [{ version: '2' }, { format: 'pt' }, { state: '{"steps":-1}' }, { facts: 'null' }].map(withMetadata);
+  const others = [
+    { version: '3' },
+    { version: '1' },
+    { format: 'pt' },
+    { state: '{"steps":-1}' },
+    { facts: 'null' },
+  ].map(withMetadata);
   for (const bad of [...damaged, ...others, encodeModel(classifier())]) {
     await expect(trainer.loadCheckpoint(bad)).rejects.toMatchObject({ code: 'INVALID_FILE' });
   }
+});
+
+test('no byte can change unnoticed', async () => {
+  const trainer = await trainerOf(classifier({ units: 1 }));
+  await trainer.fit(clusters(4));
+  const bytes = await trainer.encodeCheckpoint();
+  for (let at = 0; at < bytes.length; at++) {
+    await expect(trainer.loadCheckpoint(bytes.with(at, bytes[at] ^ 1))).rejects.toBeInstanceOf(OnnxgradError);
+  }
+});
+
+test('a path is tried before the first step, and a file that is there stays', async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'onnxgrad-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const old = join(folder, 'old');
+  writeFileSync(old, 'earlier work');
+  const trainer = await trainerOf(classifier());
+  for (const path of [folder, join(folder, 'missing', 'run'), join(old, 'run'), join(folder, 'x'.repeat(300))]) {
+    await expect(trainer.fit(clusters(4), { checkpoint: { path } })).rejects.toMatchObject({ code: 'IO_ERROR' });
+  }
+  await expect(trainer.fit(clusters(4), { checkpoint: {} })).rejects.toMatchObject({ code: 'INVALID_ARGUMENT' });
+  await expect(trainer.fit([{}], { checkpoint: { path: old } })).rejects.toMatchObject({ code: 'INVALID_FEED' });
+  expect([trainer.steps, readdirSync(folder), readFileSync(old, 'utf8')]).toEqual([0, ['old'], 'earlier work']);
+});
+
+test('other data of the same size is refused on resuming', async () => {
+  async function resume([data, options], [otherData, otherOptions]) {
+    const [first, second] = [await trainerOf(classifier()), await trainerOf(classifier())];
+    await first.fit(data, options);
+    await second.loadCheckpoint(await first.encodeCheckpoint());
+    return second.fit(otherData, { ...otherOptions, epochs: 2, resume: true }).then(
+      () => 'resumed',
+      ({ code }) => code,
+    );
+  }
+  const [one, other] = [clusters(6), clusters(6, 1)];
+  const stream = () => [one];
+  const best = (validation) => [one, { validation, earlyStopping: { patience: 2 } }];
+  expect(await resume([one], [other])).toBe('CHECKPOINT_MISMATCH');
+  expect(await resume([[one]], [[other]])).toBe('CHECKPOINT_MISMATCH');
+  expect(await resume([stream, { dataId: 'a' }], [stream, { dataId: 'b' }])).toBe('CHECKPOINT_MISMATCH');
+  expect(await resume(best(one), best(other))).toBe('CHECKPOINT_MISMATCH');
+  expect(await resume([one], [{ label: one.label, input: one.input }])).toBe('resumed');
+  expect(await resume([one, { dataId: 'a' }], [other, { dataId: 'a' }])).toBe('resumed');
 });
 
 test('safetensors has the layout of its specification', () => {

@@ -7,6 +7,9 @@ import { crossEntropy, Executor, encodeModel, GraphBuilder, layers, Tensor, Trai
 
 export const PLAIN = { backend: 'reference' } as const;
 
+/** `auto` is `native` wherever that works. */
+export const BACKENDS = ['reference', 'wasm', 'auto'] as const;
+
 export function noise(dims, seed = 0, type = 'float32') {
   const random = new Random(seed);
   const size = dims.reduce((product, dim) => product * dim, 1);

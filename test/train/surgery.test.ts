@@ -42,6 +42,16 @@ async function trained(model, x, options = {}) {
 
 describe('a baked-in batch size', () => {
   const head = (b, x) => layers.dense(b, 'head', x, { units: 2 });
+  /** nn.MultiheadAttention merges the batch with the heads after it, and then with the positions before it. */
+  function attention(b, x, positions, learned?) {
+    const [batch] = x.shape;
+    const swapped = (value) => b.transpose(value, { perm: [1, 0, 2] });
+    const heads = (value) => swapped(b.reshape(value, [value.shape[0], batch * 2, 2]));
+    const keys = heads(swapped(x));
+    const scores = b.matMul(learned ? heads(learned) : keys, b.transpose(keys, { perm: [0, 2, 1] }));
+    const rows = b.reshape(swapped(b.matMul(b.softmax(scores), keys)), [positions * batch, 4]);
+    return swapped(b.reshape(head(b, rows), [positions, batch, 2]));
+  }
   const BAKED = {
     'a flattening Reshape': [[1, 2, 3], (b, x) => head(b, b.reshape(x, [1, 6]))],
     'a Reshape that has a -1 already': [[1, 2, 3], (b, x) => head(b, b.reshape(b.reshape(x, [1, -1]), [1, 6]))],
@@ -67,6 +77,17 @@ describe('a baked-in batch size', () => {
           [0],
         );
       },
+    ],
+    'a Reshape that stands for a Transpose': [
+      [1, 3, 4],
+      (b, x) => head(b, b.reduceMax(b.reshape(x, [3, 1, 4]), [0], { keepdims: false })),
+    ],
+    "PyTorch's attention": [[1, 3, 4], (b, x) => attention(b, x, 3)],
+    'the same with a size of 2': [[2, 3, 4], (b, x) => attention(b, x, 3)],
+    'the same on one position': [[1, 1, 4], (b, x) => attention(b, x, 1)],
+    'the same with learned queries': [
+      [1, 3, 4],
+      (b, x) => attention(b, x, 2, b.parameter('queries', noise([2, 1, 4]))),
     ],
     'an input that claims to be free': [['n', 2, 3], (b, x) => head(b, b.reshape(x, [1, 6]))],
   };

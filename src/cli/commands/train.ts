@@ -17,7 +17,7 @@ import { CLASSES_KEY, COLUMNS_KEY } from '../data/examples.js';
 import { EXIT } from '../exit-codes.js';
 import { checkExtension, checkOutputs, statOf, writeFile } from '../files.js';
 import { counted, formatCount, listed, type Terminal, table } from '../terminal.js';
-import { type Datasets, readDatasets, rowsIn, sourcesOf, toDataset } from '../train/datasets.js';
+import { type Datasets, idOf, readDatasets, rowsIn, sourcesOf, toDataset } from '../train/datasets.js';
 import type { TrainFlags } from '../train/flags.js';
 import { History } from '../train/history.js';
 import { catchInterrupts } from '../train/interrupts.js';
@@ -80,7 +80,12 @@ async function resume({ terminal, trainer, checkpoint }: Run): Promise<EpochResu
   }
   await trainer.loadCheckpoint(checkpoint);
   terminal.note(`Resuming after ${counted(trainer.steps, 'step')}.`);
-  return JSON.parse(decodeSafetensors(await readFile(checkpoint)).metadata.state).position?.epochs ?? [];
+  const { tensors, metadata } = decodeSafetensors(await readFile(checkpoint));
+  const added = trainer.trainable.filter((name) => !tensors.has(name));
+  const { retired } = trainer;
+  if (added.length > 0) terminal.note(`Not trained so far, and trained from here on: ${listed(added)}.`);
+  if (retired.length > 0) terminal.note(`Trained so far, and kept as they are from here on: ${listed(retired)}.`);
+  return JSON.parse(metadata.state).position?.epochs ?? [];
 }
 
 async function runEpochs(run: Run): Promise<{ epochs: readonly EpochResult[]; bestEpoch?: number }> {
@@ -94,6 +99,7 @@ async function runEpochs(run: Run): Promise<{ epochs: readonly EpochResult[]; be
     return await trainer.fit(toDataset(model, data.training, batchSize, shuffle ? flags.seed : undefined), {
       ...{ epochs, batchSize, shuffle, resume: flags.resume, signal: stop.signal },
       validation: data.validation && toDataset(model, data.validation, batchSize, undefined),
+      dataId: idOf(data.training, batchSize),
       metrics: data.objective.metrics,
       earlyStopping: patience ? { patience } : undefined,
       checkpoint: { path: checkpoint, everySteps: flags.checkpointEvery },

@@ -17,6 +17,8 @@ export interface ColumnFlags {
 export interface Wanted {
   /** The shape of one row of each input. */
   readonly inputs: ReadonlyMap<string, Shape | undefined>;
+  /** The inputs for which a cell may be empty, and is then NaN. */
+  readonly gaps: ReadonlySet<Role>;
   /** How many values the compared output has in a row, as far as known. */
   readonly target?: { readonly width: number | undefined; readonly isOptional: boolean };
   /** The columns of an earlier table, or of the model's training, whose order a table with the same names takes on. */
@@ -28,6 +30,9 @@ export const TARGET = Symbol('target');
 export type Role = string | typeof TARGET;
 
 const INDEX_NAMES = /^(|id|idx|index|row|no|nr|unnamed0)$/;
+
+/** How spreadsheets, pandas and R write a missing value. */
+const MISSING = /^\s*(nan|na|n\/a|null)?\s*$/i;
 
 const titleOf = ({ name, position }: Column): string => (name ? quote(name) : String(position + 1));
 const without = (columns: readonly Column[], others: readonly Column[]) => {
@@ -207,12 +212,13 @@ export function readColumns(
   const mark = table.decimalMark(parts.flatMap(({ columns, isText }) => (isText ? [] : columns)));
   const rows: number[] = [];
   table.forEachRow(({ number, cells }) => {
-    for (const { columns, isText, texts, numbers } of parts) {
+    for (const { role, columns, isText, texts, numbers } of parts) {
       let next = rows.length * columns.length;
       for (const column of columns) {
         const cell = cells[column.position];
         const value = isText ? 0 : parseNumeral(cell, mark);
-        if (Number.isNaN(value) || (isText && cell.trim() === '')) refuseCell(cell, number, column, mark);
+        const isRefused = Number.isNaN(value) && !(wanted.gaps.has(role) && MISSING.test(cell));
+        if (isRefused || (isText && cell.trim() === '')) refuseCell(cell, number, column, mark);
         if (isText) texts.push(cell);
         else numbers[next++] = value;
       }

@@ -102,11 +102,12 @@ export function convert(array: NamedArray, type: DType): Tensor {
 }
 
 /** `x` is `array`, converted, in which a number may have overflowed. An infinity of the file's own may be a mask's. */
-export function checkFinite(array: NamedArray, x: Tensor, allowInfinity: boolean): void {
+export function checkFinite(array: NamedArray, x: Tensor, allowed: { infinity?: boolean; nan?: boolean } = {}): void {
   if (DTYPES[x.type].kind !== 'float' || DTYPES[array.tensor.type].bits === 8) return;
   const [values, given] = [numbersOf(x), numbersOf(array.tensor)];
   for (let i = 0; i < values.length; i++) {
-    if (Number.isFinite(values[i]) || (allowInfinity && values[i] === given[i])) continue;
+    if (Number.isFinite(values[i]) || (allowed.infinity && values[i] === given[i])) continue;
+    if (allowed.nan && Number.isNaN(given[i])) continue;
     refuseElement(
       array,
       i,

@@ -6,6 +6,7 @@ import { formatShape, isStatic, range, type Shape } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { broadcastTo, reshaped, transposed } from '../../ir/tensor-tools.js';
 import { metadataOf } from '../../onnx/metadata.js';
+import { expectsNaN } from '../../train/missing-values.js';
 import type { CsvFlags } from '../formats/csv.js';
 import type { NamedArray } from './arrays.js';
 import type { ColumnFlags } from './columns.js';
@@ -26,6 +27,10 @@ export function namesIn(model: Model, key: string): string[] | undefined {
     return undefined;
   }
 }
+
+/** The inputs whose missing values the model deals with itself. */
+export const inputsWithGaps = ({ graph }: Model): Set<string> =>
+  new Set(graph.inputs.filter(expectsNaN).map(({ name }) => name));
 
 export const formatPort = ({ type, shape }: Port): string =>
   isDType(type) ? type + formatShape(shape ?? undefined) : type;
@@ -94,11 +99,12 @@ export function examplesOf(
   notes: string[],
 ): Map<string, Tensor> {
   const shapes = rowShapesOf(model);
+  const gaps = inputsWithGaps(model);
   const feeds = new Map<string, Tensor>();
   for (const port of model.inputs.filter(({ name }) => !fills.has(name))) {
     const array = arrays.get(port.name) ?? refuseMissing(port, '--data');
     const x = convert(array, typeOf(port));
-    checkFinite(array, x, true);
+    checkFinite(array, x, { infinity: true, nan: gaps.has(port.name) });
     if (port.shape?.length === 0) {
       feeds.set(
         port.name,

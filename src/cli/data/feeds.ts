@@ -19,6 +19,7 @@ import {
   type DataFlags,
   filled,
   formatPort,
+  inputsWithGaps,
   namesIn,
   rowShapesOf,
   typeOf,
@@ -81,7 +82,8 @@ export async function readFeeds(
   const inputs = new Map([...rowShapesOf(model)].filter(([name]) => !containers.some((port) => port.name === name)));
   // A table's labels are found only to be left out.
   const target = gathered.tables.length > 0 ? { width: undefined, isOptional: true } : undefined;
-  const { arrays } = match(gathered, { inputs, target, knownColumns: namesIn(model, COLUMNS_KEY) }, flags, notes);
+  const wanted = { inputs, gaps: inputsWithGaps(model), target, knownColumns: namesIn(model, COLUMNS_KEY) };
+  const { arrays } = match(gathered, wanted, flags, notes);
   const tensors = new Map<string, Tensor>();
   for (const port of model.inputs) {
     const array = arrays.get(port.name);

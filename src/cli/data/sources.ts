@@ -129,6 +129,7 @@ export function match(
     const part: Wanted = {
       inputs: new Map(open().filter(([name]) => role === undefined || role === name)),
       target: lacksTarget() && (role === TARGET || isLast) ? wanted.target : undefined,
+      gaps: wanted.gaps,
       knownColumns: wanted.knownColumns,
     };
     if (part.inputs.size === 0 && !part.target)

@@ -4,10 +4,19 @@ import { mixKey, Random } from '../../ir/random.js';
 import { formatShape, range } from '../../ir/shape.js';
 import type { Dataset, Model, Tensor } from '../../node.js';
 import { sourceOf } from '../../train/data.js';
+import { Hash } from '../../train/hash.js';
 import { takeRows } from '../../train/rows.js';
 import { looseName, type NamedArray } from '../data/arrays.js';
 import { TARGET } from '../data/columns.js';
-import { batchAxisOf, COLUMNS_KEY, examplesOf, namesIn, rowShapesOf, withBatchAt } from '../data/examples.js';
+import {
+  batchAxisOf,
+  COLUMNS_KEY,
+  examplesOf,
+  inputsWithGaps,
+  namesIn,
+  rowShapesOf,
+  withBatchAt,
+} from '../data/examples.js';
 import { parseSources } from '../data/feeds.js';
 import { type Gathered, gather, type Matched, match, type Source, takeHeldOut } from '../data/sources.js';
 import { listed } from '../terminal.js';
@@ -56,7 +65,7 @@ export async function readDatasets(model: Model, flags: TrainFlags, notes: strin
   const own = ownLoss(model, flags);
   const target = own && !flags.labels ? undefined : { width: widthOf(comparedIn(model, flags)), isOptional: false };
   const matchIn = (gathered: Gathered, knownColumns: Matched['columns']) =>
-    match(gathered, { inputs: rowShapesOf(model), target, knownColumns }, flags, notes);
+    match(gathered, { inputs: rowShapesOf(model), gaps: inputsWithGaps(model), target, knownColumns }, flags, notes);
   const targetIn = ({ arrays }: Matched, flag: string) =>
     arrays.get(TARGET) ??
     fail('INVALID_DATA', `The data has no right answers to learn from. Give ${flag} FILE, or --target.`);
@@ -104,6 +113,10 @@ export async function readDatasets(model: Model, flags: TrainFlags, notes: strin
   if (!flags.validation) notes.push(`Validating on ${listed([...heldMatch.arrays.values()].map(originOf))}.`);
   return { ...found, training: inputs, validation };
 }
+
+/** For `--resume`. `fit` cannot see into the batches that `toDataset` may make, nor how they are cut. */
+export const idOf = (examples: Examples, batchSize: number): string =>
+  String(new Hash().addNamed(examples).addText(String(batchSize)));
 
 /** `fit` cuts tensors along their first axis, so batches for a model that has the batch elsewhere are made here. */
 export function toDataset(model: Model, examples: Examples, batchSize: number, seed: number | undefined): Dataset {

@@ -34,6 +34,7 @@ export interface TrainFlags extends DataFlags, Pick<RunOptions, 'backend' | 'thr
   readonly seed: number;
   readonly trainable?: RegExp;
   readonly freeze?: RegExp;
+  readonly also?: readonly string[];
   readonly trainingMode?: boolean;
   readonly dequantize?: boolean;
   readonly lora?: number;
@@ -88,8 +89,9 @@ export function withTrainFlags(command: Command): Command {
     .option('--no-shuffle', 'keep the order of the rows')
     .option('--seed <n>', 'decides the order of the rows, Dropout, and new adapters', read.integer, 0)
     .optionsGroup('What is trained:')
-    .option('--trainable <pattern>', 'only the weights whose names match', pattern)
-    .option('--freeze <pattern>', 'not the weights whose names match', pattern)
+    .option('--trainable <pattern>', 'only the weights whose names or module paths match', pattern)
+    .option('--freeze <pattern>', 'not the weights whose names or module paths match', pattern)
+    .option('--also <list>', 'constants to train although they are not taken for weights', list)
     .option('--training-mode', 'run every BatchNormalization and Dropout in training mode')
     .option('--dequantize', 'turn a quantized model into floats first')
     .option('--lora <rank>', 'train LoRA adapters of this rank, and merge them into the saved model', count)

@@ -5,6 +5,7 @@ import type { Op, Value } from '../../ir/graph.js';
 import { formatShape, isStatic, normalizeAxis, range, type Shape, sizeOf } from '../../ir/shape.js';
 import { numbersOf } from '../../ir/tensor-tools.js';
 import * as onnxgrad from '../../node.js';
+import { LinearClassifierOp } from '../../ops/ml/linear.js';
 import { isOp } from '../../passes/rewrite-model.js';
 import type { NamedArray } from '../data/arrays.js';
 import { checkFinite, convert, refuseElement, rowsFit, shapeRows } from '../data/conform.js';
@@ -98,6 +99,12 @@ const hasOutputShape = ({ row }: Compared, x: onnxgrad.Tensor): boolean =>
       ? x.dims.length === row.length + 1 && rowsFit(x, row)
       : !(numbersOf(x) as Float64Array).every(Number.isInteger);
 
+/** scikit-learn's linear classifiers name their classes themselves. */
+function linearClassesOf({ graph }: onnxgrad.Model): readonly string[] | undefined {
+  const [only, another] = graph.ops.filter((op) => op instanceof LinearClassifierOp);
+  return only && !another && only.attrs.classlabelsStrings?.length ? only.attrs.classlabelsStrings : undefined;
+}
+
 function checkProbabilities(array: NamedArray): void {
   const wrong = (numbersOf(array.tensor) as Float64Array).findIndex((x) => !(x >= 0 && x <= 1));
   if (wrong >= 0)
@@ -127,7 +134,7 @@ export function chooseObjective(
       `--label-smoothing, --class-weights and --ignore-label are for cross-entropy, not ${name}.`,
     );
 
-  const saved = namesIn(model, CLASSES_KEY);
+  const saved = namesIn(model, CLASSES_KEY) ?? linearClassesOf(model);
   const namesFor = (most: number) => {
     const classes = flags.classes ?? (isText ? (saved ?? findClasses(first, most, notes)) : undefined);
     if (classes) checkClasses(classes, most);
@@ -135,7 +142,7 @@ export function chooseObjective(
   };
   const likeOutput = (array: NamedArray) => {
     const x = convert(array, compared.value.dtype === 'float64' ? 'float64' : 'float32');
-    checkFinite(array, x, false);
+    checkFinite(array, x);
     return shapeRows(array, x, row, `the output ${quote(output)}, under ${name},`, notes);
   };
   if (name === 'mse' || name === 'l1' || name === 'huber') {

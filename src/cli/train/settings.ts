@@ -15,6 +15,7 @@ import {
   warmUp,
 } from '../../node.js';
 import { LORA_PARTS } from '../../passes/lora.js';
+import { select, selectAmongAll, weightsIn } from '../../train/selection.js';
 import type { TrainFlags } from './flags.js';
 
 const MAKERS = { adam, adamw, sgd, lamb, rmsprop, adagrad };
@@ -36,7 +37,7 @@ export async function prepareModel(loaded: Model, flags: TrainFlags): Promise<Mo
   const model = flags.dequantize ? await dequantize(loaded) : loaded;
   const { lora: rank, loraAlpha: alpha, loraWeights: weights, seed } = flags;
   if (rank) return addLora(model, { rank, alpha, weights, seed });
-  if (model.parameters.size === 0) {
+  if (model.parameters.size === 0 && !flags.also) {
     const advice = flags.dequantize ? '' : ' If it is quantized, give --dequantize or --lora.';
     fail('NOTHING_TO_TRAIN', `There is nothing to train: the model has no float weights.${advice}`);
   }
@@ -45,23 +46,32 @@ export async function prepareModel(loaded: Model, flags: TrainFlags): Promise<Mo
 
 export const isAdapter = (name: string): boolean => name.endsWith(LORA_PARTS.down) || name.endsWith(LORA_PARTS.up);
 
+function trainableOf(model: Model, { trainable, freeze, also = [], lora }: TrainFlags): string[] {
+  const choices = weightsIn(model);
+  const matching = (flag: string, pattern: RegExp): string[] => {
+    const [found] = selectAmongAll(flag, pattern, choices);
+    const weights = select(flag, pattern, choices);
+    // To freeze what is fixed anyway does no harm.
+    if (weights.length > 0 || (found && flag === '--freeze')) return weights;
+    const advice = found
+      ? `${quote(found)} is not taken for one: name it with --also.`
+      : suggest(pattern.source, choices.usual);
+    return fail('UNKNOWN_NAME', `${flag} ${quote(pattern.source)} matches no weight. ${advice}`);
+  };
+  const chosen = new Set([
+    ...(lora ? choices.usual.filter(isAdapter) : []),
+    ...(trainable ? matching('--trainable', trainable) : []),
+    ...(lora || trainable ? [] : choices.usual),
+    ...select('--also', also, choices),
+  ]);
+  if (freeze) for (const name of matching('--freeze', freeze)) chosen.delete(name);
+  return choices.allowed.filter((name) => chosen.has(name));
+}
+
 export function trainerOptions(model: Model, flags: TrainFlags, batches: number): Omit<TrainerOptions, 'loss'> {
-  const { weightDecay, momentum, clipNorm, accumulate, trainingMode, seed, backend, threads, trainable, freeze } =
-    flags;
-  for (const [flag, pattern] of [
-    ['--trainable', trainable],
-    ['--freeze', freeze],
-  ] as const) {
-    if (pattern && ![...model.parameters.keys()].some((name) => pattern.test(name)))
-      fail(
-        'UNKNOWN_NAME',
-        `${flag} ${quote(pattern.source)} matches no weight. ${suggest(pattern.source, model.parameters.keys())}`,
-      );
-  }
+  const { weightDecay, momentum, clipNorm, accumulate, trainingMode, seed, backend, threads } = flags;
   const [rate, rising] = [rateOf(flags), flags.warmUp ?? 0];
-  const updates = Math.floor((flags.epochs * batches) / accumulate);
-  if (updates === 0)
-    fail('INVALID_ARGUMENT', `--accumulate ${accumulate} is more than the run's batches, so no update would be made.`);
+  const updates = Math.ceil((flags.epochs * batches) / accumulate);
   const decayed = flags.schedule === 'cosine' ? cosineDecay(rate, { updates: Math.max(1, updates - rising) }) : rate;
   const settings = {
     learningRate: rising > 0 ? warmUp(decayed, { updates: rising }) : decayed,
@@ -70,8 +80,7 @@ export function trainerOptions(model: Model, flags: TrainFlags, batches: number)
   };
   return {
     optimizer: MAKERS[flags.optimizer](settings),
-    trainable: flags.lora ? (name) => isAdapter(name) || !!trainable?.test(name) : trainable,
-    frozen: freeze,
+    trainable: trainableOf(model, flags),
     ...{ clipNorm, accumulate, trainingMode, seed, backend, threads },
   };
 }
