@@ -19,12 +19,14 @@ export const BUNDLE_OPTIONS = {
 /** Node takes several times as long to import hundreds of modules. The entries share chunks, and so one op registry. */
 const ENTRY_OPTIONS = {
   ...BUNDLE_OPTIONS,
-  entryPoints: ['node', 'browser', 'extend', 'ort/node', 'ort/browser', 'cli/bin'].map((name) => `src/${name}.ts`),
+  entryPoints: ['node', 'browser', 'extend', 'data/node', 'data/browser', 'ort/node', 'ort/browser', 'cli/bin'].map(
+    (name) => `src/${name}.ts`,
+  ),
   outfile: undefined,
   outdir: 'dist',
   chunkNames: 'chunks/[name]-[hash]',
   splitting: true,
-  // The command's CSV parser and graph layout are built in: as packages, they bring many times the code that is used.
+  // Parsers, the tokenizer, the hub's client and graph layout are built in: as packages, they bring many times the code that is used.
   external: Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies, ...manifest.peerDependencies }),
   platform: 'node',
   minify: false,

@@ -27,12 +27,14 @@ export type { Profile } from './runtime/profile.js';
 export { addLora, applyAdapter, encodeAdapter, mergeLora } from './train/adapters.js';
 export { checkGradients, type GradientCheck, type GradientCheckOptions } from './train/check-gradients.js';
 export type { Dataset } from './train/data.js';
+export { auc, type DataMetric, dataMetric, f1Score, precision, recall } from './train/data-metrics.js';
 export { dequantize } from './train/dequantize.js';
 export type { Scores } from './train/evaluate.js';
 export type { ExportedStep } from './train/export-step.js';
 export { extendModel } from './train/extend-model.js';
 export type { BatchResult, FitOptions, FitResult } from './train/fit.js';
 export { freeBatchSize } from './train/free-batch-size.js';
+export { nextTokenLoss, withoutCache } from './train/language.js';
 export * as layers from './train/layers.js';
 export {
   accuracy,

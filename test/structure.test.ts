@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 
 const SOURCE = new URL('../src/', import.meta.url);
 /** From the lowest. All that is in none of these is an entry point, above all but `cli`. */
-const ROOMS = ['ir', 'ops', 'kernels', 'onnx', 'passes', 'autograd', 'runtime', 'backends', 'train'];
+const ROOMS = ['ir', 'ops', 'kernels', 'onnx', 'passes', 'autograd', 'runtime', 'backends', 'train', 'data'];
 
 const files = readdirSync(SOURCE, { recursive: true })
   .map((file) => String(file).replaceAll('\\', '/'))
@@ -51,7 +51,7 @@ test('no files import each other in a circle', () => {
 });
 
 test('what the entry points share reaches no module of Node', () => {
-  const shared = [...reachedFrom('api.ts')].filter((file) => imports.has(file));
+  const shared = [...reachedFrom('api.ts'), ...reachedFrom('data/browser.ts')].filter((file) => imports.has(file));
   expect(shared.length).toBeGreaterThan(100);
   expect(shared.filter((file) => specifiers(file).some((name) => name.startsWith('node:')))).toEqual([]);
 });

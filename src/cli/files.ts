@@ -4,8 +4,6 @@ import { dirname, extname, resolve } from 'node:path';
 import { fail, quote } from '../ir/errors.js';
 import { NODE_FILES } from '../node/files.js';
 
-export const extensionOf = (path: string): string => extname(path.replace(/\.gz$/i, '')).toLowerCase();
-
 export function statOf(path: string) {
   try {
     return statSync(path, { bigint: true });

@@ -1,5 +1,7 @@
 /** Where the commands write, and how they lay out numbers and tables. */
 
+export { counted, formatCount, listed } from '../data/wording.js';
+
 export type Stream = NodeJS.WritableStream & { readonly isTTY?: boolean; readonly columns?: number };
 
 /** Names come from files, and must not be able to move the cursor or to set colours. */
@@ -37,9 +39,6 @@ export function table(rows: readonly (readonly string[])[], firstNumber = Infini
   return cells.map((row) => `  ${row.map(pad).join('  ')}`.trimEnd()).join('\n');
 }
 
-export const formatCount = (count: number): string => count.toLocaleString('en-US');
-export const counted = (count: number, noun: string): string =>
-  `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
 export const formatNumber = (x: number): string => String(Number(x.toPrecision(4)));
 
 const PREFIXES = ['', 'k', 'M', 'G', 'T', 'P'];
@@ -54,15 +53,4 @@ export function formatDuration(seconds: number): string {
   if (whole < 60) return `${whole}s`;
   const minutes = Math.floor(whole / 60);
   return minutes < 60 ? `${minutes}m ${whole % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
-}
-
-/** A list is cut once it has this many characters. */
-const LONGEST_LIST = 100;
-
-export function listed(items: readonly string[]): string {
-  let count = 0;
-  for (let length = 0; count < items.length && length < LONGEST_LIST; count++)
-    length += items[count].length + ', '.length;
-  const rest = items.length - count;
-  return `${items.slice(0, count).join(', ')}${rest > 0 ? ` and ${formatCount(rest)} more` : ''}`;
 }

@@ -96,6 +96,16 @@ function hashOfList(batches: readonly unknown[]): string {
   return String(hash);
 }
 
+/** Batches of `onnxgrad/data`, which can be shuffled and skipped without being made. */
+interface Seekable {
+  readonly length: number;
+  readonly layout: string;
+  read: Source['batches'];
+}
+
+const isSeekable = (data: object): data is Seekable =>
+  'layout' in data && typeof (data as Seekable).read === 'function';
+
 const isBatches = (data: unknown): data is Batches =>
   typeof data === 'object' && data !== null && (Symbol.iterator in data || Symbol.asyncIterator in data);
 
@@ -103,6 +113,10 @@ const isBatches = (data: unknown): data is Batches =>
 export function sourceOf(data: Dataset, batchSize: number | undefined, inputs: readonly BatchInput[]): Source {
   if (typeof data !== 'function' && !isBatches(data)) {
     return fromTensors(toBatch(data), checkCount('batchSize', batchSize ?? DEFAULT_BATCH_SIZE), inputs);
+  }
+  if (isSeekable(data)) {
+    const { length, layout } = data;
+    return { length, layout, isSpent: false, hash: () => undefined, batches: (...where) => data.read(...where) };
   }
   return {
     length: Array.isArray(data) ? data.length : undefined,

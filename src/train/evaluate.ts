@@ -5,6 +5,7 @@ import { sameShape } from '../ir/shape.js';
 import { type Data, Tensor } from '../ir/tensor.js';
 import { type Batch, toBatch } from './batch.js';
 import { type Source, sourceOf } from './data.js';
+import { type AnyMetrics, Gathering, graphMetrics } from './data-metrics.js';
 import { type Learner, NO_METRICS, type Readings } from './learner.js';
 import type { Metrics } from './measure.js';
 import { pacer } from './pacer.js';
@@ -40,23 +41,36 @@ export const meansOf = ({ sums, weights }: Totals, metrics: Metrics): Scores =>
     metrics,
   );
 
+/** Targets may stay in the data. */
+const inputsIn = ({ setup }: Learner, batch: Batch): Batch =>
+  Object.fromEntries(Object.entries(batch).filter(([name]) => setup.model.inputs.some((input) => input.name === name)));
+
 export async function evaluate(
   learner: Learner,
   source: Source,
-  metrics: Metrics,
+  given: AnyMetrics,
   signal?: AbortSignal,
   epoch = 1,
 ): Promise<Scores> {
+  const metrics = graphMetrics(given);
+  const gathering = new Gathering(given, learner.setup.model, learner.program('evaluate', metrics).batch);
   const totals: Totals = { sums: [], weights: [] };
   const pace = pacer(signal);
   let count = 0;
   for await (const feeds of source.batches(epoch, 0)) {
     await pace();
     count++;
-    const measure = () => learner.enqueue(feeds, (batch) => learner.measure(batch, metrics));
+    const measure = () =>
+      learner.enqueue(feeds, function* (batch) {
+        const readings = yield* learner.measure(batch, metrics);
+        if (!gathering.isEmpty)
+          gathering.add(batch, (yield* learner.run('predict', NO_METRICS, inputsIn(learner, batch))).results);
+        return readings;
+      });
     addReadings(totals, await blamingLater(() => `Batch ${count} of the evaluation`, measure));
   }
-  return meansOf(totals, metrics);
+  const means = meansOf(totals, metrics);
+  return { loss: means.loss, metrics: { ...means.metrics, ...gathering.scores() } };
 }
 
 export async function predict(
@@ -65,11 +79,8 @@ export async function predict(
   batchSize?: number,
   signal?: AbortSignal,
 ): Promise<Batch> {
-  const { inputs, outputs } = learner.setup.model;
-  // Targets may stay in the data.
-  const data = Object.fromEntries(
-    Object.entries(toBatch(given)).filter(([name]) => inputs.some((input) => input.name === name)),
-  );
+  const { outputs } = learner.setup.model;
+  const data = inputsIn(learner, toBatch(given));
   const pace = pacer(signal);
   const run = (feeds: unknown) => learner.enqueue(feeds, (batch) => learner.run('predict', NO_METRICS, batch));
   const parts: Data[][] = [];

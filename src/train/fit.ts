@@ -4,10 +4,11 @@ import { checkKeys } from '../ir/options.js';
 import { mixKey } from '../ir/random.js';
 import { tryCheckpoint } from './checkpoint/index.js';
 import { type Dataset, type Source, sourceOf } from './data.js';
+import { type AnyMetrics, DataMetric, Gathering, graphMetrics } from './data-metrics.js';
 import { addReadings, evaluate, meansOf, type Scores, toScores } from './evaluate.js';
 import { type Learner, NO_METRICS } from './learner.js';
 import { HIGHER_IS_BETTER } from './losses.js';
-import { checkMetrics, type Loss, type Metrics } from './measure.js';
+import type { Loss, Metrics } from './measure.js';
 import { pacer } from './pacer.js';
 import { checkResumable, type EpochResult, type Position, type Progress, type Reading } from './progress.js';
 import { checkCount, checkNumber } from './settings.js';
@@ -44,7 +45,8 @@ export interface FitOptions {
   readonly shuffle?: boolean;
   /** Evaluated after each epoch. */
   readonly validation?: Dataset;
-  readonly metrics?: Metrics;
+  /** Those over the whole data are computed on `validation`, or without it on the training data after each epoch. */
+  readonly metrics?: AnyMetrics;
   /** The trainer ends with the weights of the best epoch. */
   readonly earlyStopping?: EarlyStopping;
   /** Saves a checkpoint after each epoch, when aborted, and after each `everySteps` steps. The path is tried first. */
@@ -82,7 +84,7 @@ const FIT_KEYS = [
 ];
 
 /** Gives an epoch's score, of which less is better. */
-function scorer(stopping: EarlyStopping, metrics: Metrics): (result: EpochResult) => number {
+function scorer(stopping: EarlyStopping, metrics: AnyMetrics): (result: EpochResult) => number {
   checkKeys('earlyStopping', stopping, ['patience', 'monitor', 'goal', 'minDelta']);
   const { patience, monitor = 'loss', minDelta = 0 } = stopping;
   if (patience !== Infinity) checkCount('patience', patience);
@@ -90,7 +92,9 @@ function scorer(stopping: EarlyStopping, metrics: Metrics): (result: EpochResult
   const names = ['loss', ...Object.keys(metrics)];
   if (!names.includes(monitor))
     fail('UNKNOWN_NAME', `earlyStopping cannot monitor ${quote(monitor)}. ${suggest(monitor, names)}`);
-  const { goal = HIGHER_IS_BETTER.has(metrics[monitor] as Loss) ? 'max' : 'min' } = stopping;
+  const metric = metrics[monitor];
+  const usualGoal = metric instanceof DataMetric ? metric.goal : HIGHER_IS_BETTER.has(metric as Loss) ? 'max' : 'min';
+  const { goal = usualGoal } = stopping;
   if (goal !== 'min' && goal !== 'max') fail('INVALID_ARGUMENT', `goal must be "min" or "max", not ${quote(goal)}.`);
   return (result) => {
     const scores = result.validation ?? result;
@@ -99,7 +103,10 @@ function scorer(stopping: EarlyStopping, metrics: Metrics): (result: EpochResult
 }
 
 export class Fit {
+  /** Those that are computed in the graph. */
   readonly #metrics: Metrics;
+  /** Whether the training data is read once more after each epoch, for the metrics over the whole of it. */
+  readonly #rereads: boolean;
   readonly #source: Source;
   readonly #validation: Source | undefined;
   /** Whether it goes on from an earlier position. */
@@ -133,8 +140,9 @@ export class Fit {
     if (checkpoint) checkKeys('checkpoint', checkpoint, ['path', 'everySteps']);
     if (dataId !== undefined && typeof dataId !== 'string') fail('INVALID_ARGUMENT', 'dataId must be a string.');
     checkCount('everySteps', checkpoint?.everySteps ?? 1);
-    const inputs = learner.program('train', checkMetrics(metrics)).batch;
-    this.#metrics = metrics;
+    this.#metrics = graphMetrics(metrics);
+    const inputs = learner.program('train', this.#metrics).batch;
+    this.#rereads = !new Gathering(metrics, learner.setup.model, inputs).isEmpty && !validation;
     this.#pace = pacer(options.signal);
     this.#scoreOf = earlyStopping && scorer(earlyStopping, metrics);
     this.#source = sourceOf(data, batchSize, inputs);
@@ -144,7 +152,7 @@ export class Fit {
         () => 'The validation data',
         () => sourceOf(validation, batchSize, inputs),
       );
-    if (epochs > 1 && (this.#source.isSpent || this.#validation?.isSpent)) {
+    if ((epochs > 1 || this.#rereads) && (this.#source.isSpent || this.#validation?.isSpent)) {
       fail('INVALID_DATA', 'An iterator serves one epoch only. Give a function that makes a new one for each.');
     }
     const reading: Reading = {
@@ -233,9 +241,12 @@ export class Fit {
   async #finishEpoch(epoch: number): Promise<EpochResult> {
     const { learner, progress, options } = this;
     const position = this.#position;
-    const validation =
-      this.#validation && (await evaluate(learner, this.#validation, this.#metrics, options.signal, epoch));
-    const result = { epoch, ...meansOf(position.totals, this.#metrics), ...(validation && { validation }) };
+    const scoresOn = (source: Source) =>
+      evaluate(learner, source, options.metrics ?? NO_METRICS, options.signal, epoch);
+    const validation = this.#validation && (await scoresOn(this.#validation));
+    const { loss, metrics: means } = meansOf(position.totals, this.#metrics);
+    const metrics = this.#rereads ? { ...(await scoresOn(this.#source)).metrics, ...means } : means;
+    const result = { epoch, loss, metrics, ...(validation && { validation }) };
     const score = this.#scoreOf?.(result) ?? Number.NaN;
     if (score < (position.best?.score ?? Infinity) - (options.earlyStopping?.minDelta ?? 0)) {
       progress.bestWeights = await learner.engine.enqueue([], () => learner.store.read(learner.store.changed));

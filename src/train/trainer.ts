@@ -10,11 +10,11 @@ import { checkSupported } from '../runtime/supported.js';
 import { copyBatch } from './batch.js';
 import { checkPath, encodeCheckpoint, restoreCheckpoint } from './checkpoint/index.js';
 import { type Dataset, sourceOf } from './data.js';
+import { graphMetrics } from './data-metrics.js';
 import { evaluate, predict, type Scores } from './evaluate.js';
 import { type ExportedStep, exportStep } from './export-step.js';
 import { Fit, type FitOptions, type FitResult } from './fit.js';
 import { Learner, NO_METRICS } from './learner.js';
-import { checkMetrics } from './measure.js';
 import type { Progress } from './progress.js';
 import { readBytes } from './safetensors.js';
 import { setUp, type TrainerOptions } from './setup.js';
@@ -121,7 +121,7 @@ export class Trainer<In = Feeds, Out = Results> {
   async evaluate(data: Dataset, options: Pick<FitOptions, 'batchSize' | 'metrics' | 'signal'> = {}): Promise<Scores> {
     checkKeys('evaluate', options, ['batchSize', 'metrics', 'signal']);
     const { batchSize, metrics = NO_METRICS, signal } = options;
-    const { batch } = this.#learner.program('evaluate', checkMetrics(metrics));
+    const { batch } = this.#learner.program('evaluate', graphMetrics(metrics));
     return evaluate(this.#learner, sourceOf(data, batchSize, batch), metrics, signal);
   }
 

@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { decodeNpy, encodeNpy } from '../../src/cli/formats/npy.js';
 import { type Fetcher, firstDivergence } from '../../src/cli/testing/divergence.js';
+import { decodeNpy, encodeNpy } from '../../src/data/formats/npy.js';
 import { Executor, GraphBuilder, loadModel, type Model, tensor } from '../../src/node.js';
 import { decodeTensor, encodeTensor } from '../../src/onnx/tensors.js';
 import { linear, onnxgrad, REFERENCE, scratch } from './harness.js';

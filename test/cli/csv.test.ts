@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from 'vitest';
-import { encodeNpz } from '../../src/cli/formats/npz.js';
+import { encodeNpz } from '../../src/data/formats/npz.js';
 import { loadModel, tensor } from '../../src/node.js';
 import { FLOWERS, flowerLines, linear, onnxgrad, REFERENCE, SPECIES, scratch } from './harness.js';
 
@@ -22,7 +22,7 @@ beforeAll(async () => {
     ['x', tensor(FLOWERS.map((row) => row.slice(0, 3)))],
     ['y', tensor(FLOWERS.map((row) => row[3]))],
   ]);
-  await train(put('clean.npz', encodeNpz(arrays)));
+  await train(put('clean.npz', await encodeNpz(arrays)));
   expected = await weights();
   expect(expected).not.toEqual(linear([3], 3).parameters.get('w'));
 });

@@ -2,9 +2,9 @@ import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { readContents, writeValues } from '../../src/cli/formats/index.js';
-import { decodeNpy, encodeNpy } from '../../src/cli/formats/npy.js';
-import { encodeNpz } from '../../src/cli/formats/npz.js';
-import { parseNumeral } from '../../src/cli/formats/numerals.js';
+import { decodeNpy, encodeNpy } from '../../src/data/formats/npy.js';
+import { encodeNpz } from '../../src/data/formats/npz.js';
+import { parseNumeral } from '../../src/data/formats/numerals.js';
 import { OnnxgradError, Tensor, tensor } from '../../src/node.js';
 import { scratch } from './harness.js';
 
@@ -69,7 +69,7 @@ test('a damaged file is read, or refused with a code', async () => {
     [1, 2],
     [3, 4],
   ]);
-  const files = [encodeNpy(x), encodeNpz(new Map([['x', x]])), Buffer.from('a;b\n"1,5";2\n3;4\n')];
+  const files = [encodeNpy(x), await encodeNpz(new Map([['x', x]])), Buffer.from('a;b\n"1,5";2\n3;4\n')];
   const damage = fc.asyncProperty(
     fc.constantFrom(...files),
     fc.nat(),

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { encodeNpy } from '../../src/cli/formats/npy.js';
-import { encodeNpz } from '../../src/cli/formats/npz.js';
+import { encodeNpy } from '../../src/data/formats/npy.js';
+import { encodeNpz } from '../../src/data/formats/npz.js';
 import {
   adamw,
   applyAdapter,
@@ -18,7 +18,8 @@ import { command, flowerLines, linear, onnxgrad, REFERENCE, scratch } from './ha
 
 const { at, put, putModel } = scratch();
 const out = at('out.onnx');
-const npz = (name: string, arrays: Record<string, Tensor>) => put(name, encodeNpz(new Map(Object.entries(arrays))));
+const npz = async (name: string, arrays: Record<string, Tensor>) =>
+  put(name, await encodeNpz(new Map(Object.entries(arrays))));
 const train = (model: string, ...flags: string[]) => onnxgrad('train', model, '-o', out, ...REFERENCE, ...flags);
 const report = async (model: string, ...flags: string[]) => {
   const result = await train(model, '--json', ...flags);
@@ -30,7 +31,7 @@ const rows = (count: number, width: number, value: (row: number, column: number)
 
 const x = rows(12, 3, (i, j) => Math.cos(i + j * j));
 const y = tensor(Array.from({ length: 12 }, (_, i) => BigInt(i % 3)));
-const [classifier, data] = [putModel('classifier.onnx', linear([3], 3)), npz('data.npz', { x, y })];
+const [classifier, data] = [putModel('classifier.onnx', linear([3], 3)), await npz('data.npz', { x, y })];
 
 test('byte images with their channels last train as the library does on prepared ones', async () => {
   const model = linear([3, 1, 2], 3);
@@ -60,7 +61,7 @@ test.each([
   ['mse', linear([3], 1), y],
   ['mse', linear([3], 3), x],
 ])('it picks %s, and the loss falls (%#)', async (loss, model, labels) => {
-  const result = await report(putModel('model.onnx', model), '-d', npz('some.npz', { x, labels }), '-e', '2');
+  const result = await report(putModel('model.onnx', model), '-d', await npz('some.npz', { x, labels }), '-e', '2');
   expect(result.loss).toBe(loss);
   expect(result.epochs[1].loss).toBeLessThan(result.epochs[0].loss);
 });
@@ -70,18 +71,18 @@ test("a model's own loss, a state with the batch on another axis, and a scalar i
   const [input, state] = [b.input('x', 'float32', ['batch', 3]), b.input('state', 'float32', [2, 'batch', 3])];
   const sum = b.mul(b.add(b.mul(input, b.parameter('w', tensor([0, 0, 0]))), state), b.input('gain', 'float32', []));
   const model = putModel('own.onnx', b.build({ cost: b.reduceMean(sum, { keepdims: false }) }));
-  const result = await report(model, '-d', npz('x.npz', { x }), 'state=2', 'gain=3');
+  const result = await report(model, '-d', await npz('x.npz', { x }), 'state=2', 'gain=3');
   expect(result).toMatchObject({ loss: 'cost', epochs: [{ loss: 6 }] });
 });
 
 test('validation comes from a split, from files, or from arrays named for it', async () => {
   expect((await train(classifier, '-d', data, '--split', '0.25')).err).toContain('9, and 3 for validation');
   const [heldX, heldY] = [rows(2, 3, (i, j) => i - j), tensor([1, 2])];
-  const given = await report(classifier, '-d', data, '--validation', npz('held.npz', { x: heldX, y: heldY }));
+  const given = await report(classifier, '-d', data, '--validation', await npz('held.npz', { x: heldX, y: heldY }));
   const beside = await report(
     classifier,
     '-d',
-    npz('all.npz', { x_test: heldX, x_train: x, y_train: y, y_test: heldY }),
+    await npz('all.npz', { x_test: heldX, x_train: x, y_train: y, y_test: heldY }),
   );
   expect(given.epochs[0].validation.loss).toBeGreaterThan(0);
   expect(beside.epochs).toEqual(given.epochs);
@@ -95,14 +96,14 @@ test.each([
   [{ a: x, b: x, y }, /not clear which array is the input "x"/],
   [{ x }, /--labels/],
 ])('bad arrays are refused (%#)', async (arrays, message) => {
-  expect(await train(classifier, '-d', npz('bad.npz', arrays))).toMatchObject({
+  expect(await train(classifier, '-d', await npz('bad.npz', arrays))).toMatchObject({
     code: 3,
     err: expect.stringMatching(message),
   });
 });
 
 test('rows are not reshaped where that would mix their axes', async () => {
-  const turned = npz('turned.npz', { x: new Tensor('float32', new Float32Array(120), [12, 5, 2]), y });
+  const turned = await npz('turned.npz', { x: new Tensor('float32', new Float32Array(120), [12, 5, 2]), y });
   expect((await train(putModel('model.onnx', linear([2, 5], 3)), '-d', turned)).err).toContain('has the shape [5, 2]');
 });
 

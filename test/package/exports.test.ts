@@ -3,8 +3,13 @@ import { fileURLToPath } from 'node:url';
 import { API, ModifierFlags, SymbolFlags } from 'typescript/sync';
 import { afterAll, expect, test } from 'vitest';
 
-const ENTRIES = { onnxgrad: 'node', 'onnxgrad/extend': 'extend', 'onnxgrad/ort': 'ort/node' };
-const BROWSER_TWINS = { node: 'browser', 'ort/node': 'ort/browser' };
+const ENTRIES = {
+  onnxgrad: 'node',
+  'onnxgrad/data': 'data/node',
+  'onnxgrad/extend': 'extend',
+  'onnxgrad/ort': 'ort/node',
+};
+const BROWSER_TWINS = { node: 'browser', 'data/node': 'data/browser', 'ort/node': 'ort/browser' };
 
 const pathOf = (entry) => fileURLToPath(new URL(`../../src/${entry}.ts`, import.meta.url));
 const api = new API();

@@ -1,7 +1,9 @@
 /** `onnxgrad draw`: a picture of a model, of its gradient, or of its training step. */
+
+import { extensionOf } from '../../data/files.js';
 import { differentiate, loadModel, type Model, Trainer } from '../../node.js';
 import { EXIT } from '../exit-codes.js';
-import { checkExtension, checkOutputs, extensionOf, writeFile } from '../files.js';
+import { checkExtension, checkOutputs, writeFile } from '../files.js';
 import { diagramOf } from '../pictures/diagram.js';
 import { toDot } from '../pictures/dot.js';
 import type { Folding } from '../pictures/folding.js';

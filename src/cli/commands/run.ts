@@ -1,4 +1,6 @@
 /** `onnxgrad run`: one run, from files to files. */
+
+import { encodeJson } from '../../data/formats/json.js';
 import type { Data } from '../../ir/tensor.js';
 import { elementsOf } from '../../ir/tensor-tools.js';
 import { formatType, typeOfData } from '../../ir/value-type.js';
@@ -8,7 +10,6 @@ import { fittedTo, parseSources, readFeeds } from '../data/feeds.js';
 import { EXIT } from '../exit-codes.js';
 import { checkExtension, checkOutputs } from '../files.js';
 import { checkRoom, WRITABLE, writeValues } from '../formats/index.js';
-import { encodeJson } from '../formats/json.js';
 import { formatNumber, type Terminal, table } from '../terminal.js';
 
 interface RunFlags extends DataFlags, Pick<RunOptions, 'backend' | 'threads'> {

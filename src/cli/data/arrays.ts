@@ -21,15 +21,3 @@ export function placeOf({ source, tensor, rows, columns }: NamedArray, element: 
 }
 
 export const sourceOf = (path: string, key: string): string => (key ? `${quote(key)} in ${quote(path)}` : quote(path));
-
-/** A name without what people vary in it: letter case, spaces and punctuation. */
-export const looseName = (name: string): string =>
-  name
-    .normalize('NFKC')
-    .toLowerCase()
-    .replace(/[^\p{L}\p{N}]/gu, '');
-
-const TARGET_NAMES =
-  /^(train|test|val|valid|validation)?(labels?|targets?|y|class|classes)(train|test|val|valid|validation)?$/;
-
-export const soundsLikeTarget = (name: string): boolean => TARGET_NAMES.test(looseName(name));

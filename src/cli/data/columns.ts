@@ -1,11 +1,14 @@
 /** Decides which columns of a table feed which input and which are the target, and reads them. */
+
+import type { Column } from '../../data/formats/csv-layout.js';
+import { type DecimalMark, isMissing, markIn, parseNumeral } from '../../data/formats/numerals.js';
+import { looseName, soundsLikeTarget } from '../../data/names.js';
 import { fail, quote, suggest } from '../../ir/errors.js';
 import { isStatic, type Shape, sizeOf } from '../../ir/shape.js';
 import { Tensor } from '../../ir/tensor.js';
-import type { Column, Table } from '../formats/csv.js';
-import { type DecimalMark, markIn, parseNumeral } from '../formats/numerals.js';
+import type { Table } from '../formats/whole-table.js';
 import { listed } from '../terminal.js';
-import { looseName, type NamedArray, soundsLikeTarget } from './arrays.js';
+import type { NamedArray } from './arrays.js';
 
 export interface ColumnFlags {
   readonly columns?: readonly string[];
@@ -19,6 +22,8 @@ export interface Wanted {
   readonly inputs: ReadonlyMap<string, Shape | undefined>;
   /** The inputs for which a cell may be empty, and is then NaN. */
   readonly gaps: ReadonlySet<Role>;
+  /** The inputs that take strings. */
+  readonly texts: ReadonlySet<Role>;
   /** How many values the compared output has in a row, as far as known. */
   readonly target?: { readonly width: number | undefined; readonly isOptional: boolean };
   /** The columns of an earlier table, or of the model's training, whose order a table with the same names takes on. */
@@ -30,9 +35,6 @@ export const TARGET = Symbol('target');
 export type Role = string | typeof TARGET;
 
 const INDEX_NAMES = /^(|id|idx|index|row|no|nr|unnamed0)$/;
-
-/** How spreadsheets, pandas and R write a missing value. */
-const MISSING = /^\s*(nan|na|n\/a|null)?\s*$/i;
 
 const titleOf = ({ name, position }: Column): string => (name ? quote(name) : String(position + 1));
 const without = (columns: readonly Column[], others: readonly Column[]) => {
@@ -120,7 +122,7 @@ function assign(table: Table, wanted: Wanted, flags: ColumnFlags, notes: string[
 
   const seeksTarget = !!wanted.target && target.length === 0;
   const [first] = free;
-  const isIndex = table.header && first && INDEX_NAMES.test(looseName(first.name)) && !given?.includes(first);
+  const isIndex = table.hasHeader && first && INDEX_NAMES.test(looseName(first.name)) && !given?.includes(first);
   if (isIndex && free.length > needed + (seeksTarget ? 1 : 0)) {
     notes.push(`Left out the column ${titleOf(first)}, which names the rows.`);
     free = free.slice(1);
@@ -146,14 +148,18 @@ function assign(table: Table, wanted: Wanted, flags: ColumnFlags, notes: string[
   }
   let features = without(given ?? free, [...target, ...ignored]);
   const texts = features.filter(({ isNumeric }) => !isNumeric);
-  if (!given && texts.length > 0 && features.length - texts.length === needed) {
+  if (!given && wanted.texts.size === 0 && texts.length > 0 && features.length - texts.length === needed) {
     notes.push(`Left out the text in ${listed(texts.map(titleOf))}: the other columns are as many as the model takes.`);
     features = without(features, texts);
   }
   const roles = new Map<Role, Column[]>(target.length > 0 ? [[TARGET, target]] : []);
   for (const name of wanted.inputs.keys()) {
-    const isOwn = (column: Column) =>
-      looseName(column.name).replace(/\d+$/, '') === looseName(name) || looseName(column.name) === looseName(name);
+    const isOwn = (column: Column) => {
+      if (wanted.inputs.has(column.name)) return column.name === name;
+      return (
+        looseName(column.name).replace(/\d+$/, '') === looseName(name) || looseName(column.name) === looseName(name)
+      );
+    };
     const own = wanted.inputs.size === 1 ? features : features.filter(isOwn);
     if (own.length > 0) roles.set(name, own);
   }
@@ -200,7 +206,8 @@ export function readColumns(
   const roles = assign(table, wanted, flags, notes);
   const { mostRows } = table;
   const parts = Array.from(roles, ([role, columns]) => {
-    const isText = role === TARGET && columns.length === 1 && (labelsAreText || !columns[0].isNumeric);
+    const isLabel = role === TARGET && columns.length === 1 && (labelsAreText || !columns[0].isNumeric);
+    const isText = isLabel || wanted.texts.has(role);
     return {
       role: role as Role,
       columns,
@@ -217,16 +224,15 @@ export function readColumns(
       for (const column of columns) {
         const cell = cells[column.position];
         const value = isText ? 0 : parseNumeral(cell, mark);
-        const isRefused = Number.isNaN(value) && !(wanted.gaps.has(role) && MISSING.test(cell));
-        if (isRefused || (isText && cell.trim() === '')) refuseCell(cell, number, column, mark);
-        if (isText) texts.push(cell);
+        const isRefused = Number.isNaN(value) && !(wanted.gaps.has(role) && isMissing(cell));
+        if (isRefused || (isText && role === TARGET && cell.trim() === '')) refuseCell(cell, number, column, mark);
+        if (isText) texts.push(cell.trim());
         else numbers[next++] = value;
       }
     }
     rows.push(number);
   });
-  if (table.titles.length > 0)
-    notes.push(`Left out what stands above row ${(table.header ?? table.sample[0]).number} of ${source}.`);
+  if (table.start) notes.push(`Left out what stands above row ${table.start} of ${source}.`);
   const arrays = parts.map(({ role, columns, isText, texts, numbers }): [Role, NamedArray] => {
     const dims = [rows.length, columns.length];
     const tensor = isText

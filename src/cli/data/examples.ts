@@ -1,4 +1,6 @@
 /** Feeds with a row for each example, from what was matched to a model's inputs. */
+
+import type { CsvOptions } from '../../data/formats/csv-layout.js';
 import { type DType, isDType, isFloat } from '../../ir/dtype.js';
 import { fail, quote } from '../../ir/errors.js';
 import type { Model, Port } from '../../ir/model.js';
@@ -7,13 +9,12 @@ import type { Tensor } from '../../ir/tensor.js';
 import { broadcastTo, reshaped, transposed } from '../../ir/tensor-tools.js';
 import { metadataOf } from '../../onnx/metadata.js';
 import { expectsNaN } from '../../train/missing-values.js';
-import type { CsvFlags } from '../formats/csv.js';
 import type { NamedArray } from './arrays.js';
 import type { ColumnFlags } from './columns.js';
 import { applyScaling, checkFinite, convert, type Scaling, shapeRows } from './conform.js';
 import type { Gathered, Matched } from './sources.js';
 
-export type DataFlags = CsvFlags & ColumnFlags & Scaling;
+export type DataFlags = CsvOptions & ColumnFlags & Scaling;
 
 /** Keys of the model's metadata, each with a JSON list of names. */
 export const CLASSES_KEY = 'onnxgrad.classes';
@@ -31,6 +32,9 @@ export function namesIn(model: Model, key: string): string[] | undefined {
 /** The inputs whose missing values the model deals with itself. */
 export const inputsWithGaps = ({ graph }: Model): Set<string> =>
   new Set(graph.inputs.filter(expectsNaN).map(({ name }) => name));
+
+export const textInputsOf = ({ inputs }: Model): Set<string> =>
+  new Set(inputs.filter(({ type }) => type === 'string').map(({ name }) => name));
 
 export const formatPort = ({ type, shape }: Port): string =>
   isDType(type) ? type + formatShape(shape ?? undefined) : type;

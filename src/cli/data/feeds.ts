@@ -22,6 +22,7 @@ import {
   inputsWithGaps,
   namesIn,
   rowShapesOf,
+  textInputsOf,
   typeOf,
   withBatchAt,
 } from './examples.js';
@@ -82,7 +83,13 @@ export async function readFeeds(
   const inputs = new Map([...rowShapesOf(model)].filter(([name]) => !containers.some((port) => port.name === name)));
   // A table's labels are found only to be left out.
   const target = gathered.tables.length > 0 ? { width: undefined, isOptional: true } : undefined;
-  const wanted = { inputs, gaps: inputsWithGaps(model), target, knownColumns: namesIn(model, COLUMNS_KEY) };
+  const wanted = {
+    inputs,
+    gaps: inputsWithGaps(model),
+    texts: textInputsOf(model),
+    target,
+    knownColumns: namesIn(model, COLUMNS_KEY),
+  };
   const { arrays } = match(gathered, wanted, flags, notes);
   const tensors = new Map<string, Tensor>();
   for (const port of model.inputs) {

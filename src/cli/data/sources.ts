@@ -1,13 +1,15 @@
 /** Reads the files that flags name, and decides which array feeds which input. */
 import { basename } from 'node:path';
+import type { CsvOptions } from '../../data/formats/csv-layout.js';
+import { looseName, soundsLikeTarget } from '../../data/names.js';
 import { blaming, fail, quote, suggest } from '../../ir/errors.js';
 import { formatShape } from '../../ir/shape.js';
 import { tensor } from '../../ir/tensor.js';
 import { statOf } from '../files.js';
-import type { CsvFlags, Table } from '../formats/csv.js';
 import { readContents } from '../formats/index.js';
+import type { Table } from '../formats/whole-table.js';
 import { listed } from '../terminal.js';
-import { looseName, type NamedArray, soundsLikeTarget, sourceOf } from './arrays.js';
+import { type NamedArray, sourceOf } from './arrays.js';
 import { type ColumnFlags, type Role, readColumns, TARGET, type Wanted } from './columns.js';
 import { rowsFit } from './conform.js';
 
@@ -43,7 +45,7 @@ export interface Gathered {
   readonly tables: { readonly table: Table; readonly path: string; readonly role?: Role }[];
 }
 
-export async function gather(sources: readonly Source[], flags: CsvFlags): Promise<Gathered> {
+export async function gather(sources: readonly Source[], flags: CsvOptions): Promise<Gathered> {
   const gathered: Gathered = { assigned: new Map(), fills: new Map(), loose: [], tables: [] };
   for (const [position, { role, path, key, number }] of sources.entries()) {
     if (role !== undefined && sources.findIndex((other) => other.role === role) < position)
@@ -130,6 +132,7 @@ export function match(
       inputs: new Map(open().filter(([name]) => role === undefined || role === name)),
       target: lacksTarget() && (role === TARGET || isLast) ? wanted.target : undefined,
       gaps: wanted.gaps,
+      texts: wanted.texts,
       knownColumns: wanted.knownColumns,
     };
     if (part.inputs.size === 0 && !part.target)

@@ -1,4 +1,6 @@
 /** From the files that the flags name to what `fit` takes. */
+
+import { looseName } from '../../data/names.js';
 import { fail } from '../../ir/errors.js';
 import { mixKey, Random } from '../../ir/random.js';
 import { formatShape, range } from '../../ir/shape.js';
@@ -6,7 +8,7 @@ import type { Dataset, Model, Tensor } from '../../node.js';
 import { sourceOf } from '../../train/data.js';
 import { Hash } from '../../train/hash.js';
 import { takeRows } from '../../train/rows.js';
-import { looseName, type NamedArray } from '../data/arrays.js';
+import type { NamedArray } from '../data/arrays.js';
 import { TARGET } from '../data/columns.js';
 import {
   batchAxisOf,
@@ -15,6 +17,7 @@ import {
   inputsWithGaps,
   namesIn,
   rowShapesOf,
+  textInputsOf,
   withBatchAt,
 } from '../data/examples.js';
 import { parseSources } from '../data/feeds.js';
@@ -65,7 +68,12 @@ export async function readDatasets(model: Model, flags: TrainFlags, notes: strin
   const own = ownLoss(model, flags);
   const target = own && !flags.labels ? undefined : { width: widthOf(comparedIn(model, flags)), isOptional: false };
   const matchIn = (gathered: Gathered, knownColumns: Matched['columns']) =>
-    match(gathered, { inputs: rowShapesOf(model), gaps: inputsWithGaps(model), target, knownColumns }, flags, notes);
+    match(
+      gathered,
+      { inputs: rowShapesOf(model), gaps: inputsWithGaps(model), texts: textInputsOf(model), target, knownColumns },
+      flags,
+      notes,
+    );
   const targetIn = ({ arrays }: Matched, flag: string) =>
     arrays.get(TARGET) ??
     fail('INVALID_DATA', `The data has no right answers to learn from. Give ${flag} FILE, or --target.`);

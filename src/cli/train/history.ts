@@ -1,6 +1,8 @@
 /** The scores of a run, as a file of metrics and as a plot. */
+
+import { extensionOf } from '../../data/files.js';
 import type { BatchResult, EpochResult } from '../../node.js';
-import { extensionOf, writeFile } from '../files.js';
+import { writeFile } from '../files.js';
 import { type Point, plot } from '../pictures/plot.js';
 import type { TrainFlags } from './flags.js';
 

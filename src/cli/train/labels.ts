@@ -1,4 +1,5 @@
 /** Turns labels, as a file spells them, into the numbers of classes. */
+import { labelKey, tidyLabel } from '../../data/names.js';
 import { fail, quote } from '../../ir/errors.js';
 import { Tensor } from '../../ir/tensor.js';
 import { elementsOf, numbersOf } from '../../ir/tensor-tools.js';
@@ -6,10 +7,8 @@ import type { NamedArray } from '../data/arrays.js';
 import { refuseElement } from '../data/conform.js';
 import { listed } from '../terminal.js';
 
-const tidy = (label: string): string => label.normalize('NFC').trim().replace(/\s+/g, ' ');
-/** Punctuation stays, as it may be all that tells "A+" from "A-". */
-const keyOf = (label: string): string => tidy(label).toLowerCase();
-const labelsOf = ({ tensor }: NamedArray): string[] => Array.from(elementsOf(tensor), (label) => tidy(String(label)));
+const labelsOf = ({ tensor }: NamedArray): string[] =>
+  Array.from(elementsOf(tensor), (label) => tidyLabel(String(label)));
 
 function tally(labels: Iterable<string>): Map<string, number> {
   const counts = new Map<string, number>();
@@ -22,10 +21,10 @@ export function findClasses(array: NamedArray, most: number, notes: string[]): s
   const labels = labelsOf(array);
   const spellings = new Map<string, string[]>();
   for (const [label] of [...tally(labels)].sort((a, b) => b[1] - a[1]))
-    spellings.set(keyOf(label), [...(spellings.get(keyOf(label)) ?? []), label]);
+    spellings.set(labelKey(label), [...(spellings.get(labelKey(label)) ?? []), label]);
   if (spellings.size > most) {
-    const counts = [...tally(labels.map(keyOf))].sort((a, b) => b[1] - a[1]);
-    const rarest = labels.findIndex((label) => keyOf(label) === counts[counts.length - 1][0]);
+    const counts = [...tally(labels.map(labelKey))].sort((a, b) => b[1] - a[1]);
+    const rarest = labels.findIndex((label) => labelKey(label) === counts[counts.length - 1][0]);
     const all = listed(counts.map(([key, count]) => `${quote(spellings.get(key)?.[0] ?? key)} (${count})`));
     refuseElement(
       array,
@@ -44,7 +43,7 @@ export function findClasses(array: NamedArray, most: number, notes: string[]): s
 }
 
 export function checkClasses(classes: readonly string[], most: number): void {
-  const twice = [...tally(classes.map(tidy))].find(([, count]) => count > 1);
+  const twice = [...tally(classes.map(tidyLabel))].find(([, count]) => count > 1);
   if (twice) fail('INVALID_ARGUMENT', `--classes lists ${quote(twice[0])} twice.`);
   if (classes.length > most)
     fail('INVALID_ARGUMENT', `There are ${classes.length} class names, but the model has ${most} classes.`);
@@ -54,13 +53,13 @@ export function checkClasses(classes: readonly string[], most: number): void {
 export function encodeLabels(array: NamedArray, classes: readonly string[], ignored: number | undefined): NamedArray {
   const numbered = (spell: (label: string) => string) =>
     new Map(classes.map((name, i) => [spell(name), i] as const).reverse());
-  const [exact, loose] = [numbered(tidy), numbered(keyOf)];
+  const [exact, loose] = [numbered(tidyLabel), numbered(labelKey)];
   if (ignored !== undefined) exact.set(String(ignored), ignored);
   const numbers = Float64Array.from(
     labelsOf(array),
     (label, i) =>
       exact.get(label) ??
-      loose.get(keyOf(label)) ??
+      loose.get(labelKey(label)) ??
       refuseElement(array, i, `which is none of the classes ${listed(classes.map(quote))}. --classes names others.`),
   );
   return { ...array, tensor: new Tensor('float64', numbers, array.tensor.dims) };

@@ -1,12 +1,13 @@
 /** Picks the loss from what the model gives and what the data holds, and brings targets into its form. */
 import { isFloat } from '../../ir/dtype.js';
 import { fail, quote, suggest } from '../../ir/errors.js';
-import type { Op, Value } from '../../ir/graph.js';
+import type { Value } from '../../ir/graph.js';
 import { formatShape, isStatic, normalizeAxis, range, type Shape, sizeOf } from '../../ir/shape.js';
 import { numbersOf } from '../../ir/tensor-tools.js';
 import * as onnxgrad from '../../node.js';
 import { LinearClassifierOp } from '../../ops/ml/linear.js';
 import { isOp } from '../../passes/rewrite-model.js';
+import { lastComputation } from '../../train/confusion.js';
 import type { NamedArray } from '../data/arrays.js';
 import { checkFinite, convert, refuseElement, rowsFit, shapeRows } from '../data/conform.js';
 import { CLASSES_KEY, namesIn } from '../data/examples.js';
@@ -58,11 +59,6 @@ export function ownLoss(model: onnxgrad.Model, { loss, output }: LossFlags): str
   }
   const isScalar = ({ type, shape }: onnxgrad.Port) => shape?.length === 0 && isFloat(type as onnxgrad.DType);
   return loss ?? (output ? undefined : model.outputs.find(isScalar)?.name);
-}
-
-function lastComputation({ producer }: Value): Op | undefined {
-  const moves = isOp(producer, 'Identity', 'Cast', 'Reshape', 'Flatten', 'Squeeze', 'Unsqueeze', 'Transpose');
-  return moves ? lastComputation(producer?.inputs[0] as Value) : producer;
 }
 
 /** Among the axes of a row: a Softmax's, else the last one without which the labels fit. */

@@ -8,15 +8,21 @@ function numeral(mark: string, groups: string): RegExp {
 }
 
 const NUMERALS = { point: numeral('\\.', ','), comma: numeral(',', '.') };
-const WHOLE = /^-?\d+$/;
+/** What most cells are, which needs no taking apart. */
+const PLAIN = { point: /^-?\d+(\.\d+)?$/, comma: /^-?\d+$/ };
 const TRUTHS = new Map([
   ['false', 0],
   ['true', 1],
 ]);
 
+/** How spreadsheets, pandas, R and old data sets write a missing value. */
+const MISSING = /^\s*(nan|na|#?n\/a|null|\?)?\s*$/i;
+
+export const isMissing = (cell: string): boolean => MISSING.test(cell);
+
 /** NaN for a cell that is no number under this mark. */
 export function parseNumeral(cell: string, mark: DecimalMark): number {
-  if (WHOLE.test(cell)) return Number(cell);
+  if (PLAIN[mark].test(cell)) return Number(cell);
   const text = cell.trim().replace(/\s/g, ' ').replace('−', '-');
   const parts = NUMERALS[mark].exec(text);
   if (!parts) return TRUTHS.get(text.toLowerCase()) ?? Number.NaN;

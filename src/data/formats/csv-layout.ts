@@ -2,21 +2,25 @@
 import Papa from 'papaparse';
 import { fail, quote } from '../../ir/errors.js';
 import { range } from '../../ir/shape.js';
-import { soundsLikeTarget } from '../data/arrays.js';
-import { counted } from '../terminal.js';
+import { soundsLikeTarget } from '../names.js';
+import { counted } from '../wording.js';
 import { type DecimalMark, isNumeral, markIn, meansNumber } from './numerals.js';
 
-export interface CsvFlags {
+/** How a CSV file is laid out. What is not given is found from the file. */
+export interface CsvOptions {
+  /** What separates cells, or `'tab'`. */
   readonly delimiter?: string;
   readonly decimal?: DecimalMark;
+  /** Whether the first row names the columns. */
   readonly header?: boolean;
+  /** `'utf-8'` by default. */
   readonly encoding?: string;
 }
 
-export interface Row {
+export interface Row<Cell = string> {
   /** As a spreadsheet numbers it: from 1, with titles and empty rows. */
   readonly number: number;
-  readonly cells: readonly string[];
+  readonly cells: readonly Cell[];
 }
 
 export interface Column {
@@ -29,14 +33,14 @@ export interface Column {
 /** A comma comes last, because it is the one that cells hold too. */
 const DELIMITERS = ['\t', ';', '|', ','];
 /** How many rows the layout is found from. */
-const SAMPLE_ROWS = 200;
-const SAMPLE_CHARACTERS = 2 ** 24;
+export const SAMPLE_ROWS = 200;
+export const SAMPLE_CHARACTERS = 2 ** 24;
 
-const isFilled = (cell = ''): boolean => cell.trim() !== '';
+export const isFilled = (cell = ''): boolean => cell.trim() !== '';
 const filledIn = ({ cells }: Row): number => cells.filter(isFilled).length;
 
 /** Visits the rows that are not empty, until `visit` gives false. */
-function scan(text: string, delimiter: string, visit: (row: Row, isBroken: boolean) => unknown): void {
+export function scan(text: string, delimiter: string, visit: (row: Row, isBroken: boolean) => unknown): void {
   let number = 0;
   Papa.parse<string[]>(text, {
     delimiter,
@@ -63,44 +67,31 @@ function usualWidth(rows: readonly Row[]): { width: number; share: number } {
 }
 
 function findDelimiter(text: string): string {
-  const splits = (delimiter: string) => {
-    const rows = sampleOf(text, delimiter);
-    return rows.filter(({ cells }) => cells.length > 1).length > rows.length / 2;
-  };
+  const samples = DELIMITERS.map((delimiter) => ({ delimiter, rows: sampleOf(text, delimiter) }));
+  const splitting = samples.filter(({ rows }) => rows.filter(({ cells }) => cells.length > 1).length > rows.length / 2);
+  // A column of lists, such as "Action|Comedy", splits most rows too, but not all alike.
+  const found = splitting.find(({ rows }) => usualWidth(rows).share === 1) ?? splitting[0];
   // With none that splits, the file has one column.
-  return DELIMITERS.find(splits) ?? DELIMITERS.find((delimiter) => !text.includes(delimiter)) ?? ',';
+  return found?.delimiter ?? DELIMITERS.find((delimiter) => !text.includes(delimiter)) ?? ',';
 }
 
-function decode(bytes: Uint8Array, encoding = 'utf-8'): string {
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  } catch (error) {
-    const { code } = error as NodeJS.ErrnoException;
-    if (code === 'ERR_ENCODING_NOT_SUPPORTED') fail('INVALID_ARGUMENT', `there is no encoding ${quote(encoding)}.`);
-    if (code === 'ERR_STRING_TOO_LONG') fail('LIMIT_EXCEEDED', 'it is past the 512 MB that a CSV file may have.');
-    const advice = 'Save it as "CSV UTF-8", or give --encoding, such as windows-1252 or utf-16le.';
-    return fail('INVALID_FILE', `it is no text in ${encoding}. ${advice}`);
-  }
-}
-
-/** Rows are parsed anew for each pass, so that a large file is never held as cells. */
-export class Table {
+export class CsvLayout {
   readonly columns: readonly Column[];
   /** The first rows of data. */
   readonly sample: readonly Row[];
   readonly header: Row | undefined;
   /** The rows above the table, which are left out. */
   readonly titles: readonly Row[];
-  readonly #text: string;
-  readonly #delimiter: string;
-  readonly #flags: CsvFlags;
+  readonly delimiter: string;
+  readonly #decimal: DecimalMark | undefined;
+  readonly #positions: ReadonlySet<number>;
 
-  constructor(bytes: Uint8Array, flags: CsvFlags) {
-    this.#flags = flags;
-    this.#text = decode(bytes, flags.encoding).replace(/\r\n?/g, '\n');
-    if (this.#text.includes('\0')) fail('INVALID_FILE', 'it is no CSV in this encoding, and no other known format.');
-    this.#delimiter = flags.delimiter?.replace(/^(tab|\\t)$/, '\t') ?? findDelimiter(this.#text);
-    const rows = sampleOf(this.#text, this.#delimiter);
+  /** `text` is the file or its start, with line feeds alone. */
+  constructor(text: string, options: CsvOptions) {
+    if (text.includes('\0')) fail('INVALID_FILE', 'it is no CSV in this encoding, and no other known format.');
+    this.#decimal = options.decimal;
+    this.delimiter = options.delimiter?.replace(/^(tab|\\t)$/, '\t') ?? findDelimiter(text);
+    const rows = sampleOf(text, this.delimiter);
     if (rows.length === 0) fail('INVALID_DATA', 'it is empty.');
     const { width } = usualWidth(rows);
     // The later half is data even in a short file with titles.
@@ -109,7 +100,7 @@ export class Table {
       const cells = body.map((row) => row.cells[position]).filter(isFilled);
       return cells.length > 0 && cells.filter(meansNumber).length >= cells.length / 2;
     });
-    const { header, start } = findHeader(rows, numeric, flags.header);
+    const { header, start } = findHeader(rows, numeric, options.header);
     this.header = header;
     this.titles = rows.slice(0, header ? start - 1 : start);
     this.sample = rows.slice(start);
@@ -124,53 +115,48 @@ export class Table {
       .filter(
         ({ name, position }) => name || (position < width && body.some(({ cells }) => isFilled(cells[position]))),
       );
+    this.#positions = new Set(this.columns.map(({ position }) => position));
   }
 
-  /** No fewer than the rows of data. */
-  get mostRows(): number {
-    let count = 1;
-    for (let at = this.#text.indexOf('\n'); at >= 0; at = this.#text.indexOf('\n', at + 1)) count++;
-    return count;
-  }
-
-  /** Visits each row of data. A header that stands again, as in files that were joined, is left out. */
-  forEachRow(visit: (row: Row) => void): void {
-    const known = new Set(this.columns.map(({ position }) => position));
+  /** Refuses a row that does not fit. A header that stands again, as in files that were joined, is no data. */
+  isData({ number, cells }: Row, isBroken: boolean): boolean {
+    if (number < this.sample[0].number) return false;
+    if (isBroken) fail('INVALID_DATA', `row ${number} has a quotation mark that is not closed.`);
+    if (this.header?.cells.every((cell, i) => cell === cells[i]) && !cells.every((cell) => isNumeral(cell)))
+      return false;
     const width = (this.columns.at(-1)?.position ?? 0) + 1;
-    scan(this.#text, this.#delimiter, (row, isBroken) => {
-      const { number, cells } = row;
-      if (number < this.sample[0].number) return;
-      if (isBroken) fail('INVALID_DATA', `row ${number} has a quotation mark that is not closed.`);
-      if (this.header?.cells.every((cell, i) => cell === cells[i]) && !cells.every((cell) => isNumeral(cell))) return;
-      const isStray = (cell: string, position: number) => !known.has(position) && isFilled(cell);
-      if (cells.length < width || (cells.length > known.size && cells.some(isStray))) {
-        const hint = cells.length > width && this.#delimiter === ',' ? ' A decimal comma needs quotation marks.' : '';
-        fail(
-          'INVALID_DATA',
-          `row ${number} has ${counted(cells.length < width ? cells.length : cells.findLastIndex((cell) => isFilled(cell)) + 1, 'cell')}, but the table has ${counted(width, 'column')}.${hint}`,
-        );
-      }
-      visit(row);
-    });
+    const isStray = (cell: string, position: number) => !this.#positions.has(position) && isFilled(cell);
+    if (cells.length < width || (cells.length > this.#positions.size && cells.some(isStray))) {
+      const count = cells.length < width ? cells.length : cells.findLastIndex((cell) => isFilled(cell)) + 1;
+      const hint = cells.length > width && this.delimiter === ',' ? ' A decimal comma needs quotation marks.' : '';
+      fail(
+        'INVALID_DATA',
+        `row ${number} has ${counted(count, 'cell')}, but the table has ${counted(width, 'column')}.${hint}`,
+      );
+    }
+    return true;
   }
 
-  /** What most cells of these columns use. Where only numbers such as 1.234 could tell, it has to be given. */
-  decimalMark(columns: readonly Column[]): DecimalMark {
-    if (this.#flags.decimal) return this.#flags.decimal;
+  /**
+   * What most cells at these positions use, in the sample or else in `text`. Where only numbers such as 1.234 could
+   * tell, it has to be given.
+   */
+  decimalMark(positions: readonly number[], text: string): DecimalMark {
+    if (this.#decimal) return this.#decimal;
     const votes = { point: 0, comma: 0, either: 0 };
     let doubt = '';
     const count = ({ number, cells }: Row) => {
-      for (const { position } of columns) {
+      for (const position of number < this.sample[0].number ? [] : positions) {
         const cell = cells[position] ?? '';
         const mark = markIn(cell);
         // Between commas, a point is what every program writes.
-        if (mark) votes[mark === 'either' && this.#delimiter === ',' && cell.includes('.') ? 'point' : mark]++;
+        if (mark) votes[mark === 'either' && this.delimiter === ',' && cell.includes('.') ? 'point' : mark]++;
         if (mark === 'either') doubt ||= `${quote(cell)} in row ${number}`;
       }
     };
     this.sample.forEach(count);
-    const mayHaveMarks = (this.#delimiter === ',' ? /[."]/ : /[.,]/).test(this.#text);
-    if (votes.point + votes.comma === 0 && mayHaveMarks) this.forEachRow(count);
+    const mayHaveMarks = (this.delimiter === ',' ? /[."]/ : /[.,]/).test(text);
+    if (votes.point + votes.comma === 0 && mayHaveMarks) scan(text, this.delimiter, count);
     if (votes.point + votes.comma === 0 && votes.either > 0) {
       fail(
         'INVALID_DATA',

@@ -10,13 +10,15 @@ import { swapBytes } from './npy.js';
 const TYPES: Readonly<Record<number, DType>> = { 8: 'uint8', 9: 'int8', 11: 'int16', 12: 'int32', 13: 'float32', 14: 'float64' };
 const WORD = 4;
 
-export const isIdx = (bytes: Buffer): boolean => bytes[0] === 0 && bytes[1] === 0 && bytes[2] in TYPES && bytes[3] > 0;
+export const isIdx = (bytes: Uint8Array): boolean =>
+  bytes[0] === 0 && bytes[1] === 0 && bytes[2] in TYPES && bytes[3] > 0;
 
-export function decodeIdx(bytes: Buffer): Tensor {
+export function decodeIdx(bytes: Uint8Array): Tensor {
   const [type, rank] = [TYPES[bytes[2]], bytes[3]];
   const start = WORD * (1 + rank);
   if (bytes.length < start) fail('INVALID_FILE', 'it is cut short within its header.');
-  const dims = range(0, rank).map((axis) => bytes.readUInt32BE(WORD * (1 + axis)));
+  const view = new DataView(bytes.buffer, bytes.byteOffset);
+  const dims = range(0, rank).map((axis) => view.getUint32(WORD * (1 + axis)));
   const [wanted, body] = [byteLength(type, checkDims(type, dims)), bytes.subarray(start)];
   if (body.length !== wanted)
     fail('INVALID_FILE', `it is cut short or damaged: its shape takes ${wanted} bytes, not ${body.length}.`);

@@ -4,8 +4,9 @@ import { fail, quote } from '../../ir/errors.js';
 import { range } from '../../ir/shape.js';
 import { checkDims, Tensor } from '../../ir/tensor.js';
 import { bytesOf, numbersOf, tensorOf, tensorOfBytes, transposed } from '../../ir/tensor-tools.js';
+import { startsWith } from './magic.js';
 
-export const NPY_MAGIC = Buffer.from('\x93NUMPY', 'latin1');
+export const NPY_MAGIC = [0x93, ...new TextEncoder().encode('NUMPY')];
 const ALIGNMENT = 64;
 const CHARACTER_BYTES = 4;
 
@@ -18,13 +19,19 @@ const TYPES = new Map<string, DType>([
 
 /** Reverses the bytes of each element, in place. */
 export function swapBytes(x: Tensor): Tensor {
-  const bytes = Buffer.from(bytesOf(x).buffer);
-  const { bits } = DTYPES[x.type];
-  if (bits > 8) bytes[`swap${bits as 16 | 32 | 64}`]();
+  const bytes = bytesOf(x);
+  const width = byteLength(x.type, 1);
+  for (let start = 0; width > 1 && start < bytes.length; start += width) {
+    for (let low = start, high = start + width - 1; low < high; low++, high--) {
+      const byte = bytes[low];
+      bytes[low] = bytes[high];
+      bytes[high] = byte;
+    }
+  }
   return x;
 }
 
-function readElements(descr: string, body: Buffer, dims: number[]): Tensor {
+function readElements(descr: string, body: Uint8Array, dims: number[]): Tensor {
   const [, order, kind, width] = /^([<>|=]?)(.)(\d*)$/.exec(descr) ?? [];
   if (kind === 'O') fail('INVALID_FILE', 'it holds pickled Python objects. Save an array of numbers or of str.');
   const isText = (kind === 'U' || kind === 'S') && Number(width) > 0;
@@ -36,12 +43,12 @@ function readElements(descr: string, body: Buffer, dims: number[]): Tensor {
   if (body.length !== size * stride) {
     fail('INVALID_FILE', `it is cut short or damaged: its shape takes ${size * stride} bytes, not ${body.length}.`);
   }
-  const read = (as: DType, bytes: Buffer, shape: number[]) =>
+  const read = (as: DType, bytes: Uint8Array, shape: number[]) =>
     order === '>' ? swapBytes(tensorOfBytes(as, bytes, shape)) : tensorOfBytes(as, bytes, shape);
   if (!isText) return read(type, body, dims);
   const texts = range(0, size).map((i) => {
     const bytes = body.subarray(i * stride, (i + 1) * stride);
-    if (kind === 'S') return bytes.toString();
+    if (kind === 'S') return new TextDecoder().decode(bytes);
     const points = Array.from(numbersOf(read('uint32', bytes, [Number(width)])));
     if (points.some((point) => point > 0x10ffff)) fail('INVALID_FILE', `its element ${i} is no text.`);
     return points.map((point) => String.fromCodePoint(point)).join('');
@@ -53,13 +60,12 @@ function readElements(descr: string, body: Buffer, dims: number[]): Tensor {
   );
 }
 
-export function decodeNpy(bytes: Buffer): Tensor {
+export function decodeNpy(bytes: Uint8Array): Tensor {
   const lengthBytes = bytes[NPY_MAGIC.length] === 1 ? 2 : 4;
   const start = NPY_MAGIC.length + 2 + lengthBytes;
-  if (bytes.length < start || !NPY_MAGIC.equals(bytes.subarray(0, NPY_MAGIC.length)))
-    fail('INVALID_FILE', 'it is no .npy file.');
-  const end = start + bytes.readUIntLE(start - lengthBytes, lengthBytes);
-  const header = bytes.toString('latin1', start, end);
+  if (bytes.length < start || !startsWith(bytes, NPY_MAGIC)) fail('INVALID_FILE', 'it is no .npy file.');
+  const end = start + bytes.subarray(start - lengthBytes, start).reduceRight((length, byte) => length * 256 + byte, 0);
+  const header = new TextDecoder().decode(bytes.subarray(start, end));
   if (/'descr':\s*\[/.test(header)) fail('INVALID_FILE', 'it is a structured array. Save its fields in an .npz file.');
   const [descr, shape] = [/'descr':\s*'([^']*)'/, /'shape':\s*\(([^)]*)\)/].map(
     (field) => field.exec(header)?.[1] ?? fail('INVALID_FILE', 'its header is cut short or damaged.'),
@@ -83,11 +89,14 @@ function writeElements(x: Tensor): [descr: string, body: Uint8Array] {
 }
 
 /** A type that NumPy lacks is widened to float32 or int8, which loses nothing. */
-export function encodeNpy(x: Tensor): Buffer {
+export function encodeNpy(x: Tensor): Uint8Array {
   const [descr, body] = writeElements(x);
   const dict = `{'descr': '${descr}', 'fortran_order': False, 'shape': (${x.dims.map((dim) => `${dim},`).join(' ')}), }`;
   const start = NPY_MAGIC.length + 4;
   const length = Math.ceil((start + dict.length + 1) / ALIGNMENT) * ALIGNMENT - start;
-  const versionAndLength = Buffer.from([1, 0, length & 0xff, length >> 8]);
-  return Buffer.concat([NPY_MAGIC, versionAndLength, Buffer.from(`${dict.padEnd(length - 1)}\n`), body]);
+  const versionAndLength = [1, 0, length & 0xff, length >> 8];
+  const bytes = new Uint8Array(start + length + body.length);
+  bytes.set([...NPY_MAGIC, ...versionAndLength, ...new TextEncoder().encode(`${dict.padEnd(length - 1)}\n`)]);
+  bytes.set(body, start + length);
+  return bytes;
 }
