@@ -54,6 +54,18 @@ test.each([
       'MatMul, m w, y',
     ),
   ],
+  [
+    'the scales of a quantized layer',
+    'step',
+    VECTOR,
+    chain(
+      'DynamicQuantizeLinear, x, q s z',
+      'MatMulInteger, q levels, p',
+      'CastLike, p x, f',
+      'Mul, s c, t',
+      'Mul, f t, y',
+    ),
+  ],
   ['a gated first state', 'state', ZEROS, chain('MatMul, x w, m', 'Sigmoid, m, g', 'Mul, g c, y')],
   ['a first state before its matrix', 'state', ZEROS, chain('MatMul, c w, h', 'Add, x h, y')],
   ['a scale that starts at zero', 'weight', ZEROS, chain('MatMul, x w, m', 'Mul, m c, y')],

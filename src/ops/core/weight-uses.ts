@@ -23,6 +23,10 @@ export const startsRecurrence: UseTest = (op, position) =>
 /** What an op of two inputs combines one of them with. */
 const otherInput = (op: Op, position: number): Value | undefined => op.inputs[1 - position];
 
+/** Dynamic quantization multiplies the scale of a weight, one for each unit, by that of the activations. */
+export const scalesIntegers: UseTest = (op, position) =>
+  isOfType(op, 'Mul') && isOfType(otherInput(op, position)?.producer, 'DynamicQuantizeLinear');
+
 function beforeMoves(value: Value | undefined): Value | undefined {
   let source = value;
   while (source?.producer && MOVES.has(source.producer.definition.type)) source = source.producer.inputs[0];

@@ -14,6 +14,7 @@ import {
   findStates,
   isVector,
   looksUp,
+  scalesIntegers,
   startsRecurrence,
 } from './weight-uses.js';
 
@@ -30,6 +31,7 @@ export const REASONS = {
   decoder: 'a table after the last layer, such as anchor boxes',
   scaling: 'it shifts or scales the input before the first layer',
   statistic: 'a running statistic',
+  step: 'the scale of a quantized weight',
   unread: 'no layer takes it as a weight',
 } as const;
 
@@ -56,6 +58,7 @@ function firstJudge(graph: Graph, data: ReadonlySet<Value>, inLayers: ReadonlySe
   const statistics = reaching(graph, (op, position) => isOfType(op, 'BatchNormalization') && position >= 3);
   const states = findStates(graph, data);
   const angles = findAngles(graph);
+  const steps = reaching(graph, scalesIntegers);
   const tableIn = once(fixedTableIn);
   const isMask = once(holdsMask);
   const isZero = once(holdsZeros);
@@ -72,6 +75,7 @@ function firstJudge(graph: Graph, data: ReadonlySet<Value>, inLayers: ReadonlySe
     const table = tableIn(tensor);
     if (table) return table;
     if (inLayers.has(value)) return undefined;
+    if (steps.has(value)) return 'step';
     if (firstStates.has(value)) return isZero(tensor) ? 'state' : undefined;
     if (!arithmetic.has(value) && !lookedUp.has(value)) return statistics.has(value) ? 'statistic' : 'unread';
     if (isMask(tensor)) return 'mask';
