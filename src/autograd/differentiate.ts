@@ -50,6 +50,20 @@ export function chooseValues(
   };
 }
 
+/** The names of the new inputs and outputs, which have to be free. @internal */
+export function portNames(model: Model<unknown, unknown>, names: readonly string[], suffix: string): string[] {
+  const ports = names.map((name) => name + suffix);
+  const taken = new Set(model.values.keys());
+  for (const port of ports) {
+    if (taken.has(port)) {
+      const advice = `Give another suffix, such as ${quote(`${suffix}2`)}, and name no value in both "of" and "wrt".`;
+      fail('NAME_CLASH', `${quote(port)} would name two values. ${advice}`);
+    }
+    taken.add(port);
+  }
+  return ports;
+}
+
 /** The gradient of a scalar is 1, unless it is fed. */
 function addSeed(b: GraphBuilder, name: string, value: Value): Value {
   if (value.maybeShape?.length !== 0) return b.graph.addInput(name, value.type);
@@ -68,18 +82,10 @@ export function differentiate(model: Model<unknown, unknown>, options: Different
     fail('INVALID_ARGUMENT', `"recompute" must be one of ${RECOMPUTE_MODES.join(', ')}, not ${recompute}.`);
   }
   const { of, wrt } = chooseValues(model, options);
-  const ports = [...of, ...wrt].map((name) => name + suffix);
-  const taken = new Set(model.values.keys());
-  for (const port of ports) {
-    if (taken.has(port)) {
-      const advice = `Give another suffix, such as ${quote(`${suffix}2`)}, and name no value in both "of" and "wrt".`;
-      fail('NAME_CLASH', `${quote(port)} would name two values. ${advice}`);
-    }
-    taken.add(port);
-  }
+  const ports = portNames(model, [...of, ...wrt], suffix);
 
   const b = new GraphBuilder();
-  b.reserveNames(taken);
+  b.reserveNames([...model.values.keys(), ...ports]);
   const { copyOf, gradients } = appendGradients(b, model.graph, {
     of: of.map((name) => model.value(name)),
     wrt: wrt.map((name) => model.value(name)),

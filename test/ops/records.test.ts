@@ -5,6 +5,7 @@ import { verify } from '../../src/ir/verify.js';
 import { checkGradients, encodeModel, loadModel, tensor } from '../../src/node.js';
 import { allRecords } from './all-records.js';
 import { expectClose, instantiate, run, withGradients } from './harness.js';
+import { expectRightTangents, expectTransposedGradient } from './tangents.js';
 
 const reload = async (model) => loadModel(encodeModel(model));
 
@@ -64,6 +65,16 @@ for (const record of allRecords) {
         const second = await withGradients(first);
         const gradients = (names) => names.map((name) => `${name}.grad`);
         await expectRightSlopes(second.model, second.feeds, { of: gradients(wrt), wrt: [...wrt, ...gradients(of)] });
+      });
+
+      test.skipIf(record.noFiniteDifferences)('has a tangent that matches finite differences', async () => {
+        const instance = instantiate(record);
+        if (instance.isDifferentiable) await expectRightTangents(instance);
+      });
+
+      test('has a saved tangent that is the transpose of its gradient, with named dimensions', async () => {
+        const instance = instantiate(record, { symbolic: true });
+        if (instance.isDifferentiable) await expectTransposedGradient(instance);
       });
     }
   });
