@@ -1,6 +1,16 @@
+import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
+const source = (file: string): string => fileURLToPath(new URL(`src/${file}`, import.meta.url));
+
 export default defineConfig({
+  // So that the examples run on the sources, with no build.
+  resolve: {
+    alias: [
+      { find: /^onnxgrad$/, replacement: source('node.ts') },
+      { find: /^onnxgrad\/extend$/, replacement: source('extend.ts') },
+    ],
+  },
   // A test may have to run the C compiler on an empty cache, on a busy machine.
   test: {
     include: ['test/**/*.test.ts'],

@@ -1,14 +1,19 @@
 /** The public API, as far as it is the same in Node and in the browser. */
 /// <reference lib="esnext.disposable" preserve="true" />
 import { GradientOp } from './autograd/gradient-op.js';
+import { call } from './ir/call.js';
+import { installMethods } from './ir/op-methods.js';
 import { registerOps } from './ops/core/registry.js';
 import { registerBuiltInOps } from './ops/index.js';
 
 registerBuiltInOps();
 registerOps([GradientOp]);
+installMethods({ call });
 
 export { type DifferentiateOptions, differentiate } from './autograd/differentiate.js';
+export { type JvpOptions, jvp } from './autograd/jvp.js';
 export { GraphBuilder, type Operand } from './ir/builder.js';
+export type {} from './ir/call.js';
 export type { DType } from './ir/dtype.js';
 export { type ErrorCode, OnnxgradError } from './ir/errors.js';
 export type { Value } from './ir/graph.js';
@@ -48,8 +53,8 @@ export {
 export type { Loss, Metrics, Values } from './train/measure.js';
 export type { Optimizer } from './train/optimizer.js';
 export { adagrad, adam, adamw, lamb, rmsprop, sgd } from './train/optimizers.js';
+export { contrastive, klDivergence } from './train/pair-losses.js';
 export type { EpochResult } from './train/progress.js';
 export { cosineDecay, type Schedule, stepDecay, warmUp } from './train/schedules.js';
 export type { Selection } from './train/selection.js';
-export type { TrainerOptions } from './train/setup.js';
-export { Trainer } from './train/trainer.js';
+export { type StepResult, Trainer, type TrainerOptions } from './train/trainer.js';

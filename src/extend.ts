@@ -1,4 +1,4 @@
-/** The entry point `onnxgrad/extend`: what it takes to define an op outside the package. */
+/** The entry point `onnxgrad/extend`: what it takes to define an op or an optimizer outside the package. */
 import './api.js';
 
 export { type AttributeSpec, attribute, REQUIRED } from './ir/attributes.js';
@@ -21,3 +21,4 @@ export {
 } from './ops/core/grad-op.js';
 export { registerOps } from './ops/core/registry.js';
 export { ElementWiseOp } from './ops/elementwise/template.js';
+export { defineOptimizer } from './train/optimizer.js';

@@ -9,11 +9,11 @@ import { checkLimit } from './limits.js';
 import { type Feeds, Model, type TensorLike, toTensor } from './model.js';
 import { withPorts } from './ports.js';
 import { mixKey, Random } from './random.js';
-import type { Shape } from './shape.js';
+import { type Shape, sameShape } from './shape.js';
 import { defaultOutputCount, literalType } from './signature.js';
 import { type Nested, Tensor, tensor } from './tensor.js';
 import { copyOf } from './tensor-tools.js';
-import { tensorType, type ValueType } from './value-type.js';
+import { formatType, tensorType, type ValueType } from './value-type.js';
 
 declare module './graph.js' {
   interface Op {
@@ -52,6 +52,7 @@ export class GraphBuilder {
   readonly #literals = new Map<string, Value>();
   readonly #givenNames = new Set<Value>();
   #prefix = '';
+  #isReusing = false;
   #outer: GraphBuilder | undefined;
   /** For each outer value that this subgraph uses, the input that stands for it. */
   readonly #captures = new Map<Value, Value>();
@@ -78,6 +79,7 @@ export class GraphBuilder {
 
   /** Adds a weight: a copy of a tensor, or one drawn from the builder's seed and the weight's name. */
   parameter(name: string, initial: TensorLike | ParameterInit): Value {
+    if (this.#isReusing) return this.#earlierParameter(name, initial as ParameterInit);
     if (this.#outer) return this.#lift(this.#outer.parameter(this.#prefix + name, initial));
     const fullName = this.claimName(this.#prefix + name);
     const random = () => new Random(this.#seed, mixKey(...Array.from(fullName, (letter) => letter.charCodeAt(0))));
@@ -87,6 +89,32 @@ export class GraphBuilder {
         typeof initial === 'object' && 'init' in initial ? initialize(initial, random()) : copyOf(toTensor(initial)),
     );
     return Object.assign(this.graph.addConstant(fullName, data), { isParameter: true, known: undefined });
+  }
+
+  /** Runs `work`, in which `parameter` gives the weights that were added under those names before. @internal */
+  reusing<T>(work: () => T): T {
+    const outer = this.#isReusing;
+    this.#isReusing = true;
+    try {
+      return work();
+    } finally {
+      this.#isReusing = outer;
+    }
+  }
+
+  #earlierParameter(name: string, { dims, type = 'float32' }: ParameterInit): Value {
+    const { builder, prefix } = this.outermost;
+    const earlier = builder.graph.constants.find((value) => value.name === prefix + name);
+    if (!earlier) fail('UNKNOWN_NAME', `there is no weight ${quote(prefix + name)} to reuse.`);
+    if (earlier.dtype !== type || !sameShape(earlier.shape, dims))
+      fail('SHAPE_MISMATCH', `it cannot reuse ${earlier}, as it needs ${formatType(tensorType(type, dims))}.`);
+    return earlier;
+  }
+
+  /** The builder of the main graph, which holds the weights, and what their names start with here. @internal */
+  get outermost(): { builder: GraphBuilder; prefix: string } {
+    const { builder, prefix } = this.#outer?.outermost ?? { builder: this, prefix: '' };
+    return { builder, prefix: prefix + this.#prefix };
   }
 
   /** Adds a constant that is not trained. Plain numbers are float32, unless `type` says otherwise. */
@@ -154,6 +182,13 @@ export class GraphBuilder {
     if (this.#names.has(name)) fail('NAME_CLASH', `the graph already has a value named ${quote(name)}.`);
     this.#names.add(name);
     return name;
+  }
+
+  /** Takes `name` if it is free, and else one like it. @internal */
+  claimLike(name: string): string {
+    let free = name;
+    for (let count = 1; this.#names.has(free); count++) free = `${name}_${count}`;
+    return this.claimName(free);
   }
 
   /** Keeps made-up names clear of these, which the caller then gives to values itself. @internal */
@@ -313,8 +348,8 @@ export class GraphBuilder {
   }
 }
 
-/** A graph may know a rank that inference does not, from a later op that demands it. */
-function keepRank(copy: Value, { maybeShape }: Value): Value {
+/** A graph may know a rank that inference does not, from a later op that demands it. @internal */
+export function keepRank(copy: Value, { maybeShape }: Value): Value {
   const { type } = copy;
   if (maybeShape && type.kind === 'tensor' && !type.shape) copy.type = { ...type, shape: maybeShape.map(() => null) };
   return copy;

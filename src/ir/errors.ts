@@ -71,6 +71,13 @@ export const quote = (text: string): string => JSON.stringify(text);
 
 const MOST_NAMES_LISTED = 12;
 
+/** Lines for the end of a message that has several faults to tell. */
+export function listLines(lines: readonly string[]): string {
+  const rest = lines.length - MOST_NAMES_LISTED;
+  const shown = [...lines.slice(0, MOST_NAMES_LISTED), ...(rest > 0 ? [`and ${rest} more`] : [])];
+  return shown.map((line) => `\n  ${line}`).join('');
+}
+
 /** The end of a message about a name that does not exist: the names that do, the likeliest first. */
 export function suggest(name: string, known: Iterable<string>): string {
   const letters = (text: string) => text.toLowerCase().replace(/[^\p{L}\p{N}]/gu, '');

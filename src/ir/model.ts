@@ -2,6 +2,7 @@ import type { DType } from './dtype.js';
 import { fail, quote, suggest } from './errors.js';
 import { extract } from './extract.js';
 import type { Graph, Value } from './graph.js';
+import { entriesIn } from './options.js';
 import { printGraph } from './print.js';
 import { type Shape, sameShape } from './shape.js';
 import { type Data, Tensor } from './tensor.js';
@@ -31,11 +32,15 @@ export type Feeds = Readonly<Record<string, Feed>>;
 /** A model's outputs by name, where nothing more is known of them. Give other types for sequences and optionals. */
 export type Results = Record<string, Tensor>;
 
+/** What a model hands on to those that are made from it. For a loaded one, `onnx` keeps the file here too. */
+export interface Origin {
+  readonly metadata: ReadonlyMap<string, string>;
+}
+
 export interface ModelDetails {
   /** The name of each of the graph's outputs, which need not be its value's, and its type as declared. */
   readonly outputs: readonly { readonly name: string; readonly type?: ValueType }[];
-  /** The file that the model came from, which only `onnx` looks into. */
-  readonly origin?: unknown;
+  readonly origin?: Origin;
   /** Whether the nodes are still those of `origin`, so that only constants can differ. */
   readonly keepsNodes?: boolean;
 }
@@ -106,6 +111,24 @@ export class Model<In = Feeds, Out = Results> {
       value.known &&= value.constant;
     }
     return new Model(graph, this.details);
+  }
+
+  /** The text that the model's file holds under keys, such as its author or its classes. */
+  get metadata(): ReadonlyMap<string, string> {
+    return new Map(this.details.origin?.metadata);
+  }
+
+  /** The same model with more metadata. An entry replaces the one of its key, and `undefined` removes that. */
+  withMetadata(
+    changes: Readonly<Record<string, string | undefined>> | ReadonlyMap<string, string | undefined>,
+  ): Model<In, Out> {
+    const metadata = new Map(this.metadata);
+    for (const [key, text] of entriesIn('withMetadata', changes)) {
+      if (text === undefined) metadata.delete(key);
+      else if (typeof text === 'string') metadata.set(key, text);
+      else fail('INVALID_ARGUMENT', `the metadata ${quote(key)} must be a string. Use JSON.stringify for other data.`);
+    }
+    return new Model(this.graph, { ...this.details, origin: { ...this.details.origin, metadata } });
   }
 
   /** The part of the model that computes `outputs` from `inputs`. Both may name inner values. */

@@ -111,3 +111,12 @@ export function transposed(x: Tensor, permutation: readonly number[]): Tensor {
 export function aroundAxis(dims: Dims, axis: number): [outer: number, length: number, inner: number] {
   return [sizeOf(dims.slice(0, axis)), dims[axis], sizeOf(dims.slice(axis + 1))];
 }
+
+/** Whether two tensors have one type, one shape and the same bits. */
+export function sameData(x: Tensor, y: Tensor): boolean {
+  if (x === y) return true;
+  if (x.type !== y.type || String(x.dims) !== String(y.dims)) return false;
+  const [ours, theirs] = x.type === 'string' ? [x.data, y.data] : [bytesOf(x), bytesOf(y)];
+  for (let i = 0; i < ours.length; i++) if (ours[i] !== theirs[i]) return false;
+  return true;
+}

@@ -1,25 +1,24 @@
 /** The text that a model's file holds under keys. */
-import { fail } from '../ir/errors.js';
 import type { Op } from '../ir/graph.js';
-import { Model } from '../ir/model.js';
 import { changed } from './codec.js';
-import type { Described } from './messages.js';
-import type { ModelOrigin } from './origin.js';
+import type { Described, ModelProto } from './messages.js';
 
-const lookUp = (holder: Described | undefined, wanted: string): string | undefined =>
-  holder?.metadataProps?.find(({ key }) => key === wanted)?.value;
+/** Of two entries with one key, the first counts. */
+export function metadataIn({ metadataProps }: Described): Map<string, string> {
+  const metadata = new Map<string, string>();
+  for (const { key, value } of metadataProps ?? []) if (!metadata.has(key)) metadata.set(key, value);
+  return metadata;
+}
 
-export const metadataOf = (model: Model, key: string): string | undefined =>
-  lookUp((model.details.origin as ModelOrigin | undefined)?.file, key);
+export const nodeMetadataOf = (op: Op, key: string): string | undefined =>
+  (op.origin as Described | undefined)?.metadataProps?.find((entry) => entry.key === key)?.value;
 
-export const nodeMetadataOf = (op: Op, key: string): string | undefined => lookUp(op.origin as Described, key);
-
-export function withMetadata(model: Model, entries: ReadonlyMap<string, string>): Model {
-  const origin =
-    (model.details.origin as ModelOrigin | undefined) ?? fail('INVALID_ARGUMENT', 'the model has no file to describe.');
-  const others = origin.file.metadataProps?.filter(({ key }) => !entries.has(key)) ?? [];
-  const file = changed(origin.file, {
-    metadataProps: [...others, ...Array.from(entries, ([key, value]) => ({ key, value }))],
-  });
-  return new Model(model.graph, { ...model.details, origin: { ...origin, file } });
+/** Entries that have not changed stay as the file has them. */
+export function describedBy(file: ModelProto, metadata: ReadonlyMap<string, string> | undefined): ModelProto {
+  if (!metadata) return file;
+  const before = metadataIn(file);
+  const stays = (key: string) => before.get(key) === metadata.get(key);
+  const kept = file.metadataProps?.filter(({ key }) => stays(key)) ?? [];
+  const added = [...metadata].filter(([key]) => !stays(key)).map(([key, value]) => ({ key, value }));
+  return changed(file, { metadataProps: [...kept, ...added] });
 }

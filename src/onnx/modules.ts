@@ -11,5 +11,8 @@ export const modulesIn = (name: string): string[] => name.split(/\/|\.(?!\d)/).f
  */
 export function pathOf(op: Op): string[] {
   const modules = nodeMetadataOf(op, 'pkg.torch.onnx.name_scopes')?.match(/(?<=[[ ]')[^']*/g);
-  return modules ? [...modulesIn(modules.at(-2) ?? ''), op.name] : op.name.split('/').filter(Boolean);
+  if (!modules) return op.name.split('/').filter(Boolean);
+  // A model that is called under a scope has that before its nodes' names.
+  const [, scope = '', name = op.name] = op.name.match(/^(.*?)\/(node_.*)$/) ?? [];
+  return [...modulesIn(scope), ...modulesIn(modules.at(-2) ?? ''), name];
 }

@@ -1,5 +1,6 @@
 /** What models and values remember of the file that they came from. */
 import type { Value } from '../ir/graph.js';
+import type { Origin } from '../ir/model.js';
 import type { Tensor } from '../ir/tensor.js';
 import type {
   AttributeProto,
@@ -21,7 +22,7 @@ export interface Slot {
   readonly attribute?: (data: Tensor) => AttributeProto;
 }
 
-export interface ModelOrigin {
+export interface ModelOrigin extends Origin {
   readonly file: ModelProto;
   /** Where the file stores each constant of the model, by name. Those of functions and upgrades have no place. */
   readonly slots: ReadonlyMap<string, Slot>;

@@ -8,6 +8,7 @@ import { UnknownOp } from '../ops/core/unknown-op.js';
 import { judgeConstants, markParameters } from '../ops/core/weights.js';
 import { bigIntOf, decode, numberOf, textOf } from './codec.js';
 import type { ModelProto, ValueInfoProto } from './messages.js';
+import { metadataIn } from './metadata.js';
 import { type ModelOrigin, originOf, PARAMETER_KEY } from './origin.js';
 import { GraphReader, ownInputs } from './read-graph.js';
 import { readType } from './types.js';
@@ -61,7 +62,7 @@ export function readModel(file: ModelProto): Model {
     type: portType(readType(type), graph.outputs[position]),
   }));
   const unchanged = new WeakSet(graph.constants.map(({ constant }) => constant as Tensor));
-  const origin: ModelOrigin = { file, slots: reader.constants.takeSlots(), unchanged };
+  const origin: ModelOrigin = { file, metadata: metadataIn(file), slots: reader.constants.takeSlots(), unchanged };
   return new Model(graph, { outputs, origin, keepsNodes: true });
 }
 
@@ -86,6 +87,12 @@ export function readAsUnknown(file: ModelProto, error: unknown): Model {
     {},
   );
   graph.outputs = graph.addOp(Object.assign(op, { name: error.message }), inputs, outputs);
-  const origin: ModelOrigin = { file, slots: new Map(), unchanged: new WeakSet(), isUnread: true };
+  const origin: ModelOrigin = {
+    file,
+    metadata: metadataIn(file),
+    slots: new Map(),
+    unchanged: new WeakSet(),
+    isUnread: true,
+  };
   return new Model(graph, { outputs, origin, keepsNodes: true });
 }

@@ -5,6 +5,7 @@ import type { Tensor } from '../ir/tensor.js';
 import { attributeOf } from './attributes.js';
 import { changed } from './codec.js';
 import type { AttributeProto, ModelProto, NodeProto, TensorProto } from './messages.js';
+import { describedBy } from './metadata.js';
 import { chooseOpsets, irVersionFor } from './opsets.js';
 import type { Holder, ModelOrigin } from './origin.js';
 import { writeTensor } from './tensors.js';
@@ -56,7 +57,12 @@ function patchOrigin(
 /** The message shares the model's weights. */
 export function writeModel(model: Model<unknown, unknown>): ModelProto {
   if (!(model instanceof Model)) fail('INVALID_ARGUMENT', 'only a Model can be saved. Is an `await` missing?');
-  const origin = model.details.origin as ModelOrigin | undefined;
+  return describedBy(writeContents(model), model.details.origin?.metadata);
+}
+
+function writeContents(model: Model<unknown, unknown>): ModelProto {
+  // A model that was built has at most metadata.
+  const origin = 'file' in (model.details.origin ?? {}) ? (model.details.origin as ModelOrigin) : undefined;
   const patched = origin && model.details.keepsNodes ? patchOrigin(model, origin) : undefined;
   if (patched) return patched;
   if (origin?.isUnread) fail('UNSUPPORTED_OP', 'a model of an unknown IR version can only be saved unchanged.');

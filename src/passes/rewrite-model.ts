@@ -11,6 +11,9 @@ export type AnyModel = Model<unknown, unknown>;
 export const isOp = (op: Op | undefined, ...types: readonly string[]): boolean =>
   !!op && !op.definition.domain && types.includes(op.definition.type);
 
+/** Whether a node's name ends in a mark. Saving numbers the nodes of a part that is applied twice. */
+export const isMarked = ({ name }: Op, mark: string): boolean => name.replace(/(_\d+)+$/, '').endsWith(mark);
+
 /** As `replay`, but a rank that only the file declared is not lost. Declared sizes are, as a rewrite may change them. */
 export function replayWithRanks(source: Graph, b: GraphBuilder, rewrite: Rewrite = {}): (value: Value) => Value {
   return replay(source, b, {

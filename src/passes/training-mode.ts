@@ -6,7 +6,7 @@ import type { Model } from '../ir/model.js';
 import { type Rewrite, rebuild } from '../ir/rebuild.js';
 import type { Tensor } from '../ir/tensor.js';
 import { numbersOf } from '../ir/tensor-tools.js';
-import { isOp, rewriteModel } from './rewrite-model.js';
+import { isMarked, isOp, rewriteModel } from './rewrite-model.js';
 
 /** Ends the name of a node that trains by default. A name is the one mark that every ONNX tool keeps. */
 export const TRAINS_SUFFIX = '.trains';
@@ -24,7 +24,7 @@ function isInTrainingMode(op: Op): boolean {
   return !!data && numbersOf(data)[0] !== 0;
 }
 
-export const trainsByDefault = (op: Op): boolean => isInTrainingMode(op) || op.name.endsWith(TRAINS_SUFFIX);
+export const trainsByDefault = (op: Op): boolean => isInTrainingMode(op) || isMarked(op, TRAINS_SUFFIX);
 
 /** Adds the node in training mode. A BatchNormalization then also gives its new running mean and variance. */
 export function copyTraining(b: GraphBuilder, op: Op, inputs: Op['inputs']): readonly Value[] {

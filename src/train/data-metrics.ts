@@ -24,7 +24,7 @@ export class DataMetric {
   constructor(
     /** Whether early stopping looks for less or for more of it. */
     readonly goal: 'min' | 'max',
-    /** @internal */ readonly comparison: Comparison,
+    /** @internal */ readonly comparison: Comparison<string>,
     /** @internal */ readonly compute: (outputs: Tensor, targets: Tensor, context: Context) => number,
   ) {}
 }
@@ -37,7 +37,7 @@ export type AnyMetrics = Readonly<Record<string, Metrics[string] | DataMetric>>;
  */
 export function dataMetric(
   compute: (outputs: Tensor, targets: Tensor) => number,
-  options: Comparison & { readonly goal?: 'min' | 'max' } = {},
+  options: Comparison<string> & { readonly goal?: 'min' | 'max' } = {},
 ): DataMetric {
   checkKeys('dataMetric', options, ['output', 'target', 'goal']);
   if (typeof compute !== 'function') fail('INVALID_ARGUMENT', 'dataMetric takes a function of outputs and targets.');
@@ -49,7 +49,11 @@ interface Guess {
   readonly label: number;
 }
 
-function classMetric(name: string, options: Comparison, score: (guesses: readonly Guess[]) => number): DataMetric {
+function classMetric(
+  name: string,
+  options: Comparison<string>,
+  score: (guesses: readonly Guess[]) => number,
+): DataMetric {
   checkKeys(name, options, ['output', 'target']);
   return new DataMetric('max', options, (outputs, targets, { output, ignoreIndex }) => {
     const width = outputs.dims.length > 1 ? (outputs.dims.at(-1) as number) : 1;
@@ -79,7 +83,7 @@ function areaFor(guesses: readonly Guess[], wanted: number): number {
 }
 
 /** The area under the ROC curve. For more than two classes, it is the mean of each against the rest. */
-export const auc = (options: Comparison = {}): DataMetric =>
+export const auc = (options: Comparison<string> = {}): DataMetric =>
   classMetric('auc', options, (guesses) => {
     const classes = [...new Set(guesses.map(({ label }) => label))];
     if (classes.length < 2) fail('INVALID_DATA', 'auc needs rows of at least two classes.');
@@ -88,7 +92,7 @@ export const auc = (options: Comparison = {}): DataMetric =>
     return sumOf(classes.map((label) => areaFor(guesses, label))) / classes.length;
   });
 
-type ClassChoice = Comparison & { readonly label?: number };
+type ClassChoice = Comparison<string> & { readonly label?: number };
 
 function confusionMetric(name: string, score: keyof ClassScores, { label, ...options }: ClassChoice): DataMetric {
   return classMetric(name, options, (guesses) => {

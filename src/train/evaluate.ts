@@ -41,6 +41,8 @@ export const meansOf = ({ sums, weights }: Totals, metrics: Metrics): Scores =>
     metrics,
   );
 
+const PREDICTING = { purpose: 'predict', metrics: NO_METRICS } as const;
+
 /** Targets may stay in the data. */
 const inputsIn = ({ setup }: Learner, batch: Batch): Batch =>
   Object.fromEntries(Object.entries(batch).filter(([name]) => setup.model.inputs.some((input) => input.name === name)));
@@ -64,7 +66,7 @@ export async function evaluate(
       learner.enqueue(feeds, function* (batch) {
         const readings = yield* learner.measure(batch, metrics);
         if (!gathering.isEmpty)
-          gathering.add(batch, (yield* learner.run('predict', NO_METRICS, inputsIn(learner, batch))).results);
+          gathering.add(batch, (yield* learner.run(PREDICTING, inputsIn(learner, batch))).results);
         return readings;
       });
     addReadings(totals, await blamingLater(() => `Batch ${count} of the evaluation`, measure));
@@ -82,7 +84,7 @@ export async function predict(
   const { outputs } = learner.setup.model;
   const data = inputsIn(learner, toBatch(given));
   const pace = pacer(signal);
-  const run = (feeds: unknown) => learner.enqueue(feeds, (batch) => learner.run('predict', NO_METRICS, batch));
+  const run = (feeds: unknown) => learner.enqueue(feeds, (batch) => learner.run(PREDICTING, batch));
   const parts: Data[][] = [];
   if (batchSize === undefined) parts.push((await run(data)).results);
   else {

@@ -104,7 +104,7 @@ export function exportStep(
   now: Counters,
 ): ExportedStep {
   const b = new StepBuilder(setup);
-  const [loss, ...others] = appendGradientPhase(b, objective);
+  const [loss, ...others] = appendGradientPhase(b, objective).results;
   const scalars = new Scalars(b);
   const steps = scalars.add('steps', tensor(now.steps, 'int64'));
   const rates = setup.groups.map(({ rate }, group) =>

@@ -1,7 +1,7 @@
 /** Training a causal language model as it is published. */
 import { GraphBuilder } from '../ir/builder.js';
 import { isFloat } from '../ir/dtype.js';
-import { fail, quote } from '../ir/errors.js';
+import { fail } from '../ir/errors.js';
 import { extract } from '../ir/extract.js';
 import type { Value } from '../ir/graph.js';
 import { type Feeds, Model } from '../ir/model.js';
@@ -10,6 +10,7 @@ import type { Dims } from '../ir/shape.js';
 import { tensorType } from '../ir/value-type.js';
 import { castTo, dimOf, iota, joinSizes, shapeOf, zerosOfShape } from '../ops/core/shape-tools.js';
 import { replayWithRanks } from '../passes/rewrite-model.js';
+import { valueFor } from './compared.js';
 import { TINY } from './logits.js';
 import { type Comparison, type Loss, scopeOf } from './measure.js';
 
@@ -75,22 +76,18 @@ export function nextTokenLoss(options: Comparison = {}): Loss {
   const { output, target = 'labels' } = options;
   return (b, values) => {
     const scope = scopeOf(values);
-    const name = output ?? scope.firstOutput;
-    const logits = values[name];
+    const logits = valueFor(values, output ?? scope.firstOutput);
     if (logits.maybeShape?.length !== 3 || !isFloat(logits.dtype))
-      fail(
-        'SHAPE_MISMATCH',
-        `nextTokenLoss needs logits of [batch, positions, tokens], but ${quote(name)} is ${logits}.`,
-      );
+      fail('SHAPE_MISMATCH', `nextTokenLoss needs logits of [batch, positions, tokens], not ${logits}.`);
     const inputNamed = (wanted: string) => b.graph.inputs.find((input) => input.name === wanted);
     const size = logits.shape[2];
-    if (!inputNamed(target)) {
+    if (typeof target === 'string' && !inputNamed(target)) {
       scope.targets.set(target, {
         labels: { classes: typeof size === 'number' ? size : undefined, ignoreIndex: IGNORED_LABEL },
       });
       b.input(target, 'int64', [null, null]);
     }
-    let labels = castTo(b, inputNamed(target) as Value, 'int64');
+    let labels = castTo(b, typeof target === 'string' ? (inputNamed(target) as Value) : target, 'int64');
     const mask = inputNamed('attention_mask');
     if (mask) labels = b.where(b.equal(castTo(b, mask, 'int64'), 0), IGNORED_LABEL, labels);
     // The labels move and not the logits, which are thousands of times as large.

@@ -16,13 +16,18 @@ import { checkCount, checkNumber } from './settings.js';
 type Drawing = Partial<Pick<ParameterInit, 'init' | 'scale'>>;
 const DRAWING_KEYS = ['init', 'scale'];
 
-function layer<T>(b: GraphBuilder, name: string, options: object, keys: readonly string[], build: () => T): T {
+interface Reusable {
+  /** Takes the weights of the earlier call with this name. */
+  reuse?: boolean;
+}
+
+function layer<T>(b: GraphBuilder, name: string, options: Reusable, keys: readonly string[], build: () => T): T {
   if (typeof name !== 'string') fail('INVALID_ARGUMENT', 'A layer takes a builder, a name, its input and options.');
   return blaming(
     () => `The layer ${quote(name)}`,
     () => {
-      checkKeys('it', options, keys);
-      return b.scope(name, build);
+      checkKeys('it', options, [...keys, 'reuse']);
+      return b.scope(name, options.reuse ? () => b.reusing(build) : build);
     },
   );
 }
@@ -61,7 +66,7 @@ export function dense(
   b: GraphBuilder,
   name: string,
   x: Value,
-  options: Drawing & { units: number; bias?: boolean },
+  options: Drawing & Reusable & { units: number; bias?: boolean },
 ): Value {
   return layer(b, name, options, ['units', 'bias', ...DRAWING_KEYS], () => {
     const [inputs, units] = [sizeAt(x, -1), checkCount('units', options.units)];
@@ -75,7 +80,7 @@ export function dense(
 /** One number for all axes of space, or one for each. */
 type PerAxis = number | readonly number[];
 
-interface ConvOptions extends Drawing {
+interface ConvOptions extends Drawing, Reusable {
   channels: number;
   kernel: PerAxis;
   stride?: PerAxis;
@@ -112,7 +117,7 @@ export function embedding(
   b: GraphBuilder,
   name: string,
   ids: Value,
-  options: Drawing & { count: number; size: number },
+  options: Drawing & Reusable & { count: number; size: number },
 ): Value {
   return layer(b, name, options, ['count', 'size', ...DRAWING_KEYS], () => {
     const { count, size, init = 'normal', scale } = options;
@@ -124,7 +129,7 @@ export function embedding(
 }
 
 /** Zeroes a share `rate` of the elements, 0.5 by default, while a trainer runs it. Elsewhere it does nothing. */
-export function dropout(b: GraphBuilder, name: string, x: Value, options: { rate?: number } = {}): Value {
+export function dropout(b: GraphBuilder, name: string, x: Value, options: Reusable & { rate?: number } = {}): Value {
   return layer(b, name, options, ['rate'], () => {
     const rate = checkNumber('rate', options.rate ?? 0.5, 'at least 0 and below 1');
     return rate === 0 ? x : b.dropout(x, b.constant(rate), { name: `Dropout${TRAINS_SUFFIX}` });
@@ -136,7 +141,7 @@ export function batchNorm(
   b: GraphBuilder,
   name: string,
   x: Value,
-  options: { epsilon?: number; momentum?: number } = {},
+  options: Reusable & { epsilon?: number; momentum?: number } = {},
 ): Value {
   return layer(b, name, options, ['epsilon', 'momentum'], () => {
     const [channels, momentum] = [sizeAt(x, 1), 1 - checkNumber('momentum', options.momentum ?? 0.1, 'from 0 to 1')];
@@ -154,16 +159,23 @@ export function batchNorm(
 }
 
 /** Normalizes over the last axis. */
-export function layerNorm(b: GraphBuilder, name: string, x: Value, options: { epsilon?: number } = {}): Value {
+export function layerNorm(
+  b: GraphBuilder,
+  name: string,
+  x: Value,
+  options: Reusable & { epsilon?: number } = {},
+): Value {
   return layer(b, name, options, ['epsilon'], () =>
-    b.layerNormalization(x, ...scaleAndBias(b, x, sizeAt(x, -1)), options),
+    b.layerNormalization(x, ...scaleAndBias(b, x, sizeAt(x, -1)), { epsilon: options.epsilon }),
   );
 }
 
 /** Divides by the root mean square of the last axis, and scales. */
-export function rmsNorm(b: GraphBuilder, name: string, x: Value, options: { epsilon?: number } = {}): Value {
+export function rmsNorm(b: GraphBuilder, name: string, x: Value, options: Reusable & { epsilon?: number } = {}): Value {
   return layer(b, name, options, ['epsilon'], () =>
-    b.rmsNormalization(x, b.parameter('weight', { dims: [sizeAt(x, -1)], init: 'ones', type: x.dtype }), options),
+    b.rmsNormalization(x, b.parameter('weight', { dims: [sizeAt(x, -1)], init: 'ones', type: x.dtype }), {
+      epsilon: options.epsilon,
+    }),
   );
 }
 
@@ -172,7 +184,7 @@ export function groupNorm(
   b: GraphBuilder,
   name: string,
   x: Value,
-  options: { groups: number; epsilon?: number },
+  options: Reusable & { groups: number; epsilon?: number },
 ): Value {
   return layer(b, name, options, ['groups', 'epsilon'], () =>
     b.groupNormalization(x, ...scaleAndBias(b, x, sizeAt(x, 1)), {
@@ -182,7 +194,7 @@ export function groupNorm(
   );
 }
 
-interface AttentionOptions extends Drawing {
+interface AttentionOptions extends Drawing, Reusable {
   heads: number;
   /** Whether each position sees only itself and those before it. */
   causal?: boolean;
@@ -231,7 +243,7 @@ export function lstm(
   b: GraphBuilder,
   name: string,
   x: Value,
-  options: { units: number; bidirectional?: boolean; lengths?: Value },
+  options: Reusable & { units: number; bidirectional?: boolean; lengths?: Value },
 ): { sequence: Value; last: Value } {
   return layer(b, name, options, ['units', 'bidirectional', 'lengths'], () => {
     const [units, directions] = [checkCount('units', options.units), options.bidirectional ? 2 : 1];

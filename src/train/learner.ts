@@ -6,7 +6,7 @@ import type { Data, Tensor } from '../ir/tensor.js';
 import { numbersOf } from '../ir/tensor-tools.js';
 import { identityOf } from '../passes/keys.js';
 import type { AnyModel } from '../passes/rewrite-model.js';
-import type { Engine, RunOptions } from '../runtime/engine.js';
+import type { Engine } from '../runtime/engine.js';
 import type { Job } from '../runtime/planner.js';
 import { RecentMap } from '../runtime/recent.js';
 import { settled, type Task } from '../runtime/task.js';
@@ -30,6 +30,7 @@ import {
 } from './programs.js';
 import { cellName, type Setup } from './setup.js';
 import { Store } from './store.js';
+import type { WeightPool } from './weight-pool.js';
 
 /** The loss and each metric of one batch, and how much each counts in a mean over batches. */
 export interface Readings {
@@ -38,9 +39,23 @@ export interface Readings {
   readonly rows: number;
 }
 
+/** What a step shows besides. */
+export interface StepReadings extends Readings {
+  /** Of the batch's gradients, before clipping. */
+  readonly norm: number;
+  readonly fetched: readonly Data[];
+}
+
+/** What a program is for, and what it gives. */
+interface Request {
+  readonly purpose: Purpose;
+  readonly metrics: Metrics;
+  readonly fetched?: readonly string[];
+}
+
 type Purpose = 'train' | 'evaluate' | 'predict';
 
-/** One for each purpose and set of metrics in use. */
+/** One for each request in use. */
 const MOST_PROGRAMS = 8;
 const LOOK_AT_THE_DATA = 'Look for a huge value in the batch.';
 export const NO_METRICS: Metrics = {};
@@ -59,23 +74,23 @@ function readingsOf({ weighted }: Program, results: readonly Data[], rows: numbe
 
 export class Learner {
   counters: Counters = AT_START;
-  seed: number;
   readonly store: Store;
-  /** For a model of the store, the same with its batch size freed, once a batch has needed that. */
-  readonly #freed = new WeakMap<AnyModel, AnyModel>();
+  /** The setup's, or the same with its batch size freed, once a batch has needed that. */
+  #model: AnyModel;
+  #isDisposed = false;
   readonly #programs = new RecentMap<string, Program>(MOST_PROGRAMS);
   /** Only where an update takes several batches. */
   readonly #rounds: { readonly add: ScalarProgram<AccumulationMoment>; readonly norm: Job } | undefined;
   readonly #update: ScalarProgram<UpdateMoment>;
 
   constructor(
-    readonly setup: Setup,
-    readonly engine: Engine,
-    private readonly options: RunOptions,
+    setup: Setup,
+    readonly pool: WeightPool,
+    public seed: number,
   ) {
-    this.seed = options.seed ?? 0;
-    this.store = new Store(setup, engine.backend);
-    const { variables } = this.store;
+    this.#model = setup.model;
+    this.store = new Store(setup, pool);
+    const variables = this.store;
     if (setup.accumulate > 1)
       this.#rounds = { add: accumulationProgram(setup, variables), norm: roundNormJob(setup, variables) };
     this.#update = updateProgram(setup, variables);
@@ -83,33 +98,50 @@ export class Learner {
     this.program('train', NO_METRICS);
   }
 
-  get #model(): AnyModel {
-    return this.#freed.get(this.store.model) ?? this.store.model;
+  get setup(): Setup {
+    return this.store.setup;
   }
 
-  objective(purpose: Purpose, metrics: Metrics): Objective {
-    const { held, training, loss } = this.setup;
+  get engine(): Engine {
+    return this.pool.engine;
+  }
+
+  /** The engine may live on, for a trainer that shares it. */
+  checkOpen(): void {
+    if (this.#isDisposed) fail('DISPOSED', 'It has been disposed.');
+  }
+
+  dispose(): void {
+    if (!this.#isDisposed) this.pool.leave();
+    this.#isDisposed = true;
+  }
+
+  objective(purpose: Purpose, metrics: Metrics, fetched?: readonly string[]): Objective {
+    const { held, weights, training, loss } = this.setup;
     return buildObjective({
       model: this.#model,
       held,
       training: purpose === 'train' ? training : new Set(),
       loss: purpose === 'predict' ? undefined : loss,
       metrics,
-      counted: purpose === 'train' && !!this.#rounds,
+      countedFor: purpose === 'train' && this.#rounds ? weights : undefined,
+      fetched,
     });
   }
 
-  program(purpose: Purpose, metrics: Metrics): Program {
-    let key = `${purpose} ${identityOf(this.#model)}`;
+  program(purpose: Purpose, metrics: Metrics, fetched?: readonly string[]): Program {
+    let key = `${purpose} ${identityOf(this.#model)} ${identityOf(this.setup)}`;
+    if (fetched?.length) key += JSON.stringify(fetched);
     for (const metric of Object.values(metrics))
       key += typeof metric === 'function' ? ` ${identityOf(metric)}` : ` "${metric}"`;
     this.#programs.trim();
     const make = purpose === 'train' ? gradientProgram : forwardProgram;
-    return this.#programs.obtain(key, () => make(this.setup, this.objective(purpose, metrics), this.store.variables));
+    return this.#programs.obtain(key, () => make(this.setup, this.objective(purpose, metrics, fetched), this.store));
   }
 
   /** Runs a task on a batch, after those that are under way. */
   enqueue<T>(feeds: unknown, task: (batch: Batch) => Task<T>): Promise<T> {
+    this.checkOpen();
     const batch = toBatch(feeds);
     const [names, data] = [Object.keys(batch), Object.values(batch)];
     return this.engine.enqueue(data, (kept) =>
@@ -117,26 +149,30 @@ export class Learner {
     );
   }
 
-  /** Runs `work` when no step is under way. */
-  between(work: () => void): Promise<void> {
-    return this.engine.enqueue([], () => settled(work()));
+  /** Runs a task when no step is under way. */
+  async schedule<T>(task: () => Task<T>): Promise<T> {
+    this.checkOpen();
+    return this.engine.enqueue([], task);
+  }
+
+  between<T>(work: () => T): Promise<T> {
+    return this.schedule(() => settled(work()));
   }
 
   /** Gives a copy of the batch, as the caller may write to its own while this waits. */
   *#freeBatchSize(given: Batch, axes: Record<string, number> | undefined): Task<Batch> {
     const batch = copyBatch(given);
-    const { model } = this.store;
-    const freed = yield* settled(freeBatchSize(model as Model, { ...this.options, axes, sample: batch as Feeds }));
-    this.#freed.set(model, freed);
+    const options = { ...this.pool.options, axes, sample: batch as Feeds };
+    this.#model = yield* settled(freeBatchSize(this.setup.model as Model, options));
     return batch;
   }
 
   /** Runs a program on a batch. A baked-in batch size shows in an input's shape, or else when the plan is made. */
-  *run(purpose: Purpose, metrics: Metrics, batch: Batch): Task<{ program: Program; inputs: Data[]; results: Data[] }> {
-    const mayFree = this.#model === this.store.model;
+  *run(request: Request, batch: Batch): Task<{ program: Program; inputs: Data[]; results: Data[] }> {
+    const mayFree = this.#model === this.setup.model;
     const axes = mayFree ? bakedAxes(this.#model, batch) : undefined;
-    if (axes) return yield* this.run(purpose, metrics, yield* this.#freeBatchSize(batch, axes));
-    const program = this.program(purpose, metrics);
+    if (axes) return yield* this.run(request, yield* this.#freeBatchSize(batch, axes));
+    const program = this.program(request.purpose, request.metrics, request.fetched);
     const inputs = readBatch(program.batch, batch);
     this.#restartRandom();
     try {
@@ -149,7 +185,7 @@ export class Learner {
       } catch {
         throw error;
       }
-      return yield* this.run(purpose, metrics, kept);
+      return yield* this.run(request, kept);
     }
   }
 
@@ -158,14 +194,15 @@ export class Learner {
   }
 
   *measure(batch: Batch, metrics: Metrics): Task<Readings> {
-    const { program, inputs, results } = yield* this.run('evaluate', metrics, batch);
+    const { program, inputs, results } = yield* this.run({ purpose: 'evaluate', metrics }, batch);
     return readingsOf(program, results, rowsIn(inputs));
   }
 
   /** A batch that fails a check changes nothing. */
-  *step(batch: Batch, metrics: Metrics): Task<Readings> {
+  *step(batch: Batch, metrics: Metrics, names: readonly string[] = []): Task<StepReadings> {
     const { accumulate, statistics, largestSquare } = this.setup;
-    const { program, inputs, results } = yield* this.run('train', metrics, batch);
+    const { program, inputs, results } = yield* this.run({ purpose: 'train', metrics, fetched: names }, batch);
+    const fetched = results.splice(results.length - names.length);
     const readings = readingsOf(program, results, rowsIn(inputs));
     const norm = yield* this.#normOf('gradient', results.pop());
     const faults = statistics.length > 0 ? numberIn(results.pop()) : 0;
@@ -183,7 +220,7 @@ export class Learner {
       if (this.counters.roundBatches >= accumulate) yield* this.finishRound();
     } else yield* this.#applyUpdate(norm);
     this.counters = { ...this.counters, steps: this.counters.steps + 1 };
-    return readings;
+    return { ...readings, norm, fetched };
   }
 
   #refuse(what: string, cause: string): never {

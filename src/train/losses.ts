@@ -1,23 +1,12 @@
 /** The made losses and metrics. Each is a mean, with PyTorch's formula. */
 import type { GraphBuilder } from '../ir/builder.js';
-import type { DType } from '../ir/dtype.js';
 import { fail } from '../ir/errors.js';
 import type { Value } from '../ir/graph.js';
 import { checkKeys } from '../ir/options.js';
-import { normalizeAxis, range, type Shape } from '../ir/shape.js';
-import { tensorType } from '../ir/value-type.js';
-import { castTo, dimOf, reshapeTo, shapeOf, sizeAs } from '../ops/core/shape-tools.js';
-import { isOp } from '../passes/rewrite-model.js';
+import { castTo, dimOf, sizeAs } from '../ops/core/shape-tools.js';
+import { asRows, classAxis, labelsFor, outputOf, targetLike } from './compared.js';
 import { logitsOf, TINY } from './logits.js';
-import {
-  behind,
-  type ClassComparison,
-  type Comparison,
-  type Loss,
-  scopeOf,
-  type Target,
-  type Values,
-} from './measure.js';
+import { behind, type ClassComparison, type Comparison, type Loss, scopeOf, type Values } from './measure.js';
 import { checkCount, checkNumber } from './settings.js';
 
 const COMPARISON_KEYS = ['output', 'target'];
@@ -25,60 +14,6 @@ const CLASS_KEYS = [...COMPARISON_KEYS, 'axis', 'ignoreIndex', 'softTargets'];
 
 const total = (b: GraphBuilder, x: Value): Value => b.reduceSum(x, { keepdims: false });
 const mean = (b: GraphBuilder, x: Value): Value => b.reduceMean(x, { keepdims: false });
-
-function outputOf(values: Values, comparison: ClassComparison): Value {
-  const scope = scopeOf(values);
-  scope.comparison ??= comparison;
-  return values[comparison.output ?? scope.firstOutput];
-}
-
-/** The target is an input of the model, one that another loss has declared, or else a new one. */
-function targetOf(
-  b: GraphBuilder,
-  values: Values,
-  name: string,
-  type: DType,
-  shape: Shape,
-  target: Target = {},
-): Value {
-  const existing = b.graph.inputs.find((input) => input.name === name);
-  if (existing) return castTo(b, existing, type);
-  // Classifiers often have a value named "label" themselves, which is their guess and not the answer.
-  b.reserveNames([name]);
-  for (const value of b.graph.values()) if (value.name === name) value.name = b.freshName(name);
-  scopeOf(values).targets.set(name, target);
-  return b.graph.addInput(name, tensorType(type, shape));
-}
-
-/** The reshape refuses a target of another size, which arithmetic would broadcast. */
-const targetLike = (b: GraphBuilder, values: Values, name: string, output: Value): Value =>
-  reshapeTo(b, targetOf(b, values, name, output.dtype, output.shape), [shapeOf(b, output)]);
-
-function classAxis(output: Value, axis: number | undefined): number {
-  const softmax = isOp(output.producer, 'Softmax', 'LogSoftmax')
-    ? (output.producer?.attrs as { axis: number })
-    : undefined;
-  const found = normalizeAxis(axis ?? softmax?.axis ?? -1, output.rank);
-  if (output.shape[found] === 1) {
-    fail('SHAPE_MISMATCH', `${output} has one class on axis ${found}. Give "axis", or use binaryCrossEntropy.`);
-  }
-  return found;
-}
-
-/** As [positions, classes], the layout in which a softmax is fastest. */
-function asRows(b: GraphBuilder, x: Value, axis: number): Value {
-  const last = axis === x.rank - 1 ? x : b.transpose(x, { perm: [...range(0, x.rank).toSpliced(axis, 1), axis] });
-  return x.rank === 2 ? last : b.flatten(last, { axis: x.rank - 1 });
-}
-
-/** One label for each row of `asRows`. */
-function labelsFor(b: GraphBuilder, values: Values, output: Value, axis: number, options: ClassComparison): Value {
-  const { target = 'label', ignoreIndex } = options;
-  const size = output.shape[axis];
-  const labels = { classes: typeof size === 'number' ? size : undefined, ignoreIndex };
-  const given = targetOf(b, values, target, 'int64', output.shape.toSpliced(axis, 1), { labels });
-  return given.rank === 1 ? given : b.reshape(given, [-1]);
-}
 
 /** A batch in which nothing counts has a mean of 0. */
 function weightedMean(b: GraphBuilder, values: Values, sum: Value, weight: Value): Value {

@@ -21,11 +21,11 @@ export interface Target {
 }
 
 /** Which output is held against which input. */
-export interface Comparison {
-  /** An output or an inner value. The model's first float output by default. */
-  readonly output?: string;
-  /** The name under which batches hold the right answers. */
-  readonly target?: string;
+export interface Comparison<Side = string | Value> {
+  /** The name of an output or an inner value, or a value of the builder. The first float output by default. */
+  readonly output?: Side;
+  /** The name under which batches hold the right answers, or a value of the builder. */
+  readonly target?: Side;
 }
 
 export interface ClassComparison extends Comparison {

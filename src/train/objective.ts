@@ -13,6 +13,7 @@ import { type AnyModel, replayWithRanks } from '../passes/rewrite-model.js';
 import { copyTraining, hasModes, isBatchNorm, STATISTICS } from '../passes/training-mode.js';
 import { copyWide, isHalfValue, widen, wideType } from '../passes/widen.js';
 import { appendCount } from './count.js';
+import { type Fetch, findFetches } from './fetches.js';
 import { appendMeasure, type Loss, type MeasureScope, type Metrics, type Target, valuesOf } from './measure.js';
 import { expectsNaN } from './missing-values.js';
 
@@ -26,8 +27,10 @@ export interface ObjectiveRequest {
   /** Without it, the graph gives the model's outputs. */
   readonly loss?: Loss | string;
   readonly metrics?: Metrics;
-  /** Whether to give how much the batch counts in a round. */
-  readonly counted?: boolean;
+  /** The trained weights, if it is to give how much the batch counts in a round. */
+  readonly countedFor?: readonly string[];
+  /** The names of the values and gradients to give as well. */
+  readonly fetched?: readonly string[];
 }
 
 /** What a batch must hold. */
@@ -40,6 +43,7 @@ export interface Objective {
   /** The results are the loss and each metric. Those marked here are followed by their weight. */
   readonly weighted: readonly boolean[];
   readonly statistics: readonly string[];
+  readonly fetches: readonly Fetch[];
 }
 
 function forTraining({ held, training }: ObjectiveRequest, statistics: Map<string, Value>): Rewrite {
@@ -66,7 +70,7 @@ function forTraining({ held, training }: ObjectiveRequest, statistics: Map<strin
 }
 
 export function buildObjective(request: ObjectiveRequest): Objective {
-  const { model, held, loss, metrics = {} } = request;
+  const { model, held, loss, metrics = {}, countedFor, fetched = [] } = request;
   const b = new GraphBuilder();
   const statistics = new Map<string, Value>();
   const copyOf = replayWithRanks(model.graph, b, forTraining(request, statistics));
@@ -79,19 +83,27 @@ export function buildObjective(request: ObjectiveRequest): Objective {
 
   const first = model.outputs.find(({ type }) => isFloat(type as DType)) ?? model.outputs[0];
   const scope: MeasureScope = { firstOutput: first.name, targets: new Map(), weights: new Map() };
-  const values = valuesOf(new Map(Array.from(model.values, ([name, value]) => [name, copyOf(value)])), scope);
+  const named = new Map(Array.from(model.values, ([name, value]) => [name, copyOf(value)]));
+  const values = valuesOf(named, scope);
   const measures = (loss ? [['loss', loss] as const, ...Object.entries(metrics)] : []).map(([name, measure]) =>
     appendMeasure(b, values, name, measure),
   );
   if (loss && !isFloat(measures[0].dtype)) fail('TYPE_MISMATCH', `the loss must be a float, but is ${measures[0]}.`);
   const results = loss ? measures.flatMap((value) => [value, scope.weights.get(value) ?? []].flat()) : outputs;
 
-  const heldInputs = held.map((name) => copyOf(model.value(name)));
+  const inputFor = (name: string) => copyOf(model.value(name));
+  const heldInputs = held.map(inputFor);
   const isHeld = new Set(heldInputs);
   const fed = b.graph.inputs.filter((input) => !isHeld.has(input));
-  if (request.counted) results.push(appendCount(b, measures[0], fed, heldInputs));
+  if (countedFor) results.push(appendCount(b, measures[0], fed, countedFor.map(inputFor)));
+  const fetches = fetched.length > 0 ? findFetches(fetched, named, measures[0]) : [];
+  const { graph, copies } = extract(b.graph, {
+    inputs: [...fed, ...heldInputs],
+    outputs: [...results, ...statistics.values()],
+    keep: fetches.map(({ value }) => value),
+  });
   return {
-    graph: extract(b.graph, { inputs: [...fed, ...heldInputs], outputs: [...results, ...statistics.values()] }).graph,
+    graph,
     batch: fed.map((input) => ({
       name: input.name,
       type: input.type,
@@ -100,5 +112,6 @@ export function buildObjective(request: ObjectiveRequest): Objective {
     })),
     weighted: measures.map((value) => scope.weights.has(value)),
     statistics: [...statistics.keys()],
+    fetches: fetches.map((fetch) => ({ ...fetch, value: copies.get(fetch.value) as Value })),
   };
 }

@@ -1,14 +1,16 @@
 /** What an optimizer is: for each group of weights, a rule that builds their update out of ordinary ops. */
 import type { GraphBuilder } from '../ir/builder.js';
 import { fail, quote } from '../ir/errors.js';
-import type { Value } from '../ir/graph.js';
+import { Value } from '../ir/graph.js';
 import { checkKeys } from '../ir/options.js';
+import { sameShape } from '../ir/shape.js';
 import type { Schedule } from './schedules.js';
 import { type Choices, type Selection, selectSome } from './selection.js';
 import { checkNumber } from './settings.js';
 
 /** The scalars that change from update to update. They are inputs, so that no change plans or compiles anything. */
 export interface Clock {
+  /** The learning rate. */
   readonly rate: Value;
   /** The number of this update, from 1. */
   count(): Value;
@@ -19,6 +21,7 @@ export interface Clock {
 /** Gives the new weight. It reads the weight's state from `slots`, and puts the new state there. */
 export type Update = (weight: Value, gradient: Value, slots: Record<string, Value>) => Value;
 
+/** An optimizer's work for one group of weights. */
 export interface Rule {
   /** The tensors that are kept for each weight, with the number that each is first filled with. */
   readonly slots: Readonly<Record<string, number>>;
@@ -84,6 +87,58 @@ function scheduleOf(rate: number | Schedule): Schedule {
   return () => rate;
 }
 
+/**
+ * Makes a function like `adam`, which takes the settings in `defaults`, and `groups`. `ruleFor` gets the settings of one
+ * group, and gives the state to keep and the ops of an update.
+ */
+export function defineOptimizer<Settings extends { readonly learningRate: number }>(
+  name: string,
+  defaults: Settings,
+  ruleFor: (settings: Omit<Settings, 'learningRate'>) => Rule,
+): (
+  options?: OptimizerOptions<Partial<Omit<Settings, 'learningRate'>> & Pick<CommonSettings, 'learningRate'>>,
+) => Optimizer {
+  if (typeof name !== 'string' || typeof defaults?.learningRate !== 'number' || typeof ruleFor !== 'function')
+    fail(
+      'INVALID_ARGUMENT',
+      'defineOptimizer takes a name, defaults with a learningRate, and a function for the rule.',
+    );
+  return (options = {}) =>
+    makeOptimizer<CommonSettings>(name, options, defaults as never, (settings) =>
+      checkedRule(name, ruleFor(settings as never)),
+    );
+}
+
+/** What else is kept for a weight. A slot cannot have one of these names. */
+const OTHER_PARTS = ['gradient', 'accumulated', 'pending', 'best', 'ema'];
+
+/** An update is written over the old contents, so a result of another type or shape must not get that far. */
+function checkedRule(name: string, rule: Rule): Rule {
+  const refuse = (problem: string) => fail('INVALID_ARGUMENT', `The optimizer ${quote(name)} ${problem}.`);
+  if (typeof rule?.begin !== 'function' || !rule.slots) refuse('needs a rule with "slots" and "begin"');
+  for (const [slot, first] of Object.entries(rule.slots)) {
+    if (OTHER_PARTS.includes(slot) || slot.includes(':')) refuse(`cannot name a slot ${quote(slot)}`);
+    checkNumber(`the first value of the slot ${quote(slot)}`, first, 'a finite number');
+  }
+  return {
+    slots: rule.slots,
+    begin(b, clock) {
+      const update = rule.begin(b, clock);
+      return (weight, gradient, slots) => {
+        const next = update(weight, gradient, slots);
+        const stray = Object.keys(slots).find((slot) => !Object.hasOwn(rule.slots, slot));
+        if (stray) refuse(`sets the slot ${quote(stray)}, which it has not listed in "slots"`);
+        for (const result of [next, ...Object.values(slots)]) {
+          const fits =
+            result instanceof Value && result.dtype === weight.dtype && sameShape(result.shape, weight.shape);
+          if (!fits) refuse(`gives ${result} where it has to give the type and shape of ${weight}`);
+        }
+        return next;
+      };
+    },
+  };
+}
+
 export function makeOptimizer<Settings extends CommonSettings>(
   name: string,
   options: OptimizerOptions<Settings>,
@@ -95,7 +150,8 @@ export function makeOptimizer<Settings extends CommonSettings>(
     const keys = Object.keys(defaults) as (keyof Settings & string)[];
     const entries = keys.map((key) => {
       const value = group[key] ?? options[key] ?? defaults[key];
-      if (key !== 'learningRate' && typeof defaults[key] === 'number') checkNumber(key, value, 'a number from 0 up');
+      if (key !== 'learningRate' && typeof defaults[key] === 'number')
+        checkNumber(key, value, defaults[key] < 0 ? 'a finite number' : 'a number from 0 up');
       return [key, value];
     });
     const settings = Object.fromEntries(entries);

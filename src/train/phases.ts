@@ -33,12 +33,15 @@ export class StepBuilder extends GraphBuilder {
   }
 }
 
-/** Adds the forward and the backward pass. Gives the objective's results, and its count if it has one. */
-export function appendGradientPhase(b: StepBuilder, { graph, batch, statistics }: Objective): Value[] {
+/** Adds the forward and the backward pass. Gives the objective's results, its count if it has one, and what is fetched. */
+export function appendGradientPhase(b: StepBuilder, objective: Objective): Record<'results' | 'fetched', Value[]> {
+  const { graph, batch, statistics, fetches } = objective;
   const { weights, cells, recompute } = b.setup;
+  const asked = fetches.filter(({ isGradient }) => isGradient).map(({ value }) => value);
+  const wrt = [...new Set([...graph.inputs.slice(batch.length, batch.length + weights.length), ...asked])];
   const { copyOf, gradients } = appendGradients(b, graph, {
     of: [graph.outputs[0]],
-    wrt: graph.inputs.slice(batch.length, batch.length + weights.length),
+    wrt,
     seed: (loss) => b.constant(1, loss.dtype),
     source: ({ name, constant }) => (!constant && cells.has(name) ? b.read(name) : undefined),
     recompute,
@@ -48,7 +51,8 @@ export function appendGradientPhase(b: StepBuilder, { graph, batch, statistics }
   const updated = results.splice(results.length - statistics.length);
   for (const [position, name] of statistics.entries()) b.writes.set(cellName(name, 'pending'), updated[position]);
   b.phase = 'update';
-  return results;
+  const fetched = fetches.map(({ value, isGradient }) => (isGradient ? gradients[wrt.indexOf(value)] : copyOf(value)));
+  return { results, fetched };
 }
 
 /** Which of a weight's cells holds a gradient. */
@@ -104,13 +108,25 @@ export interface UpdateScalars {
   scale(type: DType): Value;
 }
 
+/** As in PyTorch, an average starts as a copy of the first update's weights. It is zeros until then. */
+function appendAverages(b: StepBuilder, names: readonly string[], decay: number, clock: Clock): void {
+  const count = clock.count();
+  const share = b.where(b.equal(count, 1), b.constant(1, count.dtype), 1 - decay);
+  for (const name of names) {
+    const cell = cellName(name, 'ema');
+    b.writes.set(cell, b.add(b.read(cell), b.mul(b.sub(b.read(name), b.read(cell)), share)));
+  }
+}
+
 export function appendUpdatePhase(b: StepBuilder, scalars: UpdateScalars): void {
-  const { groups, clipNorm, accumulate } = b.setup;
+  const { groups, clipNorm, accumulate, ema } = b.setup;
   groups.forEach(({ weights, rule }, group) => {
     for (const type of new Set(weights.map((name) => b.read(name).dtype))) {
-      const update = rule.begin(b, scalars.clock(group, type));
+      const clock = scalars.clock(group, type);
+      const update = rule.begin(b, clock);
+      const names = weights.filter((name) => b.read(name).dtype === type);
       const scale = clipNorm === undefined ? undefined : scalars.scale(type);
-      for (const name of weights.filter((other) => b.read(other).dtype === type)) {
+      for (const name of names) {
         const gradient = b.read(cellName(name, accumulate > 1 ? 'accumulated' : 'gradient'));
         const slots = Object.fromEntries(Object.keys(rule.slots).map((part) => [part, b.read(cellName(name, part))]));
         b.writes.set(
@@ -119,6 +135,7 @@ export function appendUpdatePhase(b: StepBuilder, scalars: UpdateScalars): void 
         );
         for (const [part, value] of Object.entries(slots)) b.writes.set(cellName(name, part), value);
       }
+      if (ema !== undefined) appendAverages(b, names, ema, clock);
     }
   });
 }

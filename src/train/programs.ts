@@ -20,7 +20,8 @@ import {
 } from './phases.js';
 import { cellName, type Setup } from './setup.js';
 
-export type Variables = ReadonlyMap<string, Variable>;
+/** Gives the variable of each cell. */
+export type Variables = Pick<ReadonlyMap<string, Variable>, 'get'>;
 
 /** A job that takes a batch. */
 export interface Program extends Pick<Objective, 'batch' | 'weighted'> {
@@ -37,14 +38,14 @@ function bind(b: StepBuilder, results: readonly Value[], variables: Variables): 
 
 /**
  * Gives the objective's results, the batch's count if there are rounds, the faults in the running statistics if there
- * are any, and the gradients' squared norm. It changes scratch cells alone.
+ * are any, the gradients' squared norm, and what is fetched. It changes scratch cells alone.
  */
 export function gradientProgram(setup: Setup, objective: Objective, variables: Variables): Program {
   const b = new StepBuilder(setup);
-  const results = appendGradientPhase(b, objective);
+  const { results, fetched } = appendGradientPhase(b, objective);
   if (setup.statistics.length > 0) results.push(appendStatisticFaults(b));
   const { batch, weighted } = objective;
-  return { batch, weighted, job: bind(b, [...results, appendSquaredNorm(b, 'gradient')], variables) };
+  return { batch, weighted, job: bind(b, [...results, appendSquaredNorm(b, 'gradient'), ...fetched], variables) };
 }
 
 export function forwardProgram(setup: Setup, { graph, batch, weighted }: Objective, variables: Variables): Program {

@@ -3,8 +3,9 @@ import { findPath } from '../autograd/path.js';
 import type { DType } from '../ir/dtype.js';
 import { fail, quote, suggest } from '../ir/errors.js';
 import type { Op, Value } from '../ir/graph.js';
-import type { Dims } from '../ir/shape.js';
-import type { Tensor } from '../ir/tensor.js';
+import { type Dims, sizeOf } from '../ir/shape.js';
+import { Tensor } from '../ir/tensor.js';
+import { numbersOf, tensorOf, zeros } from '../ir/tensor-tools.js';
 import type { AnyModel } from '../passes/rewrite-model.js';
 import {
   hasModes,
@@ -23,8 +24,8 @@ import { adam } from './optimizers.js';
 import { type Selection, select, selectAmongAll, selectSome, weightsIn } from './selection.js';
 import { checkCount, checkNumber } from './settings.js';
 
-/** What to train, to what end, and where. */
-export interface TrainerOptions extends RunOptions {
+/** The options of a trainer that stands alone. */
+export interface SetupOptions extends RunOptions {
   /** A made loss such as `crossEntropy()`, the name of a scalar in the graph, or a function that builds one. */
   readonly loss: Loss | string;
   /** `adam()` by default. */
@@ -44,6 +45,8 @@ export interface TrainerOptions extends RunOptions {
   readonly trainingMode?: boolean | Selection;
   /** Which forward values the backward pass computes again to save memory, as in `differentiate`. */
   readonly recompute?: 'marked' | 'auto' | 'none';
+  /** Keeps a moving average of the weights, with this share of its past at each update, such as 0.999. */
+  readonly ema?: number;
   /** Decides the order of the data, and what Dropout drops. It is 0 by default. */
   readonly seed?: number;
 }
@@ -66,7 +69,7 @@ export interface Setup {
   readonly groups: readonly Group[];
   readonly weights: readonly string[];
   readonly statistics: readonly string[];
-  /** The weights, then the statistics. */
+  /** The constants that are variables: the weights, the statistics, and then any that are not trained here. */
   readonly held: readonly string[];
   /** The nodes in training mode, by the name of their first output. */
   readonly training: ReadonlySet<string>;
@@ -77,12 +80,34 @@ export interface Setup {
   /** The gradients' squared norm has to stay below this. */
   readonly largestSquare: number;
   readonly accumulate: number;
-  readonly recompute: TrainerOptions['recompute'];
+  readonly ema: number | undefined;
+  readonly recompute: SetupOptions['recompute'];
 }
 
 /** The name of something that is kept for a weight or a statistic. */
 export const cellName = (owner: string, part: string): string => `${owner}:${part}`;
 export const ownerOf = (cell: string): string => cell.slice(0, Math.max(0, cell.lastIndexOf(':')));
+
+/** The cell of a constant of the model. */
+export function cellFor(value: Value): Cell {
+  return { type: wideType(value.dtype), dims: value.dims, initial: value.constant as Tensor, isScratch: false };
+}
+
+export function firstContents({ type, dims, initial }: Cell): Tensor {
+  if (initial instanceof Tensor) return initial.type === type ? initial : tensorOf(type, numbersOf(initial), dims);
+  return initial === 0 ? zeros(type, dims) : tensorOf(type, new Float64Array(sizeOf(dims)).fill(initial), dims);
+}
+
+/** The setup with more constants as variables, which a step reads and does not write. */
+export function withUntrained(setup: Setup, constants: readonly Value[]): Setup {
+  const names = constants.map(({ name }) => name);
+  return {
+    ...setup,
+    held: [...setup.held, ...names],
+    kept: [...setup.kept, ...names],
+    cells: new Map([...setup.cells, ...constants.map((value) => [value.name, cellFor(value)] as const)]),
+  };
+}
 
 const LARGEST_FLOAT32 = 2 ** 128 - 2 ** 104;
 
@@ -97,7 +122,7 @@ function largestSquareFor(
   return weights.every((name) => model.value(name).dtype === 'float64') ? Number.MAX_VALUE : LARGEST_FLOAT32;
 }
 
-function nodesToTrain(model: AnyModel, mode: TrainerOptions['trainingMode']): Set<string> {
+function nodesToTrain(model: AnyModel, mode: SetupOptions['trainingMode']): Set<string> {
   const nodes = model.graph.ops.filter(hasModes);
   const names = nodes.map(({ name }) => name);
   const chosen = new Set(typeof mode === 'boolean' || !mode ? [] : selectSome('trainingMode', mode, { usual: names }));
@@ -105,7 +130,7 @@ function nodesToTrain(model: AnyModel, mode: TrainerOptions['trainingMode']): Se
   return new Set(nodes.filter(trains).map(({ outputs }) => outputs[0].name));
 }
 
-function candidatesOf(model: AnyModel, { trainable, frozen }: TrainerOptions): string[] {
+function candidatesOf(model: AnyModel, { trainable, frozen }: SetupOptions): string[] {
   const choices = weightsIn(model);
   const { usual } = choices;
   if (usual.length === 0 && !Array.isArray(trainable)) {
@@ -132,28 +157,29 @@ function reachedByLoss(model: AnyModel, loss: Loss | string, held: readonly stri
   return reached;
 }
 
-function cellsOf({ model, groups, statistics, accumulate }: Omit<Setup, 'cells' | 'kept'>): Map<string, Cell> {
+function cellsOf({ model, groups, statistics, accumulate, ema }: Omit<Setup, 'cells' | 'kept'>): Map<string, Cell> {
   const cells = new Map<string, Cell>();
   const add = (owner: string, kept: Readonly<Record<string, number>>, scratch: string) => {
-    const { dtype, dims, constant } = model.value(owner);
-    const like = { type: wideType(dtype), dims, isScratch: false };
-    cells.set(owner, { ...like, initial: constant as Tensor });
+    const like = cellFor(model.value(owner));
+    cells.set(owner, like);
     for (const [part, initial] of Object.entries(kept)) cells.set(cellName(owner, part), { ...like, initial });
     cells.set(cellName(owner, scratch), { ...like, initial: 0, isScratch: true });
   };
+  const others = { ...(accumulate > 1 && { accumulated: 0 }), ...(ema !== undefined && { ema: 0 }) };
   for (const { weights, rule } of groups) {
-    for (const name of weights) add(name, { ...rule.slots, ...(accumulate > 1 && { accumulated: 0 }) }, 'gradient');
+    for (const name of weights) add(name, { ...rule.slots, ...others }, 'gradient');
   }
   for (const name of statistics) add(name, {}, 'pending');
   return cells;
 }
 
-export function setUp(given: AnyModel, options: TrainerOptions): Setup {
-  const { loss, optimizer = adam(), clipNorm, accumulate = 1, recompute } = options;
+export function setUp(given: AnyModel, options: SetupOptions): Setup {
+  const { loss, optimizer = adam(), clipNorm, accumulate = 1, ema, recompute } = options;
   if (!loss) fail('INVALID_ARGUMENT', 'A trainer needs a loss, such as { loss: crossEntropy() }.');
   if (!(optimizer instanceof Optimizer)) fail('INVALID_ARGUMENT', 'optimizer must be a made one, such as adam().');
   checkNumber('seed', options.seed ?? 0, 'a finite number');
   checkCount('accumulate', accumulate);
+  checkNumber('ema', ema ?? 0, 'at least 0 and below 1');
   checkNumber('clipNorm', clipNorm ?? 1, 'a number above 0');
 
   const training = nodesToTrain(given, options.trainingMode);
@@ -183,6 +209,7 @@ export function setUp(given: AnyModel, options: TrainerOptions): Setup {
     clipNorm,
     largestSquare: largestSquareFor(model, weights, optimizer, clipNorm),
     accumulate,
+    ema,
     recompute,
   };
   const cells = cellsOf(setup);

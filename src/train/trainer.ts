@@ -1,6 +1,7 @@
 import { blaming, blamingLater, fail, quote } from '../ir/errors.js';
 import { type Feeds, Model, type Results } from '../ir/model.js';
 import { checkKeys } from '../ir/options.js';
+import type { Tensor } from '../ir/tensor.js';
 import { fileAccess } from '../onnx/file-access.js';
 import type { BackendName } from '../runtime/backend.js';
 import { Engine } from '../runtime/engine.js';
@@ -17,8 +18,23 @@ import { Fit, type FitOptions, type FitResult } from './fit.js';
 import { Learner, NO_METRICS } from './learner.js';
 import type { Progress } from './progress.js';
 import { readBytes } from './safetensors.js';
-import { setUp, type TrainerOptions } from './setup.js';
-import { withContents } from './store.js';
+import { cellName, type SetupOptions, setUp } from './setup.js';
+import { contentsFor, type NewParameters, withContents } from './store.js';
+import { WeightPool } from './weight-pool.js';
+
+/** What to train, to what end, and where. */
+export interface TrainerOptions extends SetupOptions {
+  /** Another trainer. Weights of the same name are then one set, on its backend, and have its values. */
+  readonly share?: Trainer<unknown, unknown>;
+}
+
+/** What one step shows. All of it is from before the update. */
+export interface StepResult<Name extends string = never> {
+  readonly loss: number;
+  /** The joint norm of the batch's gradients, before clipping. */
+  readonly gradientNorm: number;
+  readonly outputs: Record<Name, Tensor>;
+}
 
 const RUN_KEYS = ['backend', 'threads', 'fallback', 'seed', 'disable', 'target'];
 const TRAINER_KEYS = [
@@ -30,6 +46,8 @@ const TRAINER_KEYS = [
   'accumulate',
   'trainingMode',
   'recompute',
+  'ema',
+  'share',
 ];
 
 /** Trains a model's weights. They stay on the backend, and the model that was given never changes. */
@@ -49,10 +67,18 @@ export class Trainer<In = Feeds, Out = Results> {
     checkKeys('Trainer.create', options, [...TRAINER_KEYS, ...RUN_KEYS]);
     checkSupported(model.graph);
     const setup = setUp(model, options);
+    const { share, seed = 0 } = options;
+    const startOn = (pool: WeightPool) => new Trainer<In, Out>(pool.join(setup, () => new Learner(setup, pool, seed)));
+    if (share !== undefined) {
+      if (!(share instanceof Trainer)) fail('INVALID_ARGUMENT', 'share must be a trainer. Is an `await` missing?');
+      const { pool } = share.#learner;
+      pool.checkOptions(options);
+      return share.#learner.between(() => startOn(pool));
+    }
     // The trainer's seed goes into the key of each step instead, so that a checkpoint can bring its own.
     const engine = await Engine.create({ ...options, seed: 0 });
     try {
-      return new Trainer(new Learner(setup, engine, options));
+      return startOn(new WeightPool(engine, options));
     } catch (error) {
       engine.dispose();
       throw error;
@@ -64,9 +90,9 @@ export class Trainer<In = Feeds, Out = Results> {
     return this.#learner.setup.weights;
   }
 
-  /** The constants that an older checkpoint had trained, and that now keep those values. @internal */
+  /** The constants that have changed and are not trained, such as those that an older checkpoint had trained. @internal */
   get retired(): readonly string[] {
-    return this.#learner.store.retired;
+    return this.#learner.store.untrained;
   }
 
   /** How many batches it has learnt from. */
@@ -96,10 +122,28 @@ export class Trainer<In = Feeds, Out = Results> {
   /**
    * Learns from one batch, which holds the model's inputs and the loss's targets. The loss is from before the update.
    * If it or a gradient is not finite, nothing changes, and the error names the node that was the cause.
+   * `outputs` names values to give as well, and as `name.grad` the loss's gradient with respect to any of them.
    */
-  async step(batch: In & Feeds): Promise<{ loss: number }> {
-    const { values } = await this.#learner.enqueue(batch, (data) => this.#learner.step(data, NO_METRICS));
-    return { loss: values[0] };
+  async step<Name extends string = never>(
+    batch: In & Feeds,
+    options: { readonly outputs?: readonly Name[] } = {},
+  ): Promise<StepResult<Name>> {
+    checkKeys('step', options, ['outputs']);
+    const { outputs: given = [] } = options;
+    if (!Array.isArray(given) || given.some((name) => typeof name !== 'string'))
+      fail('INVALID_ARGUMENT', 'outputs must be a list of names.');
+    const names = [...new Set<string>(given)];
+    const learner = this.#learner;
+    const { values, norm, fetched } = await learner.enqueue(batch, (data) => learner.step(data, NO_METRICS, names));
+    const outputs = Object.fromEntries(names.map((name, position) => [name, fetched[position]]));
+    return { loss: values[0], gradientNorm: norm, outputs: outputs as Record<Name, Tensor> };
+  }
+
+  /** Replaces weights, trained or frozen, or running statistics. The optimizer's state and the average stay. */
+  async setParameters(changes: NewParameters): Promise<void> {
+    const { setup, store } = this.#learner;
+    const contents = contentsFor(setup.model, changes);
+    await this.#learner.between(() => store.write(contents));
   }
 
   /** Learns from all of the data, once for each epoch. It lets the event loop run meanwhile. */
@@ -131,16 +175,28 @@ export class Trainer<In = Feeds, Out = Results> {
     return (await predict(this.#learner, inputs, options.batchSize, options.signal)) as Out;
   }
 
-  /** The model with the present weights and running statistics: the same inputs and outputs, in inference mode. */
-  async snapshot(): Promise<Model<In, Out>> {
-    const { engine, setup, store } = this.#learner;
-    const contents = await engine.enqueue([], () => store.read(store.changed));
+  /**
+   * The model with the present weights and running statistics: the same inputs and outputs, in inference mode. With
+   * `ema`, the weights that this trainer trains are their moving averages.
+   */
+  async snapshot(options: { readonly ema?: boolean } = {}): Promise<Model<In, Out>> {
+    checkKeys('snapshot', options, ['ema']);
+    const learner = this.#learner;
+    const { setup, store } = learner;
+    if (options.ema && setup.ema === undefined)
+      fail('INVALID_ARGUMENT', 'The trainer keeps no average. Create it with an option such as { ema: 0.999 }.');
+    const contents = await learner.schedule(function* () {
+      const averaged = new Set(options.ema && learner.counters.updates > 0 ? setup.weights : []);
+      const { changed } = store;
+      const cells = yield* store.read(changed.map((name) => (averaged.has(name) ? cellName(name, 'ema') : name)));
+      return new Map(Array.from(cells.values(), (x, position) => [changed[position], x]));
+    });
     return withContents(setup.model, contents) as Model<In, Out>;
   }
 
   /** A checkpoint in the safetensors format: weights, optimizer state, step, seed, and the position of `fit`. */
   encodeCheckpoint(): Promise<Uint8Array<ArrayBuffer>> {
-    return this.#learner.engine.enqueue([], () => encodeCheckpoint(this.#learner, this.#progress));
+    return this.#learner.schedule(() => encodeCheckpoint(this.#learner, this.#progress));
   }
 
   /** Writes a checkpoint. An older file at `path` is replaced only once the new one is complete. */
@@ -160,7 +216,7 @@ export class Trainer<In = Feeds, Out = Results> {
   /** Forward pass, loss, backward pass and update as one standard ONNX model, with the state to start it from. */
   exportStep(): Promise<ExportedStep> {
     const learner = this.#learner;
-    return learner.engine.enqueue([], function* () {
+    return learner.schedule(function* () {
       const kept = yield* learner.store.read(learner.setup.kept);
       return exportStep(learner.setup, learner.objective('train', NO_METRICS), kept, learner.counters);
     });
@@ -187,9 +243,9 @@ export class Trainer<In = Feeds, Out = Results> {
     });
   }
 
-  /** Frees the trainer's memory, once the calls that are under way have ended. */
+  /** Frees the trainer's memory, once the calls that are under way have ended, and those that share it are disposed. */
   dispose(): void {
-    this.#learner.engine.dispose();
+    this.#learner.dispose();
   }
 
   [Symbol.dispose](): void {

@@ -27,6 +27,33 @@ describe('as in PyTorch', () => {
     );
   });
 
+  test.each(pytorch.losses)('$name with $options, on values', async ({ name, options, loss }) => {
+    const answers = name === 'crossEntropy' && !options.softTargets ? label : target;
+    const onValues = (b, values) =>
+      MAKERS[name]({ ...options, output: b.neg(values.y), target: b.constant(answers) })(b, values);
+    const trainer = await trainerOf(
+      bare((b, w) => b.neg(w)),
+      { loss: onValues },
+    );
+    expect((await trainer.step({})).loss).toBeCloseTo(loss, 10);
+  });
+
+  test.each(pytorch.contrasts)('$name with $options', async ({ options, loss, gradient }) => {
+    const contrast = (b, values) => {
+      const [anchors, positives] = b.split(b.reshape(values.y, [6, 4]), {
+        sections: [options.anchors, 6 - options.anchors],
+      });
+      return api.contrastive({ ...options, anchors, positives })(b, values);
+    };
+    const trainer = await trainerOf(bare(), { loss: contrast, optimizer: sgd({ learningRate: 1 }) });
+    expect((await trainer.step({})).loss).toBeCloseTo(loss, 10);
+    expectClose(
+      (await weightOf(trainer)).map((x, i) => start[i] - x),
+      gradient,
+      1e-10,
+    );
+  });
+
   test.each(pytorch.optimizers)('$name with $options', async ({ name, options, weights }) => {
     const trainer = await trainerOf(bare(), { loss: meanSquaredError(), optimizer: MAKERS[name](options) });
     for (let step = 0; step < pytorch.steps; step++) await trainer.step({ target });
@@ -77,6 +104,18 @@ describe('losses', () => {
     const scores = b.identity(b.parameter('w', tensor([[0, 50]])));
     const trainer = await trainerOf(b.build({ label: b.argMax(scores, { axis: 1, keepdims: false }), scores }));
     expect((await trainer.step({ label: tensor([0]) })).loss).toBe(50);
+  });
+
+  test('a class that both sides rule out adds nothing to KL divergence, and logits are no probabilities', async () => {
+    const masked = bare((b, w) => b.add(w, [0, 0, -Infinity]), tensor([[0, 0, 0]]));
+    const trainer = await trainerOf(masked, { loss: api.klDivergence() });
+    expect((await trainer.step({ target: tensor([[1, 0, 0]]) })).loss).toBeCloseTo(Math.LN2, 6);
+    await expect(trainer.step({ target: tensor([[2, -1, 0]]) })).rejects.toMatchObject(coded('NON_FINITE'));
+  });
+
+  test('a target that is a value of another shape is refused, although it has as many elements', async () => {
+    const loss = (b, values) => meanSquaredError({ target: b.transpose(values.y) })(b, values);
+    await expect(trainerOf(bare(), { loss })).rejects.toMatchObject(coded('SHAPE_MISMATCH', /shape \[2, 3, 4\]/));
   });
 
   test('a scalar of the graph serves by its name', async () => {

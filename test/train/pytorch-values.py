@@ -43,6 +43,16 @@ LOSSES = [
     ("meanSquaredError", {}, lambda x: F.mse_loss(x, soft)),
     ("meanAbsoluteError", {}, lambda x: F.l1_loss(x, soft)),
     ("huber", {"delta": 0.75}, lambda x: F.huber_loss(x, soft, delta=0.75)),
+    (
+        "klDivergence",
+        {"logTarget": True, "temperature": 3},
+        lambda x: 9 * F.kl_div(flat(x / 3).log_softmax(1), flat(soft / 3).softmax(1), reduction="batchmean"),
+    ),
+    (
+        "klDivergence",
+        {"axis": 1},
+        lambda x: F.kl_div(x.log_softmax(1), soft / soft.sum(1, keepdim=True), reduction="sum") / 8,
+    ),
 ]
 OPTIMIZERS = [
     ("SGD", {"lr": 0.5, "momentum": 0.8, "dampening": 0.3, "weight_decay": 0.1}),
@@ -55,6 +65,17 @@ OPTIMIZERS = [
     ("Adagrad", {"lr": 0.3, "lr_decay": 0.2, "initial_accumulator_value": 0.1, "weight_decay": 0.1}),
 ]
 STEPS = 5
+
+
+def contrastive(x, anchors, temperature=0.05, symmetric=False):
+    """The first rows are the anchors, and the others their positives and further negatives."""
+    rows = F.normalize(flat(x), dim=1)
+    scores, own = rows[:anchors] @ rows[anchors:].T / temperature, torch.arange(anchors)
+    loss = F.cross_entropy(scores, own)
+    return (loss + F.cross_entropy(scores.T, own)) / 2 if symmetric else loss
+
+
+CONTRASTS = [{"anchors": 2}, {"anchors": 3, "temperature": 0.5, "symmetric": True}]
 
 
 def camel(key):
@@ -85,6 +106,7 @@ values = {
     "label": labels.tolist(),
     "steps": STEPS,
     "losses": [loss_case(*case) for case in LOSSES],
+    "contrasts": [loss_case("contrastive", case, lambda x: contrastive(x, **case)) for case in CONTRASTS],
     "optimizers": [optimizer_case(*case) for case in OPTIMIZERS],
 }
 Path(__file__).with_suffix(".json").write_text(json.dumps(values))

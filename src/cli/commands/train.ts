@@ -11,7 +11,6 @@ import {
   saveModel,
   Trainer,
 } from '../../node.js';
-import { withMetadata } from '../../onnx/metadata.js';
 import { decodeSafetensors } from '../../train/safetensors.js';
 import { CLASSES_KEY, COLUMNS_KEY } from '../data/examples.js';
 import { EXIT } from '../exit-codes.js';
@@ -142,7 +141,7 @@ async function save({ flags, data, trainer }: Run): Promise<void> {
     [COLUMNS_KEY, data.columns],
   ] as const;
   const metadata = new Map(names.flatMap(([key, list]) => (list ? [[key, JSON.stringify(list)]] : [])));
-  await saveModel(withMetadata(flags.lora ? await mergeLora(trained) : trained, metadata), flags.out);
+  await saveModel((flags.lora ? await mergeLora(trained) : trained).withMetadata(metadata), flags.out);
 }
 
 export async function train(terminal: Terminal, path: string, flags: TrainFlags): Promise<number> {

@@ -7,7 +7,6 @@ import type { Model, Port } from '../../ir/model.js';
 import { formatShape, isStatic, range, type Shape } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { broadcastTo, reshaped, transposed } from '../../ir/tensor-tools.js';
-import { metadataOf } from '../../onnx/metadata.js';
 import { expectsNaN } from '../../train/missing-values.js';
 import type { NamedArray } from './arrays.js';
 import type { ColumnFlags } from './columns.js';
@@ -22,7 +21,7 @@ export const COLUMNS_KEY = 'onnxgrad.columns';
 
 export function namesIn(model: Model, key: string): string[] | undefined {
   try {
-    const names: unknown = JSON.parse(metadataOf(model, key) ?? '');
+    const names: unknown = JSON.parse(model.metadata.get(key) ?? '');
     return Array.isArray(names) && names.every((name) => typeof name === 'string') ? names : undefined;
   } catch {
     return undefined;

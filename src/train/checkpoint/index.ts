@@ -25,14 +25,16 @@ function checksumOf({ tensors, metadata }: Safetensors): string {
 
 export function* encodeCheckpoint(learner: Learner, progress: Progress): Task<Uint8Array<ArrayBuffer>> {
   const { counters, seed, setup, store } = learner;
-  const tensors = yield* store.read([...setup.kept, ...store.retired]);
-  for (const [name, x] of progress.bestWeights ?? []) tensors.set(cellName(name, BEST), x);
-  const state: SavedState = { ...counters, seed, position: progress.position, retired: store.retired };
+  const tensors = yield* store.read(setup.kept);
+  const best = progress.bestWeights;
+  // A constant may have become a variable after the best epoch.
+  if (best) for (const name of setup.held) tensors.set(cellName(name, BEST), best.get(name) ?? store.initialOf(name));
+  const state: SavedState = { ...counters, seed, position: progress.position, untrained: store.untrained };
   const metadata = {
     format: FORMAT,
     version: String(VERSION),
     state: JSON.stringify(state),
-    facts: JSON.stringify(factsOf(setup)),
+    facts: JSON.stringify(factsOf(store.base)),
   };
   return encodeSafetensors({ tensors, metadata: { ...metadata, checksum: checksumOf({ tensors, metadata }) } });
 }
@@ -75,13 +77,15 @@ function read(setup: Setup, bytes: Uint8Array): Saved {
 
 /** Checks all of it before it changes anything. */
 export function restoreCheckpoint(learner: Learner, progress: Progress, bytes: Uint8Array): void {
-  const { setup, store } = learner;
-  const { state, tensors } = read(setup, bytes);
-  const { seed, position, retired, ...counters } = state;
-  store.restore(new Map([...setup.kept, ...retired].map((name) => [name, tensors.get(name) as Tensor])));
+  const { store } = learner;
+  const { base } = store;
+  const { state, tensors } = read(base, bytes);
+  const { seed, position, untrained, ...counters } = state;
+  store.restore(new Map([...base.kept, ...untrained].map((name) => [name, tensors.get(name) as Tensor])));
   learner.counters = counters;
   learner.seed = seed;
   progress.position = position;
   progress.bestWeights =
-    position?.best && new Map(store.changed.map((name) => [name, tensors.get(cellName(name, BEST)) as Tensor]));
+    position?.best &&
+    new Map([...base.held, ...untrained].map((name) => [name, tensors.get(cellName(name, BEST)) as Tensor]));
 }

@@ -73,13 +73,13 @@ export function checkModel(setup: Setup, there: Facts): void {
 
 export function checkTensors({ model, cells, kept, held }: Setup, { state, tensors }: Saved): void {
   const wanted = new Map<string, Pick<Cell, 'type' | 'dims'>>(kept.map((name) => [name, cells.get(name) as Cell]));
-  for (const name of state.retired) {
+  for (const name of state.untrained) {
     const constant = model.values.get(name)?.constant;
     if (!constant || !isFloat(constant.type)) refuse(`it has ${quote(name)}, which the model lacks`);
     wanted.set(name, { type: wideType(constant.type), dims: constant.dims });
   }
   if (state.position?.best) {
-    for (const name of [...held, ...state.retired]) wanted.set(cellName(name, BEST), wanted.get(name) as Cell);
+    for (const name of [...held, ...state.untrained]) wanted.set(cellName(name, BEST), wanted.get(name) as Cell);
   }
   for (const [name, { type, dims }] of wanted) {
     const x = tensors.get(name) ?? refuse(`it lacks ${quote(name)}`);

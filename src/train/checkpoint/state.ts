@@ -10,8 +10,8 @@ export const BEST = 'best';
 export interface SavedState extends Counters {
   readonly seed: number;
   readonly position: Position | undefined;
-  /** The tensors that are constants of the model, and no longer trained. */
-  readonly retired: readonly string[];
+  /** The tensors that are constants of the model, and have changed although they are not trained. */
+  readonly untrained: readonly string[];
 }
 
 export interface Saved {
@@ -27,12 +27,12 @@ function isPosition(position: Position | null): boolean {
 }
 
 export function parseState(given: object): SavedState {
-  const { steps, updates, roundBatches, roundCount, seed, position, retired } = given as SavedState;
+  const { steps, updates, roundBatches, roundCount, seed, position, untrained } = given as SavedState;
   const isSound =
     [steps, updates, roundBatches].every(isCount) &&
     [roundCount, seed].every(Number.isFinite) &&
-    Array.isArray(retired) &&
+    Array.isArray(untrained) &&
     (position === undefined || isPosition(position));
   if (!isSound) fail('INVALID_FILE', "the checkpoint's state is damaged.");
-  return { steps, updates, roundBatches, roundCount, seed, position, retired };
+  return { steps, updates, roundBatches, roundCount, seed, position, untrained };
 }

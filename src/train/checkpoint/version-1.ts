@@ -4,8 +4,7 @@
  */
 import type { Tensor } from '../../ir/tensor.js';
 import { numbersOf, tensorOf } from '../../ir/tensor-tools.js';
-import { type Cell, cellName, ownerOf, type Setup } from '../setup.js';
-import { firstContents } from '../store.js';
+import { type Cell, cellName, firstContents, ownerOf, type Setup } from '../setup.js';
 import { BEST, parseState, type Saved } from './state.js';
 
 /** A weight that was not trained then starts from the model's value, with the optimizer's first state. */
@@ -47,7 +46,7 @@ export function fromVersion1(setup: Setup, given: Record<string, unknown>, store
     updates: Math.floor(steps / setup.accumulate),
     roundBatches: steps % setup.accumulate,
     roundCount: 0,
-    retired: retireOldWeights(setup, tensors),
+    untrained: retireOldWeights(setup, tensors),
   });
   if (state.roundBatches > 0) averageRound(setup, tensors, state.roundBatches);
   addNewWeights(setup, tensors, !!state.position?.best);
