@@ -12,7 +12,7 @@ const STRAIGHT_THROUGH_TAG = 'straight-through';
 /** Floats, and sequences and optionals of them. A value of unknown type may be one, so it is not passed over. */
 export function isDifferentiable(type: ValueType): boolean {
   if (type.kind === 'tensor') return isFloat(type.dtype);
-  return type.kind === 'unknown' || isDifferentiable(type.element);
+  return type.kind === 'unknown' || ('element' in type && isDifferentiable(type.element));
 }
 
 export const isQuantizedType = (dtype: DType): boolean => !isFloat(dtype) && dtype !== 'bool' && dtype !== 'string';

@@ -17,6 +17,8 @@ export interface AttributeSpec<T = unknown, Required extends boolean = boolean> 
   readonly choices?: readonly unknown[];
   /** The first opset that has the attribute, where the op is older. */
   readonly since?: number;
+  /** A file states the attribute even where it has its default. @internal */
+  readonly isAlwaysStated?: boolean;
 }
 
 /** In place of a default: the attribute has to be given. */
@@ -51,6 +53,9 @@ export const attribute = {
 
 /** Marks an attribute that its op gained in a later opset. A model that sets it is saved at that opset or above. */
 export const since = <S extends AttributeSpec>(opset: number, spec: S): S => ({ ...spec, since: opset });
+
+/** Marks an attribute whose default some runtime or opset lacks, or has otherwise. */
+export const alwaysStated = <S extends AttributeSpec>(spec: S): S => ({ ...spec, isAlwaysStated: true });
 
 export type CamelCase<Name> = Name extends `${infer Head}_${infer Tail}`
   ? `${Head}${Capitalize<CamelCase<Tail>>}`

@@ -1,6 +1,6 @@
 /** Element types, and the families that op definitions constrain them by. */
 
-/** The array that holds each element type. Small floats are bit patterns; 4-bit and 2-bit types are packed. */
+/** The array that holds each element type. Small floats are bit patterns; types of fewer than 8 bits are packed. */
 export interface DataOf {
   float32: Float32Array;
   float64: Float64Array;
@@ -21,6 +21,8 @@ export interface DataOf {
   float8e5m2: Uint8Array;
   float8e5m2fnuz: Uint8Array;
   float8e8m0: Uint8Array;
+  float6e2m3: Uint8Array;
+  float6e3m2: Uint8Array;
   float4e2m1: Uint8Array;
   int4: Uint8Array;
   uint4: Uint8Array;
@@ -83,6 +85,8 @@ export const DTYPES: Readonly<Record<DType, DTypeInfo>> = {
   float8e8m0: row(24, 'float', 8, Uint8Array, 24),
   uint2: row(25, 'uint', 2, Uint8Array, 25),
   int2: row(26, 'int', 2, Uint8Array, 25),
+  float6e2m3: row(27, 'float', 6, Uint8Array, 28),
+  float6e3m2: row(28, 'float', 6, Uint8Array, 28),
 };
 
 /** The types that ops compute in and that carry gradients. */

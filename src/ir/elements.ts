@@ -1,5 +1,5 @@
 /** Between the arrays that tensors store and the values that they stand for. */
-import { DTYPES, type DType, isBigInt, type TypedArray } from './dtype.js';
+import { byteLength, DTYPES, type DType, isBigInt, type TypedArray } from './dtype.js';
 import { isMinifloat, minifloatEncoder, minifloatValues, type Rounding } from './minifloat.js';
 
 export type Element = number | bigint | string | boolean;
@@ -12,14 +12,20 @@ export function allocateSlots(type: DType, count: number): Storage {
   return type === 'string' ? new Array<string>(count).fill('') : new DTYPES[type].array(count);
 }
 
-/** One slot for each element. Only 4-bit and 2-bit types need a copy for that. */
+/** One slot for each element. Only packed types need a copy for that. They are a stream of bits, lowest first. */
 export function unpack(type: DType, data: Storage, count: number): Storage {
   const { bits } = DTYPES[type];
   if (bits >= 8) return data;
   const bytes = data as Uint8Array;
   const slots = new Uint8Array(count);
-  for (let i = 0, perByte = 8 / bits; i < count; i++) {
-    slots[i] = (bytes[Math.floor(i / perByte)] >> ((i % perByte) * bits)) & ((1 << bits) - 1);
+  for (let i = 0, next = 0, held = 0, heldBits = 0; i < count; i++) {
+    if (heldBits < bits) {
+      held |= bytes[next++] << heldBits;
+      heldBits += 8;
+    }
+    slots[i] = held & ((1 << bits) - 1);
+    held >>= bits;
+    heldBits -= bits;
   }
   return slots;
 }
@@ -27,10 +33,16 @@ export function unpack(type: DType, data: Storage, count: number): Storage {
 export function pack(type: DType, slots: Storage): Storage {
   const { bits } = DTYPES[type];
   if (bits >= 8) return slots;
-  const perByte = 8 / bits;
-  const bytes = new Uint8Array(Math.ceil(slots.length / perByte));
-  for (let i = 0; i < slots.length; i++) {
-    bytes[Math.floor(i / perByte)] |= ((slots[i] as number) & ((1 << bits) - 1)) << ((i % perByte) * bits);
+  const bytes = new Uint8Array(byteLength(type, slots.length));
+  for (let i = 0, next = 0, held = 0, heldBits = 0; i < slots.length; i++) {
+    held |= ((slots[i] as number) & ((1 << bits) - 1)) << heldBits;
+    heldBits += bits;
+    if (heldBits >= 8) {
+      bytes[next++] = held;
+      held >>= 8;
+      heldBits -= 8;
+    }
+    if (heldBits > 0) bytes[next] = held;
   }
   return bytes;
 }

@@ -19,6 +19,8 @@ const FORMATS: Partial<Record<DType, Format>> = {
   // The "uz" types spend the pattern of negative zero on NaN.
   float8e5m2fnuz: { exponentBits: 5, mantissaBits: 2, bias: 16, greatest: 0x7f, nan: 0x80 },
   float8e4m3fnuz: { exponentBits: 4, mantissaBits: 3, bias: 8, greatest: 0x7f, nan: 0x80 },
+  float6e2m3: { exponentBits: 2, mantissaBits: 3, bias: 1, greatest: 0x1f },
+  float6e3m2: { exponentBits: 3, mantissaBits: 2, bias: 3, greatest: 0x1f },
   float4e2m1: { exponentBits: 2, mantissaBits: 1, bias: 1, greatest: 0x7 },
 };
 

@@ -5,7 +5,7 @@ import type { Graph, Value } from './graph.js';
 import { entriesIn } from './options.js';
 import { printGraph } from './print.js';
 import { type Shape, sameShape } from './shape.js';
-import { type Data, Tensor } from './tensor.js';
+import { type Data, isMap, type MapData, Tensor } from './tensor.js';
 import { copyOf } from './tensor-tools.js';
 import { formatType, typeOfData, type ValueType } from './value-type.js';
 
@@ -13,7 +13,7 @@ import { formatType, typeOfData, type ValueType } from './value-type.js';
 export interface Port {
   readonly name: string;
   /** A tensor's element type, or what else the value is. */
-  readonly type: DType | 'sequence' | 'optional' | 'unknown';
+  readonly type: DType | 'sequence' | 'optional' | 'map' | 'unknown';
   /** `null` where the rank is unknown or the value is no tensor. */
   readonly shape: Shape | null;
 }
@@ -25,8 +25,8 @@ export interface TensorLike {
   readonly dims: readonly number[];
 }
 
-/** What an input is fed: a tensor, an array for a sequence, or `null` for an empty optional. */
-export type Feed = TensorLike | readonly Feed[] | null;
+/** What an input is fed: a tensor, an array for a sequence, a `Map`, or `null` for an empty optional. */
+export type Feed = TensorLike | readonly Feed[] | MapData | null;
 /** A model's inputs by name, where nothing more is known of them. */
 export type Feeds = Readonly<Record<string, Feed>>;
 /** A model's outputs by name, where nothing more is known of them. Give other types for sequences and optionals. */
@@ -162,5 +162,6 @@ export function toTensor(given: TensorLike): Tensor {
 }
 
 export function toData(feed: Feed): Data {
+  if (isMap(feed)) return feed;
   return feed === null ? null : Array.isArray(feed) ? feed.map(toData) : toTensor(feed as TensorLike);
 }

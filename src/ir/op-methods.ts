@@ -42,7 +42,7 @@ export type MethodsOf<Classes extends readonly { definition: OpDefinition }[]> =
 };
 
 /** `MatMul` becomes `matMul`, and `LSTM` becomes `lstm`. */
-function methodName({ type, method }: OpDefinition): string | false {
+export function methodName({ type, method }: OpDefinition): string | false {
   return method ?? (type === type.toUpperCase() ? type.toLowerCase() : type[0].toLowerCase() + type.slice(1));
 }
 
@@ -59,6 +59,10 @@ export function installMethods(
     if (name in GraphBuilder.prototype) fail('NAME_CLASH', `the builder already has a method ${quote(name)}.`);
     Object.defineProperty(GraphBuilder.prototype, name, { value, writable: true, configurable: true });
   }
+}
+
+export function removeMethod(name: string): void {
+  Reflect.deleteProperty(GraphBuilder.prototype, name);
 }
 
 export function installOpMethod(opClass: OpClass): void {

@@ -48,7 +48,7 @@ export function literalType(definition: OpDefinition, position: number, values: 
 export function defaultOutputCount({ outputs }: OpDefinition): number | undefined {
   const [first, ...rest] = outputs.map(parsePort);
   if (first.variadic || rest.some((port) => port.variadic)) return undefined;
-  return !first.optional && rest.every((port) => port.optional) ? 1 : outputs.length;
+  return first.optional ? outputs.length : 1 + rest.filter((port) => !port.optional).length;
 }
 
 /** What the definition alone says of the outputs, for when shapes cannot be inferred. */

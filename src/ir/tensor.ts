@@ -98,8 +98,13 @@ export class Tensor<T extends DType = DType> {
   }
 }
 
-/** What flows along an edge of a graph: a tensor, a sequence, or `null` for an empty optional. */
-export type Data = Tensor | readonly Data[] | null;
+/** A map of `ai.onnx.ml`. Its integers are bigints. */
+export type MapData = ReadonlyMap<string | bigint, number | bigint | string>;
+
+/** What flows along an edge of a graph: a tensor, a sequence, a map, or `null` for an empty optional. */
+export type Data = Tensor | readonly Data[] | MapData | null;
+
+export const isMap = (data: unknown): data is MapData => data instanceof Map;
 
 const DEFAULT_TYPES: Readonly<Record<string, DType>> = { bigint: 'int64', boolean: 'bool', string: 'string' };
 

@@ -112,6 +112,7 @@ export interface TypeProto {
   sparseTensorType?: TensorTypeProto;
   sequenceType?: { elemType?: TypeProto };
   optionalType?: { elemType?: TypeProto };
+  mapType?: { keyType: number; valueType?: TypeProto };
 }
 
 export interface TensorTypeProto {

@@ -7,12 +7,28 @@ import type { Op } from '../ir/graph.js';
 import type { ValueType } from '../ir/value-type.js';
 import { findOp } from '../ops/core/registry.js';
 import { UnknownOp } from '../ops/core/unknown-op.js';
+import { writeAttribute } from './attributes.js';
 import type { Opsets } from './functions.js';
+import type { AttributeProto, NodeProto } from './messages.js';
 
 /** The current form of most ops dates from this opset or before. */
 const OLDEST_WRITTEN = 18;
 /** This opset changed nothing but to let some fifty ops take bfloat16. */
 const BFLOAT16_OPSET = 22;
+/** The ops that it left out, and the opset in which they followed. */
+const LATE_BFLOAT16 = {
+  opset: 28,
+  types: [
+    'Compress',
+    'Einsum',
+    'OneHot',
+    'Optional',
+    'OptionalGetElement',
+    'OptionalHasElement',
+    'ReverseSequence',
+    'Unique',
+  ],
+};
 
 /** The IR version that came with each opset, up to the newest. */
 const IR_VERSIONS: Readonly<Record<string, readonly [opset: number, ir: number][]>> = {
@@ -23,6 +39,7 @@ const IR_VERSIONS: Readonly<Record<string, readonly [opset: number, ir: number][
     [23, 11],
     [24, 12],
     [25, 13],
+    [28, 14],
   ],
   'ai.onnx.ml': [
     [4, 9],
@@ -31,7 +48,7 @@ const IR_VERSIONS: Readonly<Record<string, readonly [opset: number, ir: number][
 };
 
 const dtypeIn = (type: ValueType): DType | undefined =>
-  type.kind === 'tensor' ? type.dtype : type.kind === 'unknown' ? undefined : dtypeIn(type.element);
+  type.kind === 'tensor' ? type.dtype : 'element' in type ? dtypeIn(type.element) : undefined;
 
 function isSame(a: unknown, b: unknown): boolean {
   return Array.isArray(a) && Array.isArray(b)
@@ -48,7 +65,7 @@ export function statedAttributes(op: Op): { name: string; spec: AttributeSpec; v
 }
 
 function lowestOpsetOf(op: Op): number {
-  const { domain, since, inputs, movedToInput = {} } = op.definition;
+  const { domain, type, since, inputs, movedToInput = {} } = op.definition;
   const isGiven = (name: string) => op.inputs[inputs.findIndex((port) => parsePort(port).name === name)];
   const hasBfloat16 = [...op.inputs, ...op.outputs].some((value) => value && dtypeIn(value.type) === 'bfloat16');
   return Math.max(
@@ -58,6 +75,7 @@ function lowestOpsetOf(op: Op): number {
     ...statedAttributes(op).map(({ spec }) => spec.since ?? 0),
     ...Object.entries(movedToInput).map(([name, opset]) => (isGiven(name) ? opset : 0)),
     hasBfloat16 && since.includes(BFLOAT16_OPSET) ? BFLOAT16_OPSET : 0,
+    hasBfloat16 && !domain && LATE_BFLOAT16.types.includes(type) ? LATE_BFLOAT16.opset : 0,
   );
 }
 
@@ -83,6 +101,22 @@ export function chooseOpsets(ops: Iterable<Op>, types: Iterable<ValueType>): Ops
     }
   }
   return opsets;
+}
+
+/**
+ * Adds the attributes that a node must state although they have their defaults. onnxruntime changes its own ops
+ * without a new opset, and an older one may require what is optional today, so these keep what their file stated.
+ */
+export function stateDefaults(node: NodeProto, op: Op, opsets: Opsets): void {
+  const { domain = '', type, attributes = {} } = op.definition;
+  const origin = op.origin as NodeProto | undefined;
+  const before = domain === 'com.microsoft' && origin?.opType === type ? origin.attribute : [];
+  for (const [name, { kind, since = 0, isAlwaysStated, fallback }] of Object.entries(attributes)) {
+    const isIn = (list: readonly AttributeProto[]) => list.some((one) => one.name === name);
+    const isWanted = isIn(before) || (isAlwaysStated && since <= (opsets.get(domain) ?? 0));
+    if (!isWanted || isIn(node.attribute) || fallback === undefined || kind === 'graph') continue;
+    Object.assign(node, { attribute: [...node.attribute, writeAttribute(name, kind, fallback)] });
+  }
 }
 
 export function irVersionFor(opsets: Opsets): number {

@@ -8,7 +8,7 @@ import { tensorType, type ValueType } from '../ir/value-type.js';
 import { findOp, NEWEST_OPSET } from '../ops/core/registry.js';
 import { StopGradientOp } from '../ops/core/stop-gradient.js';
 import { UnknownOp } from '../ops/core/unknown-op.js';
-import { appendFileNode, type FileNode, type RegisteredOp } from '../ops/core/upgrade.js';
+import { appendFileNode, type FileNode, type RegisteredOp, UnknownAttributeError } from '../ops/core/upgrade.js';
 import { graphsIn, readAttribute } from './attributes.js';
 import { changed } from './codec.js';
 import { Constants } from './constants.js';
@@ -52,6 +52,16 @@ function withDeclared(value: Value, declared: ValueType): ValueType {
   if (type.kind === 'unknown') return loosen(declared);
   const lacksRank = type.kind === 'tensor' && !type.shape;
   return lacksRank && declared.kind === 'tensor' && declared.dtype === type.dtype ? loosen(declared) : type;
+}
+
+/** ONNX leaves names that start with two underscores to tools, and its first opsets had a hint about memory. */
+const isMereNote = (attribute: string): boolean => attribute.startsWith('__') || attribute === 'consumed_inputs';
+
+/** The first attribute that an op with subgraphs does not have. Of those ops, only Scan has lost one since. */
+function strangeAttribute({ attributes }: Call, { definition }: RegisteredOp, opset: number): string | undefined {
+  const isOld = (name: string) => definition.type === 'Scan' && opset < 9 && name === 'directions';
+  const isKnown = (name: string) => Object.hasOwn(definition.attributes ?? {}, name) || isMereNote(name) || isOld(name);
+  return [...attributes.keys()].find((name) => !isKnown(name));
 }
 
 export class GraphReader {
@@ -191,12 +201,18 @@ export class GraphReader {
     }
     const opClass = domain === '' && opset > NEWEST_OPSET ? undefined : findOp(domain, node.opType, opset);
     if (!opClass) return this.#readUnknownOp(scope, call, opset);
+    const hasSubgraphs = node.attribute.some(({ g }) => g);
+    // A subgraph can be read only once, so these nodes are looked at beforehand.
+    const stranger = hasSubgraphs ? strangeAttribute(call, opClass, opset) : undefined;
+    if (stranger !== undefined) return this.#readUnknownOp(scope, call, opset, stranger);
     try {
       return this.#readKnownOp(scope, call, opset, opClass);
     } catch (error) {
+      if (hasSubgraphs) throw error;
+      if (error instanceof UnknownAttributeError) return this.#readUnknownOp(scope, call, opset, error.attribute);
       // An older form may need a type that an unknown op has hidden. The model cannot run anyway, but should load.
       const isHidden = error instanceof OnnxgradError && error.code === 'UNKNOWN_SHAPE' && this.#hasUnknownOps;
-      if (isHidden && !node.attribute.some(({ g }) => g)) return this.#readUnknownOp(scope, call, opset);
+      if (isHidden) return this.#readUnknownOp(scope, call, opset);
       throw error;
     }
   }
@@ -205,7 +221,7 @@ export class GraphReader {
     const { node, name, inputs } = call;
     const isVariadic = portAt(opClass.definition.outputs, node.output.length)?.variadic;
     const outputCount = isVariadic ? node.output.length : node.output.findLastIndex(Boolean) + 1;
-    const given = [...call.attributes];
+    const given = [...call.attributes].filter(([key]) => !isMereNote(key));
     const plain = given.flatMap(([key, { proto }]) => (proto.g ? [] : [[key, readAttribute(proto)] as const]));
     const fileNode = { name, opset, inputs, outputCount, attributes: Object.fromEntries(plain) };
     const graphs = given.flatMap(([key, { proto, scope: home }]) => {
@@ -220,7 +236,12 @@ export class GraphReader {
     return appendFileNode(scope.b, opClass, { ...fileNode, attributes: Object.fromEntries([...plain, ...graphs]) });
   }
 
-  #readUnknownOp(scope: Scope, { node, name, inputs, attributes }: Call, opset: number): readonly Value[] {
+  #readUnknownOp(
+    scope: Scope,
+    { node, name, inputs, attributes }: Call,
+    opset: number,
+    unknownAttribute?: string,
+  ): readonly Value[] {
     this.#hasUnknownOps = true;
     const graphs = [...attributes].flatMap(([key, { proto, scope: home }]) =>
       graphsIn(proto).map((graph, position) => {
@@ -235,6 +256,7 @@ export class GraphReader {
       opset,
       declared,
       Object.fromEntries(graphs),
+      unknownAttribute,
     );
     const attribute = [...attributes].map(([key, { proto }]) => changed(proto, { name: key }));
     Object.assign(op, { name, origin: changed(node, { attribute }) });

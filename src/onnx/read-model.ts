@@ -22,7 +22,7 @@ const MISTAKES: readonly [start: RegExp, what: string][] = [
   [/^.{4}ORTM/s, "in onnxruntime's own .ort format. Use the .onnx file that it was made from"],
 ];
 const LONGEST_START = 256;
-const NEWEST_IR_VERSION = 13;
+const NEWEST_IR_VERSION = 14;
 
 export function decodeModel(bytes: Uint8Array): ModelProto {
   if (bytes.length === 0) fail('INVALID_FILE', 'it is empty.');

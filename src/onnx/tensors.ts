@@ -1,5 +1,6 @@
 /** Between `Tensor` and the forms that a file stores one in. */
 import { byteLength, DTYPES, type DType, dtypeOfCode, type TypedArray } from '../ir/dtype.js';
+import { pack } from '../ir/elements.js';
 import { blaming, fail, quote } from '../ir/errors.js';
 import { type Dims, formatShape, sizeOf, stridesOf } from '../ir/shape.js';
 import { checkDims, Tensor } from '../ir/tensor.js';
@@ -55,7 +56,9 @@ export function readTensor(proto: TensorProto): Tensor {
     return withPlainBooleans(new Tensor(type, new array(proto.rawData.buffer), dims));
   }
   const values = typedField(proto, type);
-  expect(bits < 8 ? byteLength(type, size) : size, values.length, 'values');
+  // Unlike narrower types, the 6-bit floats have an entry each.
+  expect(bits <= 4 ? byteLength(type, size) : size, values.length, 'values');
+  if (bits === 6) return new Tensor(type, pack(type, Uint8Array.from(values as ArrayLike<number>)), dims);
   if (type === 'string') return new Tensor(type, (proto.stringData ?? []).map(textOf), dims);
   const data = new array(values.length);
   const longs = type === 'int64' ? proto.int64Data : proto.uint64Data;

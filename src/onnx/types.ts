@@ -20,10 +20,18 @@ function readDim(dim: { dimValue?: Int64; dimParam?: string }): Dim {
   return size >= 0 && Number.isSafeInteger(size) ? size : null;
 }
 
-/** A sparse tensor is read as a dense one. Maps and complex numbers are unknown. */
+/** No op takes a map of anything but single values. */
+function readMapType({ keyType, valueType }: NonNullable<TypeProto['mapType']>): ValueType {
+  const key = dtypeOfCode(keyType);
+  const value = readType(valueType);
+  return key && value.kind === 'tensor' ? { kind: 'map', key, value: value.dtype } : UNKNOWN_TYPE;
+}
+
+/** A sparse tensor is read as a dense one. Complex numbers are unknown. */
 export function readType(proto: TypeProto | undefined): ValueType {
   if (proto?.sequenceType) return { kind: 'sequence', element: readType(proto.sequenceType.elemType) };
   if (proto?.optionalType) return { kind: 'optional', element: readType(proto.optionalType.elemType) };
+  if (proto?.mapType) return readMapType(proto.mapType);
   const tensor = proto?.tensorType ?? proto?.sparseTensorType;
   const dtype = tensor && dtypeOfCode(tensor.elemType);
   if (!dtype) return UNKNOWN_TYPE;
@@ -42,6 +50,10 @@ export function writeType(type: ValueType, like?: TypeProto): TypeProto | undefi
       denotation: like?.tensorType?.shape?.dim[axis]?.denotation || undefined,
     }));
     return { denotation, tensorType: { elemType: DTYPES[type.dtype].code, shape: dim && { dim } } };
+  }
+  if (type.kind === 'map') {
+    const valueType = like?.mapType?.valueType ?? writeType(tensorType(type.value));
+    return { denotation, mapType: { keyType: DTYPES[type.key].code, valueType } };
   }
   const field = type.kind === 'sequence' ? 'sequenceType' : 'optionalType';
   const elemType = writeType(type.element, like?.[field]?.elemType);

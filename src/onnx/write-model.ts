@@ -6,7 +6,7 @@ import { attributeOf } from './attributes.js';
 import { changed } from './codec.js';
 import type { AttributeProto, ModelProto, NodeProto, TensorProto } from './messages.js';
 import { describedBy } from './metadata.js';
-import { chooseOpsets, irVersionFor } from './opsets.js';
+import { chooseOpsets, irVersionFor, stateDefaults } from './opsets.js';
 import type { Holder, ModelOrigin } from './origin.js';
 import { writeTensor } from './tensors.js';
 import { mapTensors } from './walk.js';
@@ -69,6 +69,7 @@ function writeContents(model: Model<unknown, unknown>): ModelProto {
   const writer = new GraphWriter();
   const graph = writer.writeMain(model.graph, model.details.outputs);
   const opsets = chooseOpsets(writer.ops.values(), writer.types);
+  for (const [node, op] of writer.ops) stateDefaults(node, op, opsets);
   return changed(origin?.file, {
     ...(origin ? {} : { producerName: 'onnxgrad' }),
     irVersion: irVersionFor(opsets),

@@ -3,8 +3,9 @@ import { ATTENTION_OPS } from './attention/index.js';
 import { CONTROL_METHODS, CONTROL_OPS } from './control/index.js';
 import { CONV_OPS } from './conv/index.js';
 import { CORE_OPS } from './core/index.js';
-import { registerOps } from './core/registry.js';
+import { registerBuiltIn } from './core/registry.js';
 import { ELEMENTWISE_METHODS, ELEMENTWISE_OPS } from './elementwise/index.js';
+import { EXPERIMENTAL_OPS } from './experimental/ops.js';
 import { IMAGE_OPS } from './image/index.js';
 import { INDEXING_OPS } from './indexing/index.js';
 import { LINEAR_OPS } from './linear/index.js';
@@ -48,9 +49,10 @@ export const BUILT_IN_OPS = {
   RECURRENT_OPS,
   ATTENTION_OPS,
   MICROSOFT_OPS,
+  EXPERIMENTAL_OPS,
 };
 
 export function registerBuiltInOps(): void {
-  for (const family of Object.values(BUILT_IN_OPS)) registerOps(family);
+  for (const family of Object.values(BUILT_IN_OPS)) registerBuiltIn(family);
   installMethods({ ...ELEMENTWISE_METHODS, ...SHAPE_METHODS, ...CONTROL_METHODS, ...SEQUENCE_METHODS });
 }

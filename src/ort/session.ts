@@ -5,6 +5,7 @@ import {
   type InferenceSession as Ort,
   Tensor as OrtTensor,
 } from 'onnxruntime-common';
+import { isDType } from '../ir/dtype.js';
 import { fail, OnnxgradError, quote } from '../ir/errors.js';
 import type { Feeds, Model, Port } from '../ir/model.js';
 import type { Data } from '../ir/tensor.js';
@@ -53,7 +54,7 @@ async function startExecutor(
 }
 
 function metadataOf({ name, type, shape }: Port): Ort.ValueMetadata {
-  if (type === 'sequence' || type === 'optional' || type === 'unknown') return { name, isTensor: false };
+  if (!isDType(type)) return { name, isTensor: false };
   return { name, isTensor: true, type: type as OrtTensor.Type, shape: shape?.map((dim) => dim ?? '') ?? [] };
 }
 

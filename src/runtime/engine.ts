@@ -1,7 +1,7 @@
 import { fail, quote, suggest } from '../ir/errors.js';
 import type { EvaluateContext, Graph, Value } from '../ir/graph.js';
 import { mixKey } from '../ir/random.js';
-import { type Data, Tensor } from '../ir/tensor.js';
+import { type Data, isMap, Tensor } from '../ir/tensor.js';
 import { copyOf } from '../ir/tensor-tools.js';
 import { OPTIMIZATIONS } from '../passes/optimize.js';
 import type { Backend, BackendName, Bindings, KernelTiming } from './backend.js';
@@ -34,7 +34,8 @@ export interface Recording {
   arenaBytes: number;
 }
 
-export const copyData = (data: Data): Data => (data instanceof Tensor ? copyOf(data) : (data?.map(copyData) ?? null));
+export const copyData = (data: Data): Data =>
+  data instanceof Tensor ? copyOf(data) : isMap(data) ? new Map(data) : (data?.map(copyData) ?? null);
 
 /** A graph to run, some of whose inputs and outputs may be variables. */
 export const jobOf = (graph: Graph, { reads = [], writes = [] }: Partial<Bindings> = {}): Job => ({

@@ -2,14 +2,19 @@
 import { blaming, fail, OnnxgradError, quote, suggest } from '../ir/errors.js';
 import type { Value } from '../ir/graph.js';
 import { type Feed, toData } from '../ir/model.js';
-import { type Data, Tensor } from '../ir/tensor.js';
-import { formatType, typeOfData, type ValueType } from '../ir/value-type.js';
+import { type Data, isMap, Tensor } from '../ir/tensor.js';
+import { formatType, typeOfData, typeOfEntry, type ValueType } from '../ir/value-type.js';
 
 type Input = Pick<Value, 'name' | 'type'>;
 
 function fits(data: Data, type: ValueType): boolean {
   if (type.kind === 'unknown') return true;
   if (type.kind === 'optional') return data === null || fits(data, type.element);
+  if (type.kind === 'map') {
+    const isEntry = ([key, value]: unknown[]) =>
+      typeof key === typeOfEntry(type.key) && typeof value === typeOfEntry(type.value);
+    return isMap(data) && [...data].every(isEntry);
+  }
   if (type.kind !== 'tensor') {
     // Files often declare one shape for the tensors of a sequence, and then hold others.
     const element = type.element.kind === 'tensor' ? { ...type.element, shape: undefined } : type.element;

@@ -1,6 +1,6 @@
 /** A quick hash of tensors and text. It finds damage and mix-ups, and is no defence against forgery. */
 import { scramble } from '../ir/random.js';
-import { type Data, Tensor } from '../ir/tensor.js';
+import { type Data, isMap, Tensor } from '../ir/tensor.js';
 import { bytesOf } from '../ir/tensor-tools.js';
 
 const WORD_BYTES = 4;
@@ -28,6 +28,8 @@ export class Hash {
       this.addText(`${data.type}[${data.dims}]`);
       if (data.type === 'string') this.addText(JSON.stringify(data.data));
       else this.#addBytes(bytesOf(data));
+    } else if (isMap(data)) {
+      this.addText(JSON.stringify([...data].flat().map(String)));
     } else {
       this.addText(String(data?.length));
       for (const item of data ?? []) this.#addData(item);

@@ -5,7 +5,7 @@ import { isDType, isFloat } from '../ir/dtype.js';
 import { Graph, type Op, type Value } from '../ir/graph.js';
 import { rebuild } from '../ir/rebuild.js';
 import { allowedTypes } from '../ir/signature.js';
-import { type Data, Tensor } from '../ir/tensor.js';
+import { type Data, isMap, Tensor } from '../ir/tensor.js';
 import { elementsOf, tensorOf } from '../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../ir/value-type.js';
 import { GradOp } from '../ops/core/grad-op.js';
@@ -15,11 +15,11 @@ import { BitCastOp } from '../ops/elementwise/cast.js';
 const widenTensor = (x: Tensor): Tensor => (isFloat(x.type) ? tensorOf('float64', elementsOf(x), x.dims) : x);
 
 export const widenData = (data: Data): Data =>
-  data instanceof Tensor ? widenTensor(data) : (data?.map(widenData) ?? null);
+  data instanceof Tensor ? widenTensor(data) : isMap(data) ? data : (data?.map(widenData) ?? null);
 
 function widenType(type: ValueType): ValueType {
   if (type.kind === 'tensor') return isFloat(type.dtype) ? tensorType('float64', type.shape) : type;
-  return type.kind === 'unknown' ? type : { kind: type.kind, element: widenType(type.element) };
+  return 'element' in type ? { kind: type.kind, element: widenType(type.element) } : type;
 }
 
 const isFloatTensor = ({ type }: Value): boolean => type.kind === 'tensor' && isFloat(type.dtype);

@@ -206,7 +206,7 @@ describe('bad input', () => {
     ['INVALID_TENSOR', /"w".*\[-1\]/, withTensor({ dims: [-1] })],
     ['INVALID_TENSOR', /"w".*element type, 14/, withTensor({ dataType: 14 })],
     ['INVALID_TENSOR', /"w".*index 2 is outside/, file(relu, { sparseInitializer: [sparse('w', [1], [2], [2])] })],
-    ['INVALID_ATTRIBUTE', /"soft".*"axes"/, file([node('Softmax', 'x', 'y', { axes: 0 }, { name: 'soft' })])],
+    ['INVALID_ATTRIBUTE', /"soft".*"axis"/, file([node('Softmax', 'x', 'y', { axis: 'last' }, { name: 'soft' })])],
     [
       'INVALID_ATTRIBUTE',
       /"soft".*"axis" must be an integer/,

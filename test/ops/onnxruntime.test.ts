@@ -9,8 +9,9 @@ import { records as microsoft } from './records/microsoft.js';
 import { records as recurrent } from './records/recurrent.js';
 import { records as sequence } from './records/sequence.js';
 
-/** What onnxruntime has no CPU kernel for. Their gradients are saved as expansions, which it does run. */
-const NO_KERNEL = /FlexAttention|LinearAttention|short mask|"layout":1|MultiHeadAttention .*packed/;
+/** What onnxruntime has no CPU kernel for, or only in a later version. Their gradients are saved as expansions, which it does run. */
+const NO_KERNEL =
+  /FlexAttention|^LinearAttention|GatedDeltaNet|window of states|example, in a window|lengths of queries|with norms|short mask|"layout":1|MultiHeadAttention .*packed/;
 
 async function expectSameResults({ model, feeds }) {
   const options = { intraOpNumThreads: 1, logSeverityLevel: 4 };

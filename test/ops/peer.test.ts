@@ -7,6 +7,7 @@ import { expectClose, instantiate, run } from './harness.js';
 import { records as ml } from './records/ml.js';
 import { records as quantize } from './records/quantize.js';
 import { records as signal } from './records/signal.js';
+import { records as svm } from './records/svm.js';
 import { records as text } from './records/text.js';
 
 const mapValues = (record, change) => Object.fromEntries(Object.entries(record).map(([name, x]) => [name, change(x)]));
@@ -19,7 +20,7 @@ const runsThere = ({ op, title, inputs }) =>
   `${op} ${title}` !== 'DFT long' &&
   inputs.every(({ type = 'float32' }) => DTYPES[type].bits >= 8);
 
-for (const record of [...quantize, ...signal, ...text, ...ml].filter(runsThere)) {
+for (const record of [...quantize, ...signal, ...text, ...ml, ...svm].filter(runsThere)) {
   test(`${record.op} ${record.title ?? ''} agrees with onnxruntime`, async () => {
     const { model, feeds } = instantiate(record);
     const options = { graphOptimizationLevel: 'disabled', intraOpNumThreads: 1, logSeverityLevel: 4 };

@@ -1,4 +1,4 @@
-import type { GraphBuilder, Tensor, Value } from '../../src/node.js';
+import { type DType, type GraphBuilder, Tensor, type Value } from '../../src/node.js';
 
 /** Random float32 numbers. They are inputs, and differentiated. */
 export interface RandomFloats {
@@ -29,3 +29,19 @@ export interface OpRecord {
   /** For an op that exists only in float32, or that rounds so that finite differences mean nothing. Gives the reason. */
   noFiniteDifferences?: string;
 }
+
+function counting(type: DType, dims: number[], at: (i: number) => number): Tensor {
+  const length = dims.reduce((size, dim) => size * dim, 1);
+  return new Tensor(
+    type,
+    Array.from({ length }, (_, i) => at(i)),
+    dims,
+  );
+}
+
+/** Floats that are fed as they are, and not differentiated. */
+export const fixed = (...dims: number[]): Tensor => counting('float32', dims, (i) => Math.sin(i * 1.7 + 1));
+
+/** Signed ones stay small: onnxruntime's products of bytes saturate on some processors. */
+export const bytes = (type: 'int8' | 'uint8', ...dims: number[]): Tensor =>
+  counting(type, dims, (i) => (type === 'int8' ? ((i * 37) % 61) - 30 : (i * 89 + 7) % 256));

@@ -1,7 +1,7 @@
 /** `onnxgrad run`: one run, from files to files. */
 
 import { encodeJson } from '../../data/formats/json.js';
-import type { Data } from '../../ir/tensor.js';
+import { type Data, isMap } from '../../ir/tensor.js';
 import { elementsOf } from '../../ir/tensor-tools.js';
 import { formatType, typeOfData } from '../../ir/value-type.js';
 import { Executor, loadModel, type RunOptions, Tensor } from '../../node.js';
@@ -23,7 +23,7 @@ interface RunFlags extends DataFlags, Pick<RunOptions, 'backend' | 'threads'> {
 const VALUES_SHOWN = 10;
 
 function preview(x: Data): string {
-  if (!(x instanceof Tensor)) return x ? `${x.length} items` : 'empty';
+  if (!(x instanceof Tensor)) return x ? `${isMap(x) ? x.size : x.length} items` : 'empty';
   const elements = elementsOf(x);
   const shown = Array.from({ length: Math.min(x.size, VALUES_SHOWN) }, (_, i) => elements[i]);
   const format = (one: number | bigint | string) =>

@@ -1,5 +1,5 @@
 /** `onnxgrad types`: a model's inputs and outputs as TypeScript. */
-import { formatType, type ValueType } from '../../ir/value-type.js';
+import { formatType, typeOfEntry, type ValueType } from '../../ir/value-type.js';
 import { loadModel, type Model } from '../../node.js';
 import { EXIT } from '../exit-codes.js';
 import { checkOutputs, writeFile } from '../files.js';
@@ -16,6 +16,7 @@ const comment = (text: string): string => `/** ${literal(text).slice(1, -1).repl
 function typeFor(type: ValueType, isInput: boolean): string {
   if (type.kind === 'tensor') return `${isInput ? 'FeedOf' : 'Tensor'}<${literal(type.dtype)}>`;
   if (type.kind === 'unknown') return isInput ? 'FeedOf<DType>' : 'unknown';
+  if (type.kind === 'map') return `ReadonlyMap<${typeOfEntry(type.key)}, ${typeOfEntry(type.value)}>`;
   const element = typeFor(type.element, isInput);
   return type.kind === 'sequence' ? `ReadonlyArray<${element}>` : `${element} | null`;
 }

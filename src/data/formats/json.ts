@@ -2,7 +2,7 @@
 import { DTYPES, type DType, isDType, isInteger } from '../../ir/dtype.js';
 import type { Element } from '../../ir/elements.js';
 import { blaming, fail, quote } from '../../ir/errors.js';
-import { type Data, type Nested, Tensor, tensor } from '../../ir/tensor.js';
+import { type Data, isMap, type Nested, Tensor, tensor } from '../../ir/tensor.js';
 import { elementsOf } from '../../ir/tensor-tools.js';
 
 const isRecord = (x: unknown): x is Record<string, unknown> => typeof x === 'object' && !!x && !Array.isArray(x);
@@ -49,6 +49,10 @@ export function decodeJson(bytes: Uint8Array): Map<string, Tensor> {
 }
 
 export function toJson(x: Data): unknown {
+  if (isMap(x))
+    return Object.fromEntries(
+      Array.from(x, ([key, value]) => [key, typeof value === 'bigint' ? String(value) : value]),
+    );
   if (!(x instanceof Tensor)) return x?.map(toJson) ?? null;
   const data = Array.from(elementsOf(x), (element) => {
     if (x.type === 'bool') return element !== 0;

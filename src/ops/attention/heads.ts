@@ -75,11 +75,9 @@ export const maskBias = (b: GraphBuilder, visible: Value, type: DType, hidden = 
 /** The position of each key, [keys]. */
 export const keyPositions = (b: GraphBuilder, scores: Value): Value => iota(b, dimOf(b, scores, 3));
 
-/** Whether each key is no later than each query, [queries, keys]. The first query is at position `past`. */
-export function causalMask(b: GraphBuilder, scores: Value, past: Size): Value {
-  const queries = b.add(b.unsqueeze(iota(b, dimOf(b, scores, 2)), [1]), past);
-  return b.lessOrEqual(keyPositions(b, scores), queries);
-}
+/** The position of each query, [queries, 1]. The first is at `start`, which may be one for each sample. */
+export const queryPositions = (b: GraphBuilder, scores: Value, start: Size): Value =>
+  b.add(b.unsqueeze(iota(b, dimOf(b, scores, 2)), [1]), start);
 
 /** `x`, filled up along an axis until that is `length` long. */
 export function paddedTo(b: GraphBuilder, x: Value, axis: number, length: Size, filler: number): Value {

@@ -61,7 +61,7 @@ export function joinTypes(a: ValueType, b: ValueType): ValueType {
 /** The same type without any shape. */
 export function looseType(type: ValueType): ValueType {
   if (type.kind === 'tensor') return tensorType(type.dtype);
-  return type.kind === 'unknown' ? type : { kind: type.kind, element: looseType(type.element) };
+  return 'element' in type ? { kind: type.kind, element: looseType(type.element) } : type;
 }
 
 /** The body with types that hold on every trip: those of the carried inputs are widened until a trip keeps them. */

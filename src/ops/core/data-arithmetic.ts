@@ -6,7 +6,7 @@ import type { ValueType } from '../../ir/value-type.js';
 import { zerosLike } from './shape-tools.js';
 
 export const holdsFloats = (type: ValueType): boolean =>
-  type.kind === 'tensor' ? isFloat(type.dtype) : type.kind !== 'unknown' && holdsFloats(type.element);
+  type.kind === 'tensor' ? isFloat(type.dtype) : 'element' in type && holdsFloats(type.element);
 
 /** Applies `each` to the tensors that lie at one place in some values of one structure. */
 function mapData(b: GraphBuilder, values: readonly Value[], each: (b: GraphBuilder, tensors: Value[]) => Value): Value {

@@ -4,7 +4,7 @@ import type { GraphBuilder, Operand } from '../../ir/builder.js';
 import { type OpDefinition, parsePort } from '../../ir/definition.js';
 import { dtypeOfCode } from '../../ir/dtype.js';
 import { toBigInt } from '../../ir/elements.js';
-import { fail, quote } from '../../ir/errors.js';
+import { fail, OnnxgradError, quote } from '../../ir/errors.js';
 import type { OpClass, Value } from '../../ir/graph.js';
 import type { ValueType } from '../../ir/value-type.js';
 
@@ -41,21 +41,30 @@ declare module '../../ir/graph.js' {
   }
 }
 
+/** A file may be newer than this library, so its reader makes an unknown op of such a node. */
+export class UnknownAttributeError extends OnnxgradError {
+  constructor(readonly attribute: string) {
+    super('INVALID_ATTRIBUTE', `there is no attribute ${quote(attribute)}.`);
+  }
+}
+
 export function withoutAttributes(node: FileNode, ...names: readonly string[]): FileNode {
   const kept = Object.entries(node.attributes).filter(([name]) => !names.includes(name));
   return { ...node, attributes: Object.fromEntries(kept) };
 }
 
-function convertAttribute(name: string, spec: AttributeSpec | undefined, value: unknown): unknown {
+function convertAttribute(name: string, spec: AttributeSpec, value: unknown): unknown {
   const isInteger = (x: unknown): x is number | bigint => typeof x === 'bigint' || Number.isInteger(x);
-  if (spec?.kind === 'flag' && isInteger(value)) return value !== 0;
-  if (spec?.kind === 'dtype' && isInteger(value)) {
+  // Old exporters wrote this for no automatic padding.
+  if (name === 'auto_pad' && value === '') return undefined;
+  if (spec.kind === 'flag' && isInteger(value)) return value !== 0;
+  if (spec.kind === 'dtype' && isInteger(value)) {
     if (value === 0 && !spec.required) return undefined;
     return (
       dtypeOfCode(Number(value)) ?? fail('INVALID_ATTRIBUTE', `${quote(name)} is ${value}: no supported element type.`)
     );
   }
-  const convert = (x: unknown) => (isInteger(x) ? (spec?.kind === 'bigints' ? BigInt(x) : Number(x)) : x);
+  const convert = (x: unknown) => (isInteger(x) ? (spec.kind === 'bigints' ? BigInt(x) : Number(x)) : x);
   return Array.isArray(value) ? value.map(convert) : convert(value);
 }
 
@@ -70,13 +79,9 @@ export function appendCurrentForm(b: GraphBuilder, opClass: OpClass, node: FileN
       const isIndex = /^(int64|Tind)$/.test(parsePort(ports[position]).constraint);
       const exact = (x: unknown) => (isIndex && typeof x === 'number' ? toBigInt(x) : x);
       operands[position] = (Array.isArray(value) ? value.map(exact) : exact(value)) as Operand;
-    } else if (name !== 'consumed_inputs') {
-      // Only ONNX's own spelling counts, so a name that is unknown stays as it is, to be refused.
-      attributes.push([
-        Object.hasOwn(specs, name) ? camelCase(name) : name,
-        convertAttribute(name, specs[name], value),
-      ]);
-    }
+    } else if (Object.hasOwn(specs, name)) {
+      attributes.push([camelCase(name), convertAttribute(name, specs[name], value)]);
+    } else throw new UnknownAttributeError(name);
   }
   const op = new opClass(Object.fromEntries(attributes) as never);
   op.name = node.name;

@@ -48,6 +48,16 @@ export const GeluOp = unaryOp(
   },
 );
 
+class CeluOp extends unaryOp(
+  unaryDefinition('Celu', { since: [12, 28], types: FLOAT, attributes: { alpha: float(1) } }),
+  (x, { alpha }) => x.greater(0).select(x, x.div(alpha).unary('expm1').mul(alpha)),
+  ({ x, dy }, { alpha }) => dy.mul(x.greater(0).select(0, x).div(alpha).exp()),
+) {
+  override lowestOpset(): number {
+    return this.outputs[0].dtype === 'float32' ? 12 : 28;
+  }
+}
+
 export const ACTIVATION_OPS = [
   GeluOp,
   unaryOp(
@@ -72,7 +82,7 @@ export const ACTIVATION_OPS = [
     ({ x, dy }, { alpha }) => x.greater(0).select(dy, dy.mul(alpha)),
   ),
   unaryOp(
-    unaryDefinition('ThresholdedRelu', { since: [10, 22], types: FLOAT, attributes: { alpha: float(1) } }),
+    unaryDefinition('ThresholdedRelu', { since: [1, 10, 22], types: FLOAT, attributes: { alpha: float(1) } }),
     (x, { alpha }) => x.greater(alpha).select(x, 0),
     ({ x, dy }, { alpha }) => x.greater(alpha).select(dy, 0),
   ),
@@ -81,11 +91,7 @@ export const ACTIVATION_OPS = [
     (x, { alpha }) => x.greater(0).select(x, x.unary('expm1').mul(alpha)),
     ({ x, dy }, { alpha }) => x.greater(0).select(dy, dy.mul(cappedExp(x)).mul(alpha)),
   ),
-  unaryOp(
-    unaryDefinition('Celu', { since: [12], types: FLOAT, attributes: { alpha: float(1) } }),
-    (x, { alpha }) => x.greater(0).select(x, x.div(alpha).unary('expm1').mul(alpha)),
-    ({ x, dy }, { alpha }) => dy.mul(x.greater(0).select(0, x).div(alpha).exp()),
-  ),
+  CeluOp,
   unaryOp(
     unaryDefinition('Selu', {
       since: [1, 6, 22],

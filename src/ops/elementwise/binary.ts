@@ -2,7 +2,7 @@
 import { type AttributeSpecs, attribute, REQUIRED } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import type { Attributes, OpDefinition } from '../../ir/definition.js';
-import { COMPUTABLE, type DType, INTEGER, NUMERIC, UNSIGNED } from '../../ir/dtype.js';
+import { COMPUTABLE, DTYPES, type DType, INTEGER, isFloat, NUMERIC, SIGNED } from '../../ir/dtype.js';
 import type { Value } from '../../ir/graph.js';
 import type { Scalar } from '../../ir/scalar.js';
 import { range } from '../../ir/shape.js';
@@ -87,7 +87,35 @@ export class EqualOp extends binaryOp(comparison('Equal', [1, 7, 11, 13, 19], [.
 function floorMod(a: Scalar, b: Scalar): Scalar {
   const rest = a.binary('rem', b);
   const signsDiffer = rest.less(0).binary('xor', b.less(0));
-  return signsDiffer.and(rest.equal(0).not()).select(rest.add(b), rest);
+  // A float's zero has a sign too.
+  const zero = isFloat(a.type) ? b.less(0).select(b.like(-0), 0) : rest;
+  return rest.equal(0).select(zero, signsDiffer.select(rest.add(b), rest));
+}
+
+class ModOp extends binaryOp(
+  binary('Mod', [10, 13, 28], NUMERIC, { fmod: attribute.flag(false) }),
+  (a, b, { fmod }) => (fmod ? a.binary('rem', b) : floorMod(a, b)),
+  ({ a, b, y, dy }) => [dy, dy.mul(y.sub(a).div(b).unary('round'))],
+) {
+  override lowestOpset(): number {
+    return !this.attrs.fmod && isFloat(this.outputs[0].dtype) ? 28 : 10;
+  }
+}
+
+/** A signed number that is shifted right by its width or more, or by less than 0, is left with its sign alone. */
+function shiftRight(a: Scalar, distance: Scalar): Scalar {
+  if (!SIGNED.includes(a.type)) return a.binary('shiftRight', distance);
+  const last = DTYPES[a.type].bits - 1;
+  return a.binary('shiftRight', distance.less(0).select(last, distance.min(last)));
+}
+
+class BitShiftOp extends binaryOp(
+  binary('BitShift', [11, 28], INTEGER, { direction: attribute.oneOf('LEFT', 'RIGHT')(REQUIRED) }),
+  (a, b, { direction }) => (direction === 'LEFT' ? a.binary('shiftLeft', b) : shiftRight(a, b)),
+) {
+  override lowestOpset(): number {
+    return SIGNED.includes(this.outputs[0].dtype) ? 28 : 11;
+  }
 }
 
 const ARITHMETIC = [1, 6, 7, 13, 14];
@@ -113,11 +141,7 @@ export const BINARY_OPS = [
     (a, b) => a.div(b),
     ({ b, y, dy }) => [dy.div(b), dy.mul(y).div(b).neg()],
   ),
-  binaryOp(
-    binary('Mod', [10, 13], NUMERIC, { fmod: attribute.flag(false) }),
-    (a, b, { fmod }) => (fmod ? a.binary('rem', b) : floorMod(a, b)),
-    ({ a, b, y, dy }) => [dy, dy.mul(y.sub(a).div(b).unary('round'))],
-  ),
+  ModOp,
   EqualOp,
   binaryOp(comparison('Less', [1, 7, 9, 13]), (a, b) => a.less(b)),
   binaryOp(comparison('Greater', [1, 7, 9, 13]), (a, b) => a.greater(b)),
@@ -129,8 +153,5 @@ export const BINARY_OPS = [
   binaryOp(binary('BitwiseAnd', [18], INTEGER), (a, b) => a.and(b)),
   binaryOp(binary('BitwiseOr', [18], INTEGER), (a, b) => a.or(b)),
   binaryOp(binary('BitwiseXor', [18], INTEGER), (a, b) => a.binary('xor', b)),
-  binaryOp(
-    binary('BitShift', [11], UNSIGNED, { direction: attribute.oneOf('LEFT', 'RIGHT')(REQUIRED) }),
-    (a, b, { direction }) => a.binary(direction === 'LEFT' ? 'shiftLeft' : 'shiftRight', b),
-  ),
+  BitShiftOp,
 ] as const;

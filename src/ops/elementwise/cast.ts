@@ -19,7 +19,7 @@ const ROUNDING = {
   round_mode: since(24, attribute.oneOf('up', 'down', 'nearest')('up')),
 };
 
-function parseNumber(text: string, to: DType): Element {
+export function parseNumber(text: string, to: DType): Element {
   const word = text.trim().toLowerCase();
   if (isBigInt(to) && /^[+-]?\d+$/.test(word)) return BigInt(word);
   const number = word === '' ? Number.NaN : Number(word.replace(/inf(inity)?$/, 'Infinity'));
@@ -43,7 +43,7 @@ function formatNumber(x: Element, from: DType): string {
 export class CastOp extends ElementWiseOp<typeof CastOp.definition> {
   static readonly definition = define({
     type: 'Cast',
-    since: [1, 6, 9, 13, 19, 21, 23, 24, 25],
+    since: [1, 6, 9, 13, 19, 21, 23, 24, 25, 28],
     inputs: ['x: T1'],
     outputs: ['y: T2'],
     types: { T1: ANY, T2: ANY },

@@ -5,6 +5,7 @@ import { AbsOp } from './abs.js';
 import { ACTIVATION_OPS } from './activations.js';
 import { BINARY_OPS } from './binary.js';
 import { CAST_OPS } from './cast.js';
+import { GeGLUOp, SwiGLUOp } from './gated.js';
 import { MATH_OPS } from './math.js';
 import { PowOp } from './pow.js';
 import { PReluOp, type PReluOptions, prelu } from './prelu.js';
@@ -15,6 +16,8 @@ export const ELEMENTWISE_OPS = [
   AbsOp,
   PowOp,
   PReluOp,
+  SwiGLUOp,
+  GeGLUOp,
   ...MATH_OPS,
   ...ACTIVATION_OPS,
   ...BINARY_OPS,

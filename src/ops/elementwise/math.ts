@@ -14,7 +14,13 @@ const named = <Type extends string>(
 /** 1 - x², as a product, which stays exact near ±1. */
 const oneMinusSquare = (x: Scalar): Scalar => x.from(1).mul(x.add(1));
 
+export const Log1pOp = named('Log1p', [29], ({ x, dy }) => dy.div(x.add(1)));
+// Far below zero, y + 1 would have lost the slope's digits.
+export const Expm1Op = named('Expm1', [29], ({ x, dy }) => dy.mul(x.exp()));
+
 export const MATH_OPS = [
+  Log1pOp,
+  Expm1Op,
   named('Sin', [7, 22], ({ x, dy }) => dy.mul(x.unary('cos'))),
   named('Cos', [7, 22], ({ x, dy }) => dy.mul(x.unary('sin')).neg()),
   named('Tan', [7, 22], ({ y, dy }) => dy.mul(y.square().add(1))),

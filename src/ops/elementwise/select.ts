@@ -1,11 +1,13 @@
 /** Ops that pick, for each element, one of several values, and the tests that they pick by. */
 import { attribute } from '../../ir/attributes.js';
+import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
 import { ANY, COMPUTABLE, DTYPES, NUMERIC } from '../../ir/dtype.js';
 import type { Tensors } from '../../ir/graph.js';
 import type { Scalar } from '../../ir/scalar.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { broadcastTo, fillSlots, slotsOf } from '../../ir/tensor-tools.js';
+import type { FileNode } from '../core/upgrade.js';
 import { ElementWiseOp, unaryOp } from './template.js';
 
 export class WhereOp extends ElementWiseOp<typeof WhereOp.definition> {
@@ -36,6 +38,8 @@ export class WhereOp extends ElementWiseOp<typeof WhereOp.definition> {
   }
 }
 
+const GREATEST_FLOAT32 = 3.4028234663852886e38;
+
 export class ClipOp extends ElementWiseOp<typeof ClipOp.definition> {
   static readonly definition = define({
     type: 'Clip',
@@ -45,6 +49,12 @@ export class ClipOp extends ElementWiseOp<typeof ClipOp.definition> {
     types: { T: NUMERIC },
     movedToInput: { min: 11, max: 11 },
   });
+
+  /** As attributes, the bounds had defaults, and so an infinity was clipped. */
+  static upgrade(_b: GraphBuilder, node: FileNode): FileNode {
+    if (node.opset < 6 || node.opset >= 11) return node;
+    return { ...node, attributes: { min: -GREATEST_FLOAT32, max: GREATEST_FLOAT32, ...node.attributes } };
+  }
 
   override scalar([x, min, max]: readonly [Scalar, Scalar?, Scalar?]): Scalar {
     const raised = min ? x.less(min).select(min, x) : x;

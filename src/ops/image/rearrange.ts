@@ -1,5 +1,5 @@
 /** Ops that only move pixels. */
-import { attribute, REQUIRED } from '../../ir/attributes.js';
+import { attribute, REQUIRED, since } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
 import { ANY, INDEX } from '../../ir/dtype.js';
@@ -23,7 +23,7 @@ function split(b: GraphBuilder, size: Size, block: number): Size {
 export class DepthToSpaceOp extends Op<typeof DepthToSpaceOp.definition> {
   static readonly definition = define({
     type: 'DepthToSpace',
-    since: [1, 11, 13],
+    since: [1, 11, 13, 28],
     ...PORTS,
     attributes: { blocksize: attribute.int(REQUIRED), mode: attribute.oneOf('DCR', 'CRD')('DCR') },
   });
@@ -45,17 +45,17 @@ export class DepthToSpaceOp extends Op<typeof DepthToSpaceOp.definition> {
 export class SpaceToDepthOp extends Op<typeof SpaceToDepthOp.definition> {
   static readonly definition = define({
     type: 'SpaceToDepth',
-    since: [1, 13],
+    since: [1, 13, 28],
     ...PORTS,
-    attributes: { blocksize: attribute.int(REQUIRED) },
+    attributes: { blocksize: attribute.int(REQUIRED), mode: since(28, attribute.oneOf('DCR', 'CRD')('DCR')) },
   });
 
   override expand(b: GraphBuilder, { x }: Inputs<SpaceToDepthOp>): Value[] {
-    const { blocksize: block } = this.attrs;
+    const { blocksize: block, mode } = this.attrs;
     const [batch, channels, ...sizes] = imageSizes(b, x, block);
     const [height, width] = sizes.map((size) => split(b, size, block));
     const blocks = reshapeTo(b, x, [batch, channels, height, block, width, block]);
-    const moved = b.transpose(blocks, { perm: [0, 3, 5, 1, 2, 4] });
+    const moved = b.transpose(blocks, { perm: mode === 'DCR' ? [0, 3, 5, 1, 2, 4] : [0, 1, 3, 5, 2, 4] });
     return [reshapeTo(b, moved, [batch, sizeMath(b, 'mul', channels, block * block), height, width])];
   }
 }

@@ -15,7 +15,7 @@ const chosen = (condition: Tensor): number[] => listOf(condition).flatMap((flag,
 export class CompressOp extends Op<typeof CompressOp.definition> {
   static readonly definition = define({
     type: 'Compress',
-    since: [9, 11],
+    since: [9, 11, 28],
     inputs: ['x: T', 'condition: bool'],
     outputs: ['y: T'],
     types: { T: ANY },

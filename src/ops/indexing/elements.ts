@@ -2,10 +2,10 @@
 import { attribute } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
-import { ANY, COMPUTABLE, INDEX, isHalf } from '../../ir/dtype.js';
+import { ANY, COMPUTABLE, INDEX, isFloat, isHalf, NUMERIC } from '../../ir/dtype.js';
 import type { Slots } from '../../ir/elements.js';
 import { fail } from '../../ir/errors.js';
-import { type Inputs, Op, type Tensors, type Value } from '../../ir/graph.js';
+import { type Inputs, Op, type OpClass, type Tensors, type Value } from '../../ir/graph.js';
 import { scalarFunction } from '../../ir/scalar-evaluate.js';
 import { type Dims, normalizeAxis, stridesOf, unifyShapes } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
@@ -20,7 +20,7 @@ import {
   GradOp,
   gradOut,
 } from '../core/grad-op.js';
-import { withRank, zerosLike, zerosOfShape } from '../core/shape-tools.js';
+import { castTo, shapeOf, widened, withRank, zerosLike, zerosOfShape } from '../core/shape-tools.js';
 import { appendCurrentForm, type FileNode } from '../core/upgrade.js';
 import { resolveIndex } from './positions.js';
 
@@ -90,15 +90,35 @@ class GatherElementsGradOp extends FirstInputGradOp<GatherElementsOp> {
 
 export const SCATTER_REDUCTION = attribute.oneOf('none', 'add', 'mul', 'max', 'min')('none');
 
+/** The reduction "mean" of opset 29, as a sum and a count. The element that was there counts too. */
+export function scatteredMean(b: GraphBuilder, scatter: OpClass, node: FileNode): FileNode | readonly Value[] {
+  const [x, indices, updates] = node.inputs;
+  if (node.attributes.reduction !== 'mean' || !x || !updates) return node;
+  if (!NUMERIC.includes(x.dtype) || x.dtype !== updates.dtype)
+    fail('TYPE_MISMATCH', 'a mean takes numbers of one type.');
+  const type = isFloat(x.dtype) ? widened(b, x).dtype : x.dtype === 'uint64' ? x.dtype : 'int64';
+  const attributes = { ...node.attributes, reduction: 'add' };
+  const sumOf = (term: (of: Value) => Value) =>
+    appendCurrentForm(b, scatter, { ...node, name: '', attributes, inputs: [term(x), indices, term(updates)] })[0];
+  const sum = sumOf((of) => castTo(b, of, type));
+  const count = sumOf((of) => b.expand(b.constant(1, type), shapeOf(b, of)));
+  // Integers round down, where Div would round towards zero.
+  return [castTo(b, b.div(isFloat(type) ? sum : b.sub(sum, b.mod(sum, count)), count), x.dtype)];
+}
+
 export class ScatterElementsOp extends Op<typeof ScatterElementsOp.definition> {
   static readonly definition = define({
     type: 'ScatterElements',
-    since: [11, 13, 16, 18],
+    since: [11, 13, 16, 18, 29],
     inputs: ['x: T', 'indices: Tind', 'updates: T'],
     outputs: ['y: T'],
     types: { T: [...COMPUTABLE, 'string'], Tind: INDEX },
     attributes: { axis: attribute.int(0), reduction: SCATTER_REDUCTION },
   });
+
+  static upgrade(b: GraphBuilder, node: FileNode): FileNode | readonly Value[] {
+    return scatteredMean(b, ScatterElementsOp, node);
+  }
 
   override setup({ x, indices, updates }: Inputs<ScatterElementsOp>): ValueType[] {
     if (x.dtype === 'string' && this.attrs.reduction !== 'none') fail('TYPE_MISMATCH', 'strings cannot be reduced.');

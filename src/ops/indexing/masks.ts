@@ -60,7 +60,7 @@ export class EyeLikeOp extends Op<typeof EyeLikeOp.definition> {
 export class OneHotOp extends Op<typeof OneHotOp.definition> {
   static readonly definition = define({
     type: 'OneHot',
-    since: [9, 11],
+    since: [9, 11, 28],
     inputs: ['indices: T1', 'depth: T2', 'values: T3'],
     outputs: ['y: T3'],
     types: { T1: [...INTEGER, ...FLOAT], T2: [...INTEGER, ...FLOAT], T3: [...COMPUTABLE, 'string'] },

@@ -20,7 +20,8 @@ import {
   sizeMath,
   zerosOfShape,
 } from '../core/shape-tools.js';
-import { SCATTER_REDUCTION } from './elements.js';
+import type { FileNode } from '../core/upgrade.js';
+import { SCATTER_REDUCTION, scatteredMean } from './elements.js';
 
 /** How many indices a tuple has. */
 function tupleLength(x: Value, indices: Value, batchDims: number): number {
@@ -50,15 +51,24 @@ function rowsOf(b: GraphBuilder, x: Value, indices: Value, batchDims: number): V
   return terms.reduce((sum, term) => b.add(sum, term));
 }
 
+/** Opset 29 also takes int32. */
+function withLongIndices(b: GraphBuilder, node: FileNode): FileNode {
+  const indices = node.inputs[1];
+  const isShort = indices?.type.kind === 'tensor' && indices.dtype === 'int32';
+  return isShort ? { ...node, inputs: node.inputs.with(1, b.cast(indices, { to: 'int64' })) } : node;
+}
+
 export class GatherNDOp extends Op<typeof GatherNDOp.definition> {
   static readonly definition = define({
     type: 'GatherND',
-    since: [11, 12, 13],
+    since: [11, 12, 13, 29],
     inputs: ['x: T', 'indices: int64'],
     outputs: ['y: T'],
     types: { T: ANY },
     attributes: { batch_dims: attribute.int(0) },
   });
+
+  static readonly upgrade = withLongIndices;
 
   override setup({ x, indices }: Inputs<GatherNDOp>): ValueType[] {
     const { batchDims } = this.attrs;
@@ -78,12 +88,16 @@ export class GatherNDOp extends Op<typeof GatherNDOp.definition> {
 export class ScatterNDOp extends Op<typeof ScatterNDOp.definition> {
   static readonly definition = define({
     type: 'ScatterND',
-    since: [11, 13, 16, 18],
+    since: [11, 13, 16, 18, 29],
     inputs: ['x: T', 'indices: int64', 'updates: T'],
     outputs: ['y: T'],
     types: { T: [...COMPUTABLE, 'string'] },
     attributes: { reduction: SCATTER_REDUCTION },
   });
+
+  static upgrade(b: GraphBuilder, node: FileNode): FileNode | readonly Value[] {
+    return scatteredMean(b, ScatterNDOp, withLongIndices(b, node));
+  }
 
   override setup({ x, indices, updates }: Inputs<ScatterNDOp>): ValueType[] {
     if (x.maybeShape && typeof indices.maybeShape?.at(-1) === 'number') {

@@ -116,7 +116,7 @@ class TopKGradOp extends FirstInputGradOp<TopKOp> {
 export class UniqueOp extends Op<typeof UniqueOp.definition> {
   static readonly definition = define({
     type: 'Unique',
-    since: [11],
+    since: [11, 28],
     inputs: ['x: T'],
     outputs: ['y: T', 'indices?: int64', 'inverse?: int64', 'counts?: int64'],
     types: { T: [...COMPUTABLE, 'string'] },

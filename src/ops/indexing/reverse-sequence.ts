@@ -11,7 +11,7 @@ import { dimOf, expectShape, iota, shapeOf } from '../core/shape-tools.js';
 export class ReverseSequenceOp extends Op<typeof ReverseSequenceOp.definition> {
   static readonly definition = define({
     type: 'ReverseSequence',
-    since: [10],
+    since: [10, 28],
     inputs: ['x: T', 'lengths: int64'],
     outputs: ['y: T'],
     types: { T: ANY },

@@ -1,4 +1,4 @@
-/** Determinants, and the cofactors that are their derivatives. */
+/** Determinants, inverses, and the cofactors that are their derivatives. */
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define, INTERNAL_DOMAIN } from '../../ir/definition.js';
 import { FLOAT } from '../../ir/dtype.js';
@@ -57,6 +57,26 @@ function eliminate(a: Matrix, left?: Matrix, right?: Matrix): { sign: number; pi
   return { sign, pivots };
 }
 
+/** The inverse of each matrix. That of a singular one is not finite. */
+export function inverted(x: Tensor): Tensor {
+  const rows = matricesOf(x).flatMap((matrix) => {
+    const left = identity(matrix.length);
+    const right = identity(matrix.length);
+    const { pivots } = eliminate(matrix, left, right);
+    return matrix.map((row, i) => {
+      row.fill(0);
+      for (const [k, pivot] of pivots.entries()) addMultiple(row, right[k][i] / pivot, left[k]);
+      return [...row];
+    });
+  });
+  return tensorOf(x.type, rows.flat(), x.dims);
+}
+
+export function checkSquare(x: Value): void {
+  if (x.rank < 2) fail('SHAPE_MISMATCH', 'it takes square matrices.');
+  unifyDims(x.shape[x.rank - 2], x.shape[x.rank - 1]);
+}
+
 export class DetOp extends Op<typeof DetOp.definition> {
   static readonly definition = define({
     type: 'Det',
@@ -67,8 +87,7 @@ export class DetOp extends Op<typeof DetOp.definition> {
   });
 
   override setup({ x }: Inputs<DetOp>): ValueType[] {
-    if (x.rank < 2) fail('SHAPE_MISMATCH', 'it takes square matrices.');
-    unifyDims(x.shape[x.rank - 2], x.shape[x.rank - 1]);
+    checkSquare(x);
     return [tensorType(x.dtype, x.shape.slice(0, -2))];
   }
 

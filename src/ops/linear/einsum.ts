@@ -103,7 +103,7 @@ function contracted(b: GraphBuilder, pair: readonly Term[], isNeeded: (label: st
 export class EinsumOp extends Op<typeof EinsumOp.definition> {
   static readonly definition = define({
     type: 'Einsum',
-    since: [12],
+    since: [12, 28],
     inputs: ['...operands: T'],
     outputs: ['y: T'],
     types: { T: NUMERIC },

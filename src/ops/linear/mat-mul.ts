@@ -12,7 +12,7 @@ import { broadcastStrides, elementsOf, forEachOffset, tensorOf } from '../../ir/
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { forwardIn, type GradInputs, GradOp, gradOut } from '../core/grad-op.js';
 import { castTo, dimOf, int64s, reshapeTo, shapeOf, sumToShape, swapAxes, withRank } from '../core/shape-tools.js';
-import { type FileNode, withoutAttributes } from '../core/upgrade.js';
+import { appendCurrentForm, type FileNode, withoutAttributes } from '../core/upgrade.js';
 
 const MATRIX_TYPES = { T: [...FLOAT, ...INDEX, 'uint32', 'uint64'] } as const;
 
@@ -137,10 +137,13 @@ function gradientsOfAnyRank(b: GraphBuilder, { dy, left, right }: GradInputs<Mat
   ];
 }
 
+const scaled = (b: GraphBuilder, x: Value, factor: number): Value =>
+  factor === 1 ? x : castTo(b, b.mul(isFloat(x.dtype) ? x : castTo(b, x, 'float64'), factor), x.dtype);
+
 export class GemmOp extends Op<typeof GemmOp.definition> {
   static readonly definition = define({
     type: 'Gemm',
-    since: [1, 6, 7, 9, 11, 13],
+    since: [1, 6, 7, 9, 11, 13, 29],
     inputs: ['left: T', 'right: T', 'bias?: T'],
     outputs: ['y: T'],
     types: MATRIX_TYPES,
@@ -152,19 +155,30 @@ export class GemmOp extends Op<typeof GemmOp.definition> {
     },
   });
 
-  static upgrade(_b: GraphBuilder, node: FileNode): FileNode {
-    return node.opset < 7 ? withoutAttributes(node, 'broadcast') : node;
+  /** An unknown rank counts as 2, which from opset 29 on it need not be. The rows are then gathered into a matrix. */
+  static upgrade(b: GraphBuilder, node: FileNode): FileNode | readonly Value[] {
+    const [left, right, bias] = node.inputs;
+    if (node.opset < 7) return withoutAttributes(node, 'broadcast');
+    if (node.opset < 29 || !left || left.maybeShape || node.attributes.transA) return node;
+    const [rows] = appendCurrentForm(b, GemmOp, { ...node, inputs: [b.flatten(left, { axis: -1 }), right] });
+    const product = reshapeTo(b, rows, [shapeOf(b, left, 0, -1), dimOf(b, rows, 1)]);
+    const { beta = 1 } = node.attributes;
+    return [bias && beta !== 0 ? b.add(product, scaled(b, bias, Number(beta))) : product];
+  }
+
+  /** More runtimes can load the expansion than opset 29. */
+  override lacksStandardForm(): boolean {
+    return (this.inputs[0]?.maybeShape?.length ?? 2) !== 2;
   }
 
   /** Backends fuse the scaling and the bias into the product again, and a transpose only changes strides. */
   override expand(b: GraphBuilder, { left, right, bias }: Inputs<GemmOp>): Value[] {
     const { alpha, beta, transA, transB } = this.attrs;
-    const matrix = (x: Value, flip: boolean) => (flip ? b.transpose(withRank(x, 2)) : withRank(x, 2));
-    const scaled = (x: Value, factor: number) =>
-      factor === 1 ? x : castTo(b, b.mul(isFloat(x.dtype) ? x : castTo(b, x, 'float64'), factor), x.dtype);
-    const product = scaled(b.matMul(matrix(left, transA), matrix(right, transB)), alpha);
+    const flipped = (x: Value, flip: boolean) => (flip && x.rank > 1 ? swapAxes(b, x) : x);
+    const rows = flipped(left.maybeShape ? left : withRank(left, 2), transA);
+    const product = scaled(b, b.matMul(rows, flipped(withRank(right, 2), transB)), alpha);
     if (!bias || beta === 0) return [product];
-    const sum = b.add(product, scaled(bias, beta));
+    const sum = b.add(product, scaled(b, bias, beta));
     sum.type = tensorType(sum.dtype, unifyShapes(product.shape, sum.maybeShape ?? product.shape));
     return [sum];
   }

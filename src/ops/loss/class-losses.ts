@@ -18,6 +18,7 @@ import {
   withRank,
 } from '../core/shape-tools.js';
 import { scatterAdd } from '../indexing/gather.js';
+import { logSumOfShifted } from '../reduce/softmax.js';
 
 const CLASS_LOSS = {
   inputs: ['scores: T', 'labels: Tind', 'weights?: T'],
@@ -64,14 +65,14 @@ class Labels {
     return this.weights ? this.b.mul(this.masked(values), this.weights) : this.masked(values);
   }
 
-  picked(): Value {
-    return this.b.gatherElements(this.scores, this.classes, { axis: 1 });
+  picked(from = this.scores): Value {
+    return this.b.gatherElements(from, this.classes, { axis: 1 });
   }
 
   crossEntropies(): Value {
     const { b, scores } = this;
     const greatest = b.stopGradient(b.reduceMax(scores, [1]));
-    return b.sub(b.log(b.reduceSum(b.exp(b.sub(scores, greatest)), [1])), b.sub(this.picked(), greatest));
+    return b.sub(logSumOfShifted(b, b.sub(scores, greatest), 1), b.sub(this.picked(), greatest));
   }
 
   /** For a mean, divides by the weight of the labels that count. */
@@ -170,7 +171,8 @@ class CrossEntropyGradWeightsOp extends GradOp<SoftmaxCrossEntropyLossOp> {
 
   override expand(b: GraphBuilder, { dy, ...inputs }: GradInputs<CrossEntropyGradWeightsOp>): Value[] {
     const labels = new Labels(b, this.attrs, inputs);
-    const losses = labels.crossEntropies();
+    // This is saved expanded, and LogSoftmax needs a much older opset than Log1p.
+    const losses = b.neg(labels.picked(b.logSoftmax(labels.scores, { axis: 1 })));
     // A weight is in a mean's divisor too.
     const slopes = this.attrs.reduction === 'mean' ? b.sub(losses, labels.reduced(losses)) : losses;
     const terms = labels.masked(b.mul(slopes, labels.shares(dy)));

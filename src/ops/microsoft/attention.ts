@@ -1,4 +1,4 @@
-/** onnxruntime's Attention, which projects its input itself, and MultiHeadAttention, which does not. */
+/** onnxruntime's Attention and QAttention, which project their input themselves, and MultiHeadAttention, which does not. */
 import { attribute, REQUIRED } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
@@ -6,10 +6,10 @@ import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import {
   afterPast,
-  causalMask,
   keyPositions,
   maskBias,
   mergeHeads,
+  queryPositions,
   scoresOf,
   splitHeads,
   weigh,
@@ -24,6 +24,8 @@ import {
   withRank,
   zerosOfShape,
 } from '../core/shape-tools.js';
+import { BYTES } from '../quantize/linear.js';
+import { MatMulIntegerToFloatOp } from '../quantize/mat-mul.js';
 import { SplitOp } from '../shape/split.js';
 import { MICROSOFT } from './domain.js';
 
@@ -63,17 +65,60 @@ function visibleKeys(b: GraphBuilder, mask: Value, scores: Value, past: Size): V
   return b.greater(b.slice(withRank(mask, 4), joinSizes(b, [past, 0]), ends, [2, 3]), 0);
 }
 
+/** onnxruntime lets the last query see all keys, also where there are more of them than the past and the queries. */
+function causalKeys(b: GraphBuilder, scores: Value, past: Size): Value {
+  const queries = queryPositions(b, scores, past);
+  const last = sizeMath(b, 'add', past, dimOf(b, scores, 2), -1);
+  return b.or(b.lessOrEqual(keyPositions(b, scores), queries), b.equal(queries, last));
+}
+
 function attend(b: GraphBuilder, { q, k, v, mask, bias }: Operands, past: Size, settings: Settings): [Value, Value] {
   let scores = scoresOf(b, q, k, settings.scale || undefined);
   const { dtype } = scores;
   if (bias) scores = b.add(scores, castTo(b, bias, dtype));
   if (mask) scores = b.add(scores, maskBias(b, visibleKeys(b, mask, scores, past), dtype, settings.maskFilterValue));
-  if (settings.unidirectional) scores = b.add(scores, maskBias(b, causalMask(b, scores, past), dtype));
+  if (settings.unidirectional) scores = b.add(scores, maskBias(b, causalKeys(b, scores, past), dtype));
   return [castTo(b, mergeHeads(b, weigh(b, b.softmax(scores), v)), q.dtype), scores];
 }
 
 const refuseSharedBuffer = (): never =>
   fail('UNSUPPORTED_OP', "a cache of fixed size works only inside onnxruntime's own search ops. Export without one.");
+
+const PROJECTING_ATTRIBUTES = {
+  ...SHARED_ATTRIBUTES,
+  do_rotary: attribute.flag(false),
+  past_present_share_buffer: attribute.flag(false),
+};
+
+interface ProjectingOp {
+  readonly outputCount: number | undefined;
+  readonly attrs: Settings & {
+    readonly numHeads: number;
+    readonly doRotary: boolean;
+    readonly pastPresentShareBuffer: boolean;
+    readonly qkvHiddenSizes?: readonly number[] | undefined;
+  };
+}
+
+/** `projected` has the queries, keys and values side by side. A past has the keys stacked on the values. */
+function attendToProjected(
+  b: GraphBuilder,
+  { attrs, outputCount }: ProjectingOp,
+  projected: Value,
+  { mask, past, scoreBias }: Partial<Record<'mask' | 'past' | 'scoreBias', Value | undefined>>,
+): Value[] {
+  const { numHeads, qkvHiddenSizes: sections, doRotary, pastPresentShareBuffer } = attrs;
+  if (pastPresentShareBuffer && past) refuseSharedBuffer();
+  if (doRotary) fail('UNSUPPORTED_OP', 'do_rotary is not supported. Export with RotaryEmbedding nodes instead.');
+  if (sections && sections.length !== 3) fail('INVALID_ATTRIBUTE', 'qkv_hidden_sizes must list three sizes.');
+  const parts = b.split(projected, { axis: 2, ...(sections ? { sections } : { numOutputs: 3 }) });
+  const [q, ...fresh] = parts.map((part) => splitHeads(b, part, numHeads));
+  const [k, v] = fresh.map((part, at) => afterPast(b, past && b.gather(withRank(past, 5), at), part));
+  const [y] = attend(b, { q, k, v, mask, bias: scoreBias }, past ? dimOf(b, past, 3) : 0, attrs);
+  // Keys and values may differ in size where nobody asks for them.
+  if (outputCount === 1) return [y];
+  return [y, b.concat([b.unsqueeze(k, [0]), b.unsqueeze(v, [0])], { axis: 0 })];
+}
 
 export class MicrosoftAttentionOp extends Op<typeof MicrosoftAttentionOp.definition> {
   static readonly definition = define({
@@ -82,30 +127,16 @@ export class MicrosoftAttentionOp extends Op<typeof MicrosoftAttentionOp.definit
     inputs: ['x: T', 'weights: T', 'bias?: T', 'mask?: M', 'past?: T', 'scoreBias?: T', 'pastLength?: M'],
     outputs: ['y: T', 'present?: T'],
     attributes: {
-      ...SHARED_ATTRIBUTES,
+      ...PROJECTING_ATTRIBUTES,
       qkv_hidden_sizes: attribute.ints(),
-      do_rotary: attribute.flag(false),
       rotary_embedding_dim: attribute.int(0),
-      past_present_share_buffer: attribute.flag(false),
     },
   });
 
-  override expand(b: GraphBuilder, { x, weights, bias, mask, past, scoreBias }: Inputs<MicrosoftAttentionOp>): Value[] {
-    const { numHeads, qkvHiddenSizes: sections, doRotary, pastPresentShareBuffer } = this.attrs;
-    if (pastPresentShareBuffer) refuseSharedBuffer();
-    if (doRotary) fail('UNSUPPORTED_OP', 'do_rotary is not supported. Export with RotaryEmbedding nodes instead.');
-    if (sections && sections.length !== 3) fail('INVALID_ATTRIBUTE', 'qkv_hidden_sizes must list three sizes.');
+  override expand(b: GraphBuilder, inputs: Inputs<MicrosoftAttentionOp>): Value[] {
+    const { x, weights, bias } = inputs;
     const product = b.matMul(withRank(x, 3), withRank(weights, 2));
-    const parts = b.split(bias ? b.add(product, bias) : product, {
-      axis: 2,
-      ...(sections ? { sections } : { numOutputs: 3 }),
-    });
-    const [q, ...fresh] = parts.map((part) => splitHeads(b, part, numHeads));
-    const [k, v] = fresh.map((part, at) => afterPast(b, past && b.gather(withRank(past, 5), at), part));
-    const [y] = attend(b, { q, k, v, mask, bias: scoreBias }, past ? dimOf(b, past, 3) : 0, this.attrs);
-    // Keys and values may differ in size where nobody asks for them.
-    if (this.outputCount === 1) return [y];
-    return [y, b.concat([b.unsqueeze(k, [0]), b.unsqueeze(v, [0])], { axis: 0 })];
+    return attendToProjected(b, this, bias ? b.add(product, bias) : product, inputs);
   }
 }
 
@@ -152,5 +183,34 @@ export class MultiHeadAttentionOp extends Op<typeof MultiHeadAttentionOp.definit
     const [q, k, v] = [heads[0], afterPast(b, pastKey, heads[1]), afterPast(b, pastValue, heads[2])];
     const [y, scores] = attend(b, { q, k, v, mask, bias: scoreBias }, pastKey ? dimOf(b, pastKey, 2) : 0, this.attrs);
     return [y, k, v, castTo(b, scores, q.dtype)];
+  }
+}
+
+/** Attention whose input and weights are bytes. */
+export class QAttentionOp extends Op<typeof QAttentionOp.definition> {
+  static readonly definition = define({
+    ...MICROSOFT,
+    type: 'QAttention',
+    inputs: [
+      'x: T1',
+      'weights: T2',
+      'bias: T',
+      'scale: T',
+      'weightScale: T',
+      'mask?: M',
+      'zeroPoint?: T1',
+      'weightZeroPoint?: T2',
+      'past?: T',
+    ],
+    outputs: ['y: T', 'present?: T'],
+    types: { ...MICROSOFT.types, T1: BYTES, T2: BYTES },
+    attributes: PROJECTING_ATTRIBUTES,
+  });
+
+  override expand(b: GraphBuilder, inputs: Inputs<QAttentionOp>): Value[] {
+    const { x, weights, bias, scale, weightScale, zeroPoint, weightZeroPoint, mask, past } = inputs;
+    const operands = [withRank(x, 3), withRank(weights, 2), scale, weightScale, zeroPoint, weightZeroPoint, bias];
+    const [projected] = b.append(new MatMulIntegerToFloatOp(), operands);
+    return attendToProjected(b, this, projected, { mask, past });
   }
 }

@@ -1,23 +1,38 @@
 import { attribute, REQUIRED } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
+import { FLOAT, isFloat } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
-import {
-  keyPositions,
-  maskBias,
-  mergeHeads,
-  paddedTo,
-  scoresOf,
-  softcapped,
-  splitHeads,
-  weigh,
-} from '../attention/heads.js';
+import { maskBias, mergeHeads, paddedTo, scoresOf, softcapped, splitHeads, weigh } from '../attention/heads.js';
 import { anglesAt, rotate } from '../attention/rotary-embedding.js';
-import { castTo, dimOf, iota, joinSizes, shapeOf, withRank, zerosOfShape } from '../core/shape-tools.js';
+import { castTo, dimOf, iota, joinSizes, type Size, shapeOf, sizeMath, withRank } from '../core/shape-tools.js';
 import { MICROSOFT } from './domain.js';
+import {
+  appended,
+  type CacheCodec,
+  type CacheLayout,
+  evicted,
+  PLAIN_CODEC,
+  quantizedCodec,
+  wholeLayout,
+  windowLayout,
+} from './kv-cache.js';
 
-/** Causal attention over a cache that each sample has filled to a length of its own. */
+const QUANTIZATION = attribute.oneOf('NONE', 'PER_TENSOR', 'PER_CHANNEL')('NONE');
+
+/** Where a step's tokens lie in their samples. */
+interface Positions {
+  /** The length of the longest sample, [1]. */
+  readonly total: Value;
+  /** How many tokens each sample has before the step and after it, [batch, 1]. */
+  readonly starts: Value;
+  readonly ends: Value;
+  /** [batch, tokens]. */
+  readonly ofQueries: Value;
+}
+
+/** Attention over a cache that each sample has filled to a length of its own. */
 export class GroupQueryAttentionOp extends Op<typeof GroupQueryAttentionOp.definition> {
   static readonly definition = define({
     ...MICROSOFT,
@@ -26,8 +41,8 @@ export class GroupQueryAttentionOp extends Op<typeof GroupQueryAttentionOp.defin
       'query: T',
       'key?: T',
       'value?: T',
-      'pastKey?: T',
-      'pastValue?: T',
+      'pastKey?: C',
+      'pastValue?: C',
       'lastPositions: M',
       'totalLength: M',
       'cos?: T',
@@ -35,19 +50,34 @@ export class GroupQueryAttentionOp extends Op<typeof GroupQueryAttentionOp.defin
       'positionIds?: int64',
       'scoreBias?: T',
       'sinks?: T',
+      'keyScale?: float32',
+      'valueScale?: float32',
+      'queryNorm?: T',
+      'keyNorm?: T',
+      'queryLengths?: M',
     ],
-    outputs: ['y: T', 'presentKey?: T', 'presentValue?: T', 'scores?: T'],
+    outputs: ['y: T', 'presentKey?: C', 'presentValue?: C', 'scores?: T'],
+    types: { ...MICROSOFT.types, C: [...FLOAT, 'int8', 'uint8', 'float8e4m3fn'] },
     attributes: {
       num_heads: attribute.int(REQUIRED),
       kv_num_heads: attribute.int(REQUIRED),
       scale: attribute.float(0),
       softcap: attribute.float(0),
+      causal: attribute.flag(true),
       local_window_size: attribute.int(-1),
+      sliding_window_cache: attribute.flag(false),
       do_rotary: attribute.flag(false),
       rotary_interleaved: attribute.flag(false),
       // Files have -1 for "off", so this is no flag.
       smooth_softmax: attribute.int(-1),
       qk_output: attribute.int(0),
+      qk_norm_epsilon: attribute.float(1e-6),
+      q_norm_epsilon: attribute.float(),
+      k_norm_epsilon: attribute.float(),
+      // The type of the cache and the shapes of its scales say the same as these three.
+      k_quant_type: QUANTIZATION,
+      v_quant_type: QUANTIZATION,
+      kv_cache_bit_width: attribute.int(),
     },
   });
 
@@ -59,6 +89,76 @@ export class GroupQueryAttentionOp extends Op<typeof GroupQueryAttentionOp.defin
     return b.split(splitHeads(b, query, numHeads + 2 * kvNumHeads), { axis: 1, sections });
   }
 
+  private positions(b: GraphBuilder, inputs: Inputs<GroupQueryAttentionOp>, tokens: Size): Positions {
+    const { lastPositions, totalLength, queryLengths } = inputs;
+    const column = (x: Value) => b.reshape(castTo(b, x, 'int64'), [-1, 1]);
+    const ends = b.add(column(lastPositions), 1);
+    // A first prompt may be padded at its end, and so be longer than what it fills.
+    const starts = b.max([b.sub(ends, queryLengths ? column(queryLengths) : tokens), 0]);
+    const total = b.reshape(castTo(b, totalLength, 'int64'), [1]);
+    return { total, starts, ends, ofQueries: b.add(starts, iota(b, tokens)) };
+  }
+
+  /** The queries and the new keys, normalized and then rotated. */
+  private embedded(b: GraphBuilder, inputs: Inputs<GroupQueryAttentionOp>, heads: Value[], at: Positions): Value[] {
+    const { cos, sin, positionIds, queryNorm, keyNorm, queryLengths } = inputs;
+    const { doRotary, rotaryInterleaved: interleaved, qkNormEpsilon, qNormEpsilon, kNormEpsilon } = this.attrs;
+    const normalized = (x: Value, weight: Value | undefined, epsilon = qkNormEpsilon) =>
+      weight ? b.rmsNormalization(x, weight, { epsilon }) : x;
+    const q = normalized(heads[0], queryNorm, qNormEpsilon);
+    const k = normalized(heads[1], keyNorm, kNormEpsilon);
+    if (!doRotary) return [q, k];
+    if (!cos || !sin) fail('INVALID_GRAPH', 'do_rotary needs the caches of cosines and sines.');
+    const tokens = dimOf(b, q, 2);
+    let ids = positionIds ?? at.ofQueries;
+    if (positionIds && !queryLengths) {
+      // In a first prompt, onnxruntime reads only the very first id, and counts on from there.
+      const counted = b.add(b.slice(withRank(positionIds, 2), [0, 0], [1, 1]), iota(b, tokens));
+      ids = b.where(b.equal(at.total, tokens), counted, positionIds);
+    }
+    const newKeys = dimOf(b, k, 2);
+    const ofQueries = anglesAt(b, cos, sin, ids);
+    const ofKeys =
+      newKeys === tokens ? ofQueries : anglesAt(b, cos, sin, b.slice(ids, [0], joinSizes(b, [newKeys]), [1]));
+    return [rotate(b, q, 0, { ...ofQueries, interleaved }), rotate(b, k, 0, { ...ofKeys, interleaved })];
+  }
+
+  private layout(b: GraphBuilder, past: Value | undefined, [q, k]: Value[], at: Positions): CacheLayout {
+    const { slidingWindowCache, localWindowSize: window } = this.attrs;
+    const step = { starts: at.starts, ends: at.ends, queries: dimOf(b, q, 2), newKeys: dimOf(b, k, 2) };
+    const capacity = past && dimOf(b, withRank(past, 4), 2);
+    if (!slidingWindowCache) return wholeLayout(b, step, capacity ? b.max([at.total, capacity]) : at.total);
+    if (capacity === undefined || window < 1) {
+      fail('INVALID_GRAPH', 'sliding_window_cache needs a past and a local_window_size.');
+    }
+    return windowLayout(b, step, capacity, window);
+  }
+
+  private codec(b: GraphBuilder, past: Value | undefined, scale: Value | undefined): CacheCodec {
+    const isQuantized = !!past && !isFloat(past.dtype);
+    if (isQuantized !== !!scale) fail('INVALID_GRAPH', 'a quantized past and its scales come together.');
+    return past && scale ? quantizedCodec(b, past.dtype, scale, this.attrs.kvNumHeads) : PLAIN_CODEC;
+  }
+
+  /** Whether each query sees each key, [batch, 1, tokens or 1, rows]. */
+  private visible(b: GraphBuilder, ofKeys: Value, { ends, ofQueries }: Positions): Value {
+    const { causal, localWindowSize: window } = this.attrs;
+    if (!causal && window > 0) fail('INVALID_ATTRIBUTE', 'local_window_size needs causal attention.');
+    const last = b.sub(ends, 1);
+    const behind = b.sub(b.unsqueeze(causal ? b.min([ofQueries, last]) : last, [1, 3]), ofKeys);
+    const isEarlier = b.greaterOrEqual(behind, 0);
+    return window > 0 ? b.and(isEarlier, b.less(behind, window)) : isEarlier;
+  }
+
+  /** A bias has a column for each position, and the scores one for each row of the cache. */
+  private biasOfRows(b: GraphBuilder, bias: Value, ofKeys: Value, { rows, eviction }: CacheLayout): Value {
+    if (!eviction) return paddedTo(b, bias, 3, rows, 0);
+    const columns = b.min([ofKeys, sizeMath(b, 'sub', dimOf(b, bias, 3), 1)]);
+    const eachSample = b.expand(bias, joinSizes(b, [dimOf(b, ofKeys, 0), 1, 1, 1]));
+    const indices = b.expand(columns, joinSizes(b, [shapeOf(b, eachSample, 0, 3), rows]));
+    return b.gatherElements(eachSample, indices, { axis: 3 });
+  }
+
   /** A sink is one more score in each row, whose weight goes to no value. */
   private softmax(b: GraphBuilder, scores: Value, sinks: Value | undefined): Value {
     if (!sinks && this.attrs.smoothSoftmax !== 1) return b.softmax(scores);
@@ -68,39 +168,31 @@ export class GroupQueryAttentionOp extends Op<typeof GroupQueryAttentionOp.defin
   }
 
   override expand(b: GraphBuilder, inputs: Inputs<GroupQueryAttentionOp>): Value[] {
-    const { pastKey, pastValue, cos, sin, positionIds, scoreBias, sinks } = inputs;
-    const { doRotary, rotaryInterleaved: interleaved, scale, softcap, localWindowSize: window, qkOutput } = this.attrs;
-    let [q, k, v] = this.heads(b, inputs);
-    const tokens = dimOf(b, q, 2);
-    const last = b.reshape(castTo(b, inputs.lastPositions, 'int64'), [-1, 1]);
-    // A first prompt may be padded at its end, and so be longer than what it fills.
-    const starts = b.max([b.sub(b.add(last, 1), tokens), 0]);
-    const positions = b.add(starts, iota(b, tokens));
-    if (doRotary) {
-      if (!cos || !sin) fail('INVALID_GRAPH', 'do_rotary needs the caches of cosines and sines.');
-      const rotation = { ...anglesAt(b, cos, sin, positionIds ?? positions), interleaved };
-      [q, k] = [q, k].map((x) => rotate(b, x, 0, rotation));
-    }
-
-    const total = b.reshape(castTo(b, inputs.totalLength, 'int64'), [1]);
-    const length = pastKey ? b.max([total, dimOf(b, withRank(pastKey, 4), 2)]) : total;
-    // The rest of a cache may hold anything, even NaN, which a weight of 0 would not hide.
-    const isPast = b.unsqueeze(b.less(iota(b, length), starts), [1, 3]);
-    const cached = (past: Value | undefined, fresh: Value) => {
-      const room = past
-        ? b.where(isPast, paddedTo(b, withRank(past, 4), 2, length, 0), 0)
-        : zerosOfShape(b, joinSizes(b, [shapeOf(b, fresh, 0, 2), length, dimOf(b, fresh, 3)]), fresh.dtype);
-      return b.scatterElements(room, b.expand(b.unsqueeze(positions, [1, 3]), shapeOf(b, fresh)), fresh, { axis: 2 });
+    const { pastKey, pastValue, keyScale, valueScale, scoreBias, sinks } = inputs;
+    const { scale, softcap, qkOutput } = this.attrs;
+    const heads = this.heads(b, inputs);
+    const at = this.positions(b, inputs, dimOf(b, heads[0], 2));
+    const [q, newKeys] = this.embedded(b, inputs, heads, at);
+    const layout = this.layout(b, pastKey, heads, at);
+    const updated = (past: Value | undefined, fresh: Value, cacheScale: Value | undefined) => {
+      const codec = this.codec(b, past, cacheScale);
+      const cache = appended(b, past && codec.read(withRank(past, 4)), codec.round(fresh), layout);
+      return { cache, present: codec.write(evicted(b, cache, layout)) };
     };
-    [k, v] = [cached(pastKey, k), cached(pastValue, v)];
+    const k = updated(pastKey, newKeys, keyScale);
+    const v = updated(pastValue, heads[2], valueScale);
 
-    let scores = softcapped(b, scoresOf(b, q, k, scale || undefined), softcap);
-    if (scoreBias) scores = b.add(scores, paddedTo(b, castTo(b, withRank(scoreBias, 4), scores.dtype), 3, length, 0));
-    const behind = b.sub(b.unsqueeze(b.min([positions, last]), [1, 3]), keyPositions(b, scores));
-    const isEarlier = b.greaterOrEqual(behind, 0);
-    const visible = window > 0 ? b.and(isEarlier, b.less(behind, window)) : isEarlier;
+    const rows = iota(b, layout.rows);
+    const ofKeys = layout.eviction ? b.unsqueeze(b.add(layout.eviction.before, rows), [1, 2]) : rows;
+    let scores = softcapped(b, scoresOf(b, q, k.cache, scale || undefined), softcap);
+    if (scoreBias) {
+      scores = b.add(scores, this.biasOfRows(b, castTo(b, withRank(scoreBias, 4), scores.dtype), ofKeys, layout));
+    }
+    const visible = this.visible(b, ofKeys, at);
     const weights = this.softmax(b, b.add(scores, maskBias(b, visible, scores.dtype)), sinks);
-    const shown = b.slice(qkOutput === 2 ? weights : b.where(visible, scores, 0), [0], total, [3]);
-    return [castTo(b, mergeHeads(b, weigh(b, weights, v)), q.dtype), k, v, castTo(b, shown, q.dtype)];
+    const y = castTo(b, mergeHeads(b, weigh(b, weights, v.cache)), q.dtype);
+    if (this.outputCount === 4 && layout.eviction) fail('UNSUPPORTED_OP', 'sliding_window_cache gives no scores.');
+    const shown = b.slice(qkOutput === 2 ? weights : b.where(visible, scores, 0), [0], at.total, [3]);
+    return [y, k.present, v.present, castTo(b, shown, q.dtype)];
   }
 }

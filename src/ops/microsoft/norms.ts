@@ -91,3 +91,31 @@ export class EmbedLayerNormalizationOp extends Op<typeof EmbedLayerNormalization
     return [normalized(b, sum, gamma, beta, this.attrs.epsilon), lengths, castTo(b, sum, words.dtype)];
   }
 }
+
+export class QEmbedLayerNormalizationOp extends Op<typeof QEmbedLayerNormalizationOp.definition> {
+  static readonly definition = define({
+    ...MICROSOFT,
+    type: 'QEmbedLayerNormalization',
+    inputs: [
+      ...(['wordIds: M', 'segmentIds?: M', 'words: Q', 'positions: Q', 'segments?: Q', 'gamma: Q', 'beta: Q'] as const),
+      'mask?: M',
+      ...(['wordScale: T', 'positionScale: T', 'segmentScale?: T', 'gammaScale: T', 'betaScale: T'] as const),
+      ...(['wordZero: Q', 'positionZero: Q', 'segmentZero?: Q', 'gammaZero: Q', 'betaZero: Q'] as const),
+    ],
+    outputs: ['y: T', 'lengths: M'],
+    types: { ...MICROSOFT.types, Q: ['uint8', 'int8'] },
+    attributes: { epsilon },
+  });
+
+  override expand(b: GraphBuilder, inputs: Inputs<QEmbedLayerNormalizationOp>): readonly Value[] {
+    const { wordIds, segmentIds, segments, segmentScale, mask } = inputs;
+    const weights = [
+      b.dequantizeLinear(inputs.words, inputs.wordScale, inputs.wordZero),
+      b.dequantizeLinear(inputs.positions, inputs.positionScale, inputs.positionZero),
+      segments && segmentScale && b.dequantizeLinear(segments, segmentScale, inputs.segmentZero),
+      b.dequantizeLinear(inputs.gamma, inputs.gammaScale, inputs.gammaZero),
+      b.dequantizeLinear(inputs.beta, inputs.betaScale, inputs.betaZero),
+    ];
+    return b.append(new EmbedLayerNormalizationOp(this.attrs), [wordIds, segmentIds, ...weights, mask], 2);
+  }
+}

@@ -1,8 +1,10 @@
-import { attribute } from '../../ir/attributes.js';
+import { attribute, REQUIRED } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
+import { checkLimit } from '../../ir/limits.js';
+import { range, repeat } from '../../ir/shape.js';
 import { evenShare } from '../attention/heads.js';
 import { anglesAt, rotate } from '../attention/rotary-embedding.js';
 import { castTo, dimOf, iota, sizeMath, withRank } from '../core/shape-tools.js';
@@ -33,5 +35,43 @@ export class MicrosoftRotaryEmbeddingOp extends Op<typeof MicrosoftRotaryEmbeddi
     const [c, s] = [cos, sin].map((cache) => (turned > 0 ? b.slice(cache, [0], [turned >> 1], [1]) : cache));
     const heads = numHeads || evenShare(b, dimOf(b, x, -1), sizeMath(b, 'mul', dimOf(b, withRank(c, 2), 1), 2));
     return [rotate(b, x, heads, { ...anglesAt(b, c, s, each), interleaved })];
+  }
+}
+
+/** Each token has three positions: in time, height and width. Each pair of features turns by one of them. */
+export class MRotaryEmbeddingOp extends Op<typeof MRotaryEmbeddingOp.definition> {
+  static readonly definition = define({
+    ...MicrosoftRotaryEmbeddingOp.definition,
+    type: 'MRotaryEmbedding',
+    attributes: {
+      ...MicrosoftRotaryEmbeddingOp.definition.attributes,
+      mrope_section: attribute.ints(REQUIRED),
+      mrope_layout: attribute.int(0),
+    },
+  });
+
+  /** For each pair, which of the three positions it takes. */
+  private streams(): number[] {
+    const { mropeSection: sections, mropeLayout: layout } = this.attrs;
+    if (sections.length !== 3 || sections.some((size) => size < 0) || (layout !== 0 && layout !== 1)) {
+      fail('INVALID_ATTRIBUTE', 'mrope_section must list three sizes, and mrope_layout must be 0 or 1.');
+    }
+    const pairs = sections[0] + sections[1] + sections[2];
+    checkLimit('tableLength', pairs, 'the sum of mrope_section');
+    if (layout === 0) return sections.flatMap((size, stream) => repeat(stream, size));
+    return range(0, pairs).map((pair) => (pair < 3 * sections[pair % 3] ? pair % 3 : 0));
+  }
+
+  override expand(b: GraphBuilder, { x, positions, cos, sin }: Inputs<MRotaryEmbeddingOp>): Value[] {
+    const { interleaved, numHeads, scale } = this.attrs;
+    const streams = this.streams();
+    const pairs = streams.length;
+    const ids = b.transpose(b.gather(withRank(castTo(b, positions, 'int64'), 3), streams), { perm: [1, 2, 0] });
+    const at = (cache: Value) => {
+      const offsets = b.add(b.mul(ids, dimOf(b, withRank(cache, 2), 1)), iota(b, pairs));
+      return b.mul(b.gather(b.reshape(cache, [-1]), offsets), scale);
+    };
+    const heads = numHeads || evenShare(b, dimOf(b, x, -1), 2 * pairs);
+    return [rotate(b, x, heads, { cos: at(cos), sin: at(sin), interleaved })];
   }
 }

@@ -1,31 +1,41 @@
 /** Norms that have no weights. */
-import { attribute, REQUIRED } from '../../ir/attributes.js';
+import { attribute, REQUIRED, since } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
 import { FLOAT } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
-import { castTo, dimOf, reshapeTo, shapeOf, widened } from '../core/shape-tools.js';
+import { castTo, dimOf, reshapeTo, shapeOf, widened, withRank } from '../core/shape-tools.js';
+import { type FileNode, withoutAttributes } from '../core/upgrade.js';
 import { normOf } from '../pool/derived.js';
 
 const PORTS = { inputs: ['x: T'], outputs: ['y: T'], types: { T: FLOAT } } as const;
 
-/** The spec adds this to the deviation, not to the variance. */
-const LEAST_DEVIATION = 1e-9;
-
 export class MeanVarianceNormalizationOp extends Op<typeof MeanVarianceNormalizationOp.definition> {
   static readonly definition = define({
     type: 'MeanVarianceNormalization',
-    since: [9, 13],
+    since: [1, 9, 13, 29],
     ...PORTS,
-    attributes: { axes: attribute.ints([0, 2, 3]) },
+    // The epsilon is added to the deviation, not to the variance.
+    attributes: { axes: attribute.ints([0, 2, 3]), epsilon: since(29, attribute.float(1e-9)) },
   });
+
+  /** Before opset 9 it took each image by itself, and could leave the variance as it was. */
+  static upgrade(b: GraphBuilder, node: FileNode): FileNode | readonly Value[] {
+    const [x] = node.inputs;
+    if (node.opset >= 9 || !x) return node;
+    const { across_channels: acrossChannels = 0, normalize_variance: normalizesVariance = 1 } = node.attributes;
+    const axes = acrossChannels ? [1, 2, 3] : [2, 3];
+    if (!normalizesVariance) return [b.sub(x, b.reduceMean(withRank(x, 4), axes))];
+    const rest = withoutAttributes(node, 'across_channels', 'normalize_variance');
+    return { ...rest, attributes: { axes, ...rest.attributes } };
+  }
 
   override expand(b: GraphBuilder, { x }: Inputs<MeanVarianceNormalizationOp>): Value[] {
     const wide = widened(b, x);
     const mean = (terms: Value) => b.reduceMean(terms, this.attrs.axes);
     const centered = b.sub(wide, mean(wide));
-    return [castTo(b, b.div(centered, b.add(normOf(b, centered, 2, mean), LEAST_DEVIATION)), x.dtype)];
+    return [castTo(b, b.div(centered, b.add(normOf(b, centered, 2, mean), this.attrs.epsilon)), x.dtype)];
   }
 }
 

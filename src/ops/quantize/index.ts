@@ -1,5 +1,8 @@
 import type { MethodsOf } from '../../ir/op-methods.js';
+import { PackOp, UnpackOp } from './bit-packing.js';
 import { ConvIntegerOp, QLinearConvOp } from './conv.js';
+import { DequantizePackedOp } from './dequantize-packed.js';
+import { MatMulFp4WeightOp, MatMulFp8WeightOp } from './float-weights.js';
 import { DequantizeLinearOp, DynamicQuantizeLinearOp, QuantizeLinearOp } from './linear.js';
 import { DynamicQuantizeLSTMOp } from './lstm.js';
 import {
@@ -20,6 +23,9 @@ export const QUANTIZE_OPS = [
   QLinearMatMulOp,
   ConvIntegerOp,
   QLinearConvOp,
+  PackOp,
+  UnpackOp,
+  DequantizePackedOp,
 ] as const;
 
 declare module '../../ir/builder.js' {
@@ -33,6 +39,8 @@ export const CONTRIBUTED_QUANTIZE_OPS = [
   DynamicQuantizeLSTMOp,
   MatMulNBitsOp,
   MatMulBnb4Op,
+  MatMulFp8WeightOp,
+  MatMulFp4WeightOp,
   GatherBlockQuantizedOp,
   ...WRAPPED_OPS,
 ] as const;

@@ -20,6 +20,8 @@ const QUANTIZED: readonly DType[] = [
   'uint2',
   'int2',
   ...FLOAT8,
+  'float6e2m3',
+  'float6e3m2',
   'float4e2m1',
 ];
 
@@ -71,7 +73,7 @@ const opsetOfTypes = (values: readonly (Value | undefined)[]): number =>
 export class QuantizeLinearOp extends Op<typeof QuantizeLinearOp.definition> {
   static readonly definition = define({
     type: 'QuantizeLinear',
-    since: [10, 13, 19, 21, 23, 24, 25],
+    since: [10, 13, 19, 21, 23, 24, 25, 28],
     inputs: ['x: T1', 'scale: T2', 'zeroPoint?: T3'],
     outputs: ['y: T3'],
     types: { T1: [...FLOAT, 'int32'], T2: [...FLOAT, 'int32', 'float8e8m0'], T3: QUANTIZED },
@@ -119,7 +121,7 @@ export class QuantizeLinearOp extends Op<typeof QuantizeLinearOp.definition> {
 export class DequantizeLinearOp extends Op<typeof DequantizeLinearOp.definition> {
   static readonly definition = define({
     type: 'DequantizeLinear',
-    since: [10, 13, 19, 21, 23, 24, 25],
+    since: [10, 13, 19, 21, 23, 24, 25, 28],
     inputs: ['x: T1', 'scale: T2', 'zeroPoint?: T1'],
     outputs: ['y: T3'],
     types: { T1: [...QUANTIZED, 'int32'], T2: [...FLOAT, 'float8e8m0'], T3: FLOAT },

@@ -1,30 +1,32 @@
 /** Weights that are packed several to a byte, with a scale for each block. A plan unpacks them once. */
 
-import { attribute, REQUIRED } from '../../ir/attributes.js';
+import { alwaysStated, attribute, REQUIRED } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
-import { FLOAT, INDEX, isFloat } from '../../ir/dtype.js';
+import { DTYPES, FLOAT, INDEX, isFloat } from '../../ir/dtype.js';
 import { fail, quote } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { normalizeAxis, range } from '../../ir/shape.js';
 import { castTo, dimOf, joinSizes, reshapeTo, type Size, shapeOf, sizeMath, widened } from '../core/shape-tools.js';
+import { type FileNode, withoutAttributes } from '../core/upgrade.js';
 import { MICROSOFT } from './domain.js';
-import { spreadOver } from './linear.js';
+import { FLOAT8, spreadOver } from './linear.js';
 
 /** Replaces each byte by the floats that `decode` gives for it, so that the last axis grows. */
-function unpacked(b: GraphBuilder, bytes: Value, decode: (byte: number) => number[]): Value {
+export function unpacked(b: GraphBuilder, bytes: Value, decode: (byte: number) => number[]): Value {
   const rows = range(0, 256).map(decode);
   const values = b.gather(b.constant(rows, 'float32'), castTo(b, bytes, 'int32'));
   return reshapeTo(b, values, [shapeOf(b, bytes, 0, -1), sizeMath(b, 'mul', dimOf(b, bytes, -1), rows[0].length)]);
 }
 
 /** The fields of a byte, lowest first. */
-function fieldsOf(bits: number): (byte: number) => number[] {
+export function fieldsOf(bits: number): (byte: number) => number[] {
   if (![2, 4, 8].includes(bits)) fail('INVALID_ATTRIBUTE', `the attribute "bits" must be 2, 4 or 8, not ${bits}.`);
   return (byte) => range(0, 8 / bits).map((field) => (byte >> (field * bits)) % 2 ** bits);
 }
 
-const firstColumns = (b: GraphBuilder, x: Value, count: Size): Value => b.slice(x, [0], joinSizes(b, [count]), [-1]);
+export const firstColumns = (b: GraphBuilder, x: Value, count: Size): Value =>
+  b.slice(x, [0], joinSizes(b, [count]), [-1]);
 
 const WEIGHT_LAYOUT = { K: attribute.int(REQUIRED), N: attribute.int(REQUIRED), block_size: attribute.int(REQUIRED) };
 
@@ -41,13 +43,23 @@ export class MatMulNBitsOp extends Op<typeof MatMulNBitsOp.definition> {
     inputs: ['x: T', 'weights: uint8', 'scales: T', 'zeroPoints?: TZ', 'blockOf?: int32', 'bias?: T'],
     outputs: ['y: T'],
     types: { T: FLOAT, TZ: ['uint8', ...FLOAT] },
-    attributes: { ...WEIGHT_LAYOUT, bits: attribute.int(4), accuracy_level: attribute.int(0) },
+    // onnxruntime 1.21 requires `bits`.
+    attributes: { ...WEIGHT_LAYOUT, bits: alwaysStated(attribute.int(4)), accuracy_level: attribute.int(0) },
   });
+
+  /** Weights that are prepacked for a GPU keep the attribute, and so the node stays unknown. */
+  static upgrade(_b: GraphBuilder, node: FileNode): FileNode {
+    return node.attributes.weight_prepacked === 0 ? withoutAttributes(node, 'weight_prepacked') : node;
+  }
 
   /** `accuracy_level` allows the input to be rounded. It never is here. */
   override expand(b: GraphBuilder, { x, weights, scales, zeroPoints, blockOf, bias }: Inputs<MatMulNBitsOp>): Value[] {
     const { K: depth, N: outputs, blockSize, bits } = this.attrs;
     checkPositive({ K: depth, N: outputs, block_size: blockSize });
+    // Empty weights stand for a projection that is left out, such as an adapter's until one is fed.
+    if (weights.maybeShape?.includes(0)) {
+      return [b.expand(bias ?? b.constant(0, x.dtype), joinSizes(b, [shapeOf(b, x, 0, -1), outputs]))];
+    }
     const [blocks, wide] = [Math.ceil(depth / blockSize), widened(b, x)];
     const rows = (value: Value) => b.reshape(value, [outputs, -1]);
     const fields = (bytes: Value) => castTo(b, unpacked(b, rows(bytes), fieldsOf(bits)), wide.dtype);
@@ -111,7 +123,7 @@ export class GatherBlockQuantizedOp extends Op<typeof GatherBlockQuantizedOp.def
     type: 'GatherBlockQuantized',
     inputs: ['x: T1', 'indices: Tind', 'scales: T', 'zeroPoints?: T1'],
     outputs: ['y: T'],
-    types: { T1: ['uint8', 'uint4', 'int4'], Tind: INDEX, T: FLOAT },
+    types: { T1: ['uint8', 'uint4', 'int4', ...FLOAT8, 'float4e2m1'], Tind: INDEX, T: FLOAT },
     attributes: {
       bits: attribute.int(4),
       block_size: attribute.int(128),
@@ -123,16 +135,28 @@ export class GatherBlockQuantizedOp extends Op<typeof GatherBlockQuantizedOp.def
   /** Where it can, it gathers first, so that a large table stays small. */
   override expand(b: GraphBuilder, { x, indices, scales, zeroPoints }: Inputs<GatherBlockQuantizedOp>): Value[] {
     const { bits, blockSize, gatherAxis, quantizeAxis } = this.attrs;
-    checkPositive({ block_size: blockSize });
+    const holdsFloats = DTYPES[x.dtype].kind === 'float';
+    // Floats may have one block along the whole axis.
+    const isOneBlock = holdsFloats && blockSize === 0;
+    if (!isOneBlock) checkPositive({ block_size: blockSize });
     const [axis, blockAxis] = [gatherAxis, quantizeAxis].map((given) => normalizeAxis(given, x.rank));
     const isPacked = x.dtype === 'uint8';
     const gathersFirst = axis !== blockAxis && !(isPacked && axis === x.rank - 1);
     const taken = (table: Value) => (gathersFirst ? b.gather(table, b.reshape(indices, [-1]), { axis }) : table);
-    const factors = taken(widened(b, scales));
+    // The scales of floats may also be shared along the other axes.
+    const otherSizes = () =>
+      joinSizes(
+        b,
+        range(0, x.rank).map((at) => (at === blockAxis ? 1 : dimOf(b, x, at))),
+      );
+    const factors = taken(holdsFloats ? b.expand(widened(b, scales), otherSizes()) : widened(b, scales));
+    const inWholeBytes = (table: Value) =>
+      DTYPES[table.dtype].bits < 8 ? castTo(b, table, holdsFloats ? 'float16' : 'int8') : table;
     const levelsOf = (table: Value) =>
-      castTo(b, isPacked ? unpacked(b, taken(table), fieldsOf(bits)) : taken(castTo(b, table, 'int8')), factors.dtype);
+      castTo(b, isPacked ? unpacked(b, taken(table), fieldsOf(bits)) : taken(inWholeBytes(table)), factors.dtype);
     const levels = levelsOf(x);
-    const spread = (parameter: Value) => spreadOver(b, levels, parameter, { axis: blockAxis, blockSize });
+    const spread = (parameter: Value) =>
+      isOneBlock ? parameter : spreadOver(b, levels, parameter, { axis: blockAxis, blockSize });
     const offsets = zeroPoints && spread(firstColumns(b, levelsOf(zeroPoints), dimOf(b, factors, -1)));
     const values = castTo(
       b,

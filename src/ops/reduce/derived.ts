@@ -17,9 +17,10 @@ interface Reduction {
 function derivedOp<Type extends string>(
   type: Type,
   formula: (reduction: Reduction) => Value,
+  since: readonly number[] = [1, 11, 13, 18],
 ): OpClass<ReturnType<typeof reduceDefinition<Type>>> {
   return class extends ReduceOp {
-    static readonly definition = reduceDefinition(type, [1, 11, 13, 18]);
+    static readonly definition = reduceDefinition(type, since);
 
     override expand(b: GraphBuilder, inputs: ReduceInputs): Value[] {
       const { x, axes } = inputs;
@@ -31,6 +32,8 @@ function derivedOp<Type extends string>(
 
 /** Roots and logarithms of integers are taken in float64, and truncated. */
 const real = (b: GraphBuilder, x: Value): Value => (isFloat(x.dtype) ? x : castTo(b, x, 'float64'));
+
+const LOGARITHMS = [1, 11, 13, 18, 28];
 
 // The builder's type derives from this list, so formulas that use the builder must state what they return.
 export const DERIVED_REDUCE_OPS = [
@@ -46,11 +49,15 @@ export const DERIVED_REDUCE_OPS = [
     const isZero = b.equal(squares, 0);
     return b.where(isZero, 0, b.sqrt(b.where(isZero, 1, squares)));
   }),
-  derivedOp('ReduceLogSum', ({ b, x, sum }): Value => b.log(real(b, sum(x)))),
-  derivedOp('ReduceLogSumExp', ({ b, x, op, axes, sum }): Value => {
-    const terms = real(b, x);
-    const greatest = b.stopGradient(b.reduceMax(terms, axes, op.attrs));
-    const shift = b.where(b.less(b.abs(greatest), Infinity), greatest, 0);
-    return b.add(b.log(sum(b.exp(b.sub(terms, op.keepingDims(b, shift, axes))))), shift);
-  }),
+  derivedOp('ReduceLogSum', ({ b, x, sum }): Value => b.log(real(b, sum(x))), LOGARITHMS),
+  derivedOp(
+    'ReduceLogSumExp',
+    ({ b, x, op, axes, sum }): Value => {
+      const terms = real(b, x);
+      const greatest = b.stopGradient(b.reduceMax(terms, axes, op.attrs));
+      const shift = b.where(b.less(b.abs(greatest), Infinity), greatest, 0);
+      return b.add(b.log(sum(b.exp(b.sub(terms, op.keepingDims(b, shift, axes))))), shift);
+    },
+    LOGARITHMS,
+  ),
 ] as const;

@@ -2,6 +2,7 @@ import type { MethodsOf } from '../../ir/op-methods.js';
 import { ArgMaxOp, ArgMinOp } from './arg-extreme.js';
 import { CumProdOp, CumSumOp } from './cumulative.js';
 import { DERIVED_REDUCE_OPS } from './derived.js';
+import { LogCumSumExpOp } from './log-cum-sum-exp.js';
 import { FOLD_OPS } from './reduce.js';
 import { HardmaxOp, LogSoftmaxOp, SoftmaxOp } from './softmax.js';
 
@@ -13,6 +14,7 @@ export const REDUCE_OPS = [
   HardmaxOp,
   CumSumOp,
   CumProdOp,
+  LogCumSumExpOp,
   ...FOLD_OPS,
   ...DERIVED_REDUCE_OPS,
 ] as const;

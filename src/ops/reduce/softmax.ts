@@ -9,6 +9,7 @@ import type { ValueType } from '../../ir/value-type.js';
 import { FirstInputGradOp, forwardOut, type GradInputs, type GradOp, gradOut } from '../core/grad-op.js';
 import { castTo, dimOf, iota, reshapeTo, shapeOf, widened } from '../core/shape-tools.js';
 import { appendCurrentForm, type FileNode } from '../core/upgrade.js';
+import { Log1pOp } from '../elementwise/math.js';
 
 const alongAxis = <Type extends string>(type: Type) =>
   define({
@@ -69,12 +70,23 @@ class SoftmaxGradOp extends FirstInputGradOp<SoftmaxOp> {
   }
 }
 
+/**
+ * log(Σ exp(x)) where the greatest x is 0. Its term, 1, stays out of the sum, which would round small ones away: a
+ * confident prediction keeps a loss above zero.
+ */
+export function logSumOfShifted(b: GraphBuilder, shifted: Value, axis: number): Value {
+  const isGreatest = castTo(b, b.equal(shifted, 0), shifted.dtype);
+  const others = b.reduceSum(b.sub(b.exp(shifted), isGreatest), [axis]);
+  const ties = b.sub(b.reduceSum(isGreatest, [axis]), 1);
+  return b.append(new Log1pOp(), [b.add(others, ties)])[0];
+}
+
 export class LogSoftmaxOp extends AlongAxisOp {
   static readonly definition = alongAxis('LogSoftmax');
 
   override expand(b: GraphBuilder, { x }: Inputs<LogSoftmaxOp>): Value[] {
     const shifted = this.shifted(b, x);
-    return [castTo(b, b.sub(shifted, b.log(b.reduceSum(b.exp(shifted), [this.attrs.axis]))), x.dtype)];
+    return [castTo(b, b.sub(shifted, logSumOfShifted(b, shifted, this.attrs.axis)), x.dtype)];
   }
 
   override getGradOps(): GradOp[] {

@@ -36,7 +36,9 @@ export function concatenate(parts: readonly Tensor[], axis: number): Tensor {
   return fillSlots(parts[0].type, dims, (to) => {
     let start = 0;
     for (const part of parts) {
-      const [from, run] = [slotsOf(part), part.dims[axis] * inner];
+      // Keep these two apart: as one destructured array, Node 20's optimizer at times loses the sum in `start`.
+      const from = slotsOf(part);
+      const run = part.dims[axis] * inner;
       for (let row = 0; row < outer; row++) copySlots(to, row * length * inner + start, from, row * run, run);
       start += run;
     }

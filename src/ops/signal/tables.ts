@@ -1,6 +1,7 @@
 /** Windows and mel filters. Their inputs are all needed by value, so a plan computes them once. */
-import { attribute } from '../../ir/attributes.js';
-import { define } from '../../ir/definition.js';
+import { alwaysStated, attribute, since } from '../../ir/attributes.js';
+import type { GraphBuilder } from '../../ir/builder.js';
+import { type Attributes, define } from '../../ir/definition.js';
 import { type DType, FLOAT, INDEX, NUMERIC } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Tensors } from '../../ir/graph.js';
@@ -9,6 +10,7 @@ import { checkDims, type Tensor } from '../../ir/tensor.js';
 import { listOf, tensorOf } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { knownNumber } from '../core/shape-tools.js';
+import type { FileNode } from '../core/upgrade.js';
 
 function tableType(type: DType, shape: Shape): ValueType[] {
   if (!NUMERIC.includes(type)) fail('TYPE_MISMATCH', `it gives numbers, not ${type}.`);
@@ -18,7 +20,7 @@ function tableType(type: DType, shape: Shape): ValueType[] {
 const windowDefinition = <Type extends string>(type: Type) =>
   define({
     type,
-    since: [17],
+    since: [17] as readonly number[],
     inputs: ['size: Tind'],
     outputs: ['y: T'],
     types: { Tind: INDEX, T: NUMERIC },
@@ -53,8 +55,25 @@ export class HannWindowOp extends WindowOp {
 }
 
 export class HammingWindowOp extends WindowOp {
-  static readonly definition = windowDefinition('HammingWindow');
-  protected readonly harmonics = [25 / 46, -21 / 46];
+  static readonly definition = define({
+    ...windowDefinition('HammingWindow'),
+    since: [17, 29],
+    attributes: {
+      ...windowDefinition('HammingWindow').attributes,
+      // The defaults are the fixed weights of opset 17. Opset 29 has others.
+      alpha: alwaysStated(since(29, attribute.float(25 / 46))),
+      beta: alwaysStated(since(29, attribute.float(21 / 46))),
+    },
+  });
+  declare readonly attrs: Attributes<typeof HammingWindowOp.definition>;
+
+  static upgrade(_b: GraphBuilder, node: FileNode): FileNode {
+    return node.opset < 29 ? node : { ...node, attributes: { alpha: 0.54, beta: 0.46, ...node.attributes } };
+  }
+
+  protected get harmonics(): readonly number[] {
+    return [this.attrs.alpha, -this.attrs.beta];
+  }
 }
 
 export class BlackmanWindowOp extends WindowOp {

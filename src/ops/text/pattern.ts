@@ -1,5 +1,5 @@
 /**
- * Whole-string matching in RE2's syntax. A pattern comes from a model, and JavaScript's own matcher can take
+ * Matching in RE2's syntax. A pattern comes from a model, and JavaScript's own matcher can take
  * exponential time, so it only tests single characters here. All paths through the pattern advance together.
  */
 import { fail, quote } from '../../ir/errors.js';
@@ -155,24 +155,50 @@ class Parser {
   }
 }
 
-/** Gives the test of whether a whole string matches. Its time is linear in the string's length. */
-export function fullMatcher(pattern: string): (text: string) => boolean {
+export interface Match {
+  readonly start: number;
+  readonly end: number;
+}
+
+export const nextCharacter = (text: string, position: number): number =>
+  position + (Number(text.codePointAt(position)) > 0xffff ? 2 : 1);
+
+/** Gives the search for the leftmost match from a position on, and of those the longest. It reads the text once. */
+export function searcher(pattern: string): (text: string, from: number, isAnchored?: boolean) => Match | undefined {
   if (pattern.length > MOST_STATES) fail('LIMIT_EXCEEDED', `the pattern is longer than ${MOST_STATES} characters.`);
   const end: State = { next: [] };
-  const start = new Parser(pattern).parse(end);
-  return (text) => {
-    let active = new Set([start]);
-    for (let position = 0; active.size > 0; position += Number(text.codePointAt(position)) > 0xffff ? 2 : 1) {
-      const later = new Set<State>();
-      // A set's iterator also visits what is added on the way.
-      for (const { test, next } of active) {
-        if (test) test.lastIndex = position;
-        if (test && !test.test(text)) continue;
-        for (const state of next) (test && test.lastIndex > position ? later : active).add(state);
+  const first = new Parser(pattern).parse(end);
+  return (text, from, isAnchored = false) => {
+    let found: Match | undefined;
+    // Each path with where it started, the earliest first. Of two that meet, the earlier goes on.
+    let paths: [State, number][] = [];
+    for (let position = from; position <= text.length; position = nextCharacter(text, position)) {
+      if (!found && (position === from || !isAnchored)) paths.push([first, position]);
+      if (paths.length === 0) break;
+      const seen = new Set<State>();
+      const later: [State, number][] = [];
+      for (const [head, start] of paths) {
+        if (found && start > found.start) break;
+        const pending = [head];
+        for (let state = pending.pop(); state; state = pending.pop()) {
+          if (seen.has(state)) continue;
+          seen.add(state);
+          if (state === end) found = { start, end: position };
+          const { test, next } = state;
+          if (test) test.lastIndex = position;
+          if (test && !test.test(text)) continue;
+          if (test && test.lastIndex > position) later.push([next[0], start]);
+          else for (const one of next) pending.push(one);
+        }
       }
-      if (position >= text.length) return active.has(end);
-      active = later;
+      paths = later;
     }
-    return false;
+    return found;
   };
+}
+
+/** Gives the test of whether a whole string matches. */
+export function fullMatcher(pattern: string): (text: string) => boolean {
+  const search = searcher(pattern);
+  return (text) => search(text, 0, true)?.end === text.length;
 }
