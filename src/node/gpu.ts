@@ -11,7 +11,9 @@ const DAWN_OPTIONS = ['enable-dawn-features=disable_workgroup_init'];
 let gpu: Promise<GPU> | undefined;
 
 export function nodeGpu(): Promise<GPU> {
-  gpu ??= import(PACKAGE).then(
+  // Deno has WebGPU of its own.
+  if (globalThis.navigator?.gpu) return Promise.resolve(navigator.gpu);
+  gpu ??= import(/* webpackIgnore: true */ /* @vite-ignore */ PACKAGE).then(
     ({ create }: { create(options: string[]): GPU }) => create(DAWN_OPTIONS),
     ({ message }: Error) =>
       fail('BACKEND_UNAVAILABLE', `In Node, the webgpu backend needs \`npm install webgpu\`. ${message}`),

@@ -12,6 +12,7 @@ import type { Data } from '../ir/tensor.js';
 import { type DataSource, loadModel } from '../onnx/load.js';
 import type { BackendName } from '../runtime/backend.js';
 import { Executor } from '../runtime/executor.js';
+import { ranksOfScalars, withRanks } from './scalars.js';
 
 /** The execution providers that have a counterpart. Others are passed over, as onnxruntime does with those it lacks. */
 const BACKENDS: ReadonlyMap<string, BackendName | 'auto'> = new Map([
@@ -42,7 +43,7 @@ async function startExecutor(
   for (const name of names) {
     const backend = BACKENDS.get(name) ?? void reasons.push(`onnxgrad has no ${quote(name)}.`);
     // To onnxruntime, 0 threads means the default.
-    const threads = intraOpNumThreads || (backend === 'wasm' && env.wasm.numThreads) || undefined;
+    const threads = intraOpNumThreads || env.wasm.numThreads || undefined;
     try {
       if (backend) return await Executor.create(model, { backend, threads });
     } catch (error) {
@@ -51,6 +52,17 @@ async function startExecutor(
     }
   }
   return fail('BACKEND_UNAVAILABLE', `No execution provider can start. ${reasons.join(' ')}`);
+}
+
+/** The other options of a run only steer logs and memory. */
+function checkRunOptions({ activeLoraAdapters, terminate }: Ort.RunOptions): void {
+  if (activeLoraAdapters?.length) {
+    fail(
+      'INVALID_ARGUMENT',
+      "activeLoraAdapters is not supported. Feed the adapter's weights as inputs, or merge them into the model.",
+    );
+  }
+  if (terminate === true) fail('ABORTED', 'The run was started with terminate set.');
 }
 
 function metadataOf({ name, type, shape }: Port): Ort.ValueMetadata {
@@ -78,11 +90,19 @@ class Session implements Ort {
   readonly outputNames: readonly string[];
   readonly inputMetadata: readonly Ort.ValueMetadata[];
   readonly outputMetadata: readonly Ort.ValueMetadata[];
+  /** Where onnxruntime's session keeps its backend. transformers.js 3 frees a session through it. */
+  readonly handler = { dispose: () => this.release() };
+  readonly #model: Model;
   readonly #executor: Executor;
+  /** For feeds with more axes than the model declares, by those ranks. */
+  readonly #others = new Map<string, Promise<Executor>>();
   readonly #takes: ReadonlySet<string>;
+  #isReleased = false;
 
-  constructor({ inputs, outputs, graph }: Model, executor: Executor) {
+  constructor(model: Model, executor: Executor) {
+    const { inputs, outputs, graph } = model;
     this.#takes = new Set([...inputs, ...graph.constants.filter((value) => value.overridable)].map(({ name }) => name));
+    this.#model = model;
     this.#executor = executor;
     [this.inputNames, this.outputNames] = [inputs, outputs].map((ports) => ports.map(({ name }) => name));
     [this.inputMetadata, this.outputMetadata] = [inputs, outputs].map((ports) => ports.map(metadataOf));
@@ -100,22 +120,42 @@ class Session implements Ort {
   }
 
   /** The second argument holds fetches if it names any output, and run options otherwise. */
-  async run(feeds: Ort.FeedsType, second: Ort.FetchesType | Ort.RunOptions = {}): Promise<Ort.ReturnType> {
+  async run(
+    feeds: Ort.FeedsType,
+    second: Ort.FetchesType | Ort.RunOptions = {},
+    third?: Ort.RunOptions,
+  ): Promise<Ort.ReturnType> {
     const given = (Array.isArray(second) ? {} : second) as Ort.NullableOnnxValueMapType;
     const fetches: readonly string[] = Array.isArray(second)
       ? second
       : this.outputNames.filter((name) => Object.hasOwn(given, name));
+    checkRunOptions(third ?? (fetches.length > 0 ? {} : (second as Ort.RunOptions)));
     const outputs = fetches.length > 0 ? fetches : this.outputNames;
     // onnxruntime ignores feeds that the model does not take.
     const taken = Object.entries(feeds).filter(([name]) => this.#takes.has(name));
-    const results = await this.#executor.run(Object.fromEntries(taken) as Feeds, { outputs });
+    const ranks = ranksOfScalars(this.#model, new Map(taken));
+    const executor = ranks.size === 0 ? this.#executor : await this.#executorFor(ranks);
+    const results = await executor.run(Object.fromEntries(taken) as Feeds, { outputs });
     return Object.fromEntries(
       outputs.map((name) => [name, toOrt(name, results[name], Object.hasOwn(given, name) ? given[name] : null)]),
     );
   }
 
+  #executorFor(ranks: ReadonlyMap<string, number>): Promise<Executor> {
+    if (this.#isReleased) fail('DISPOSED', 'This session has been released.');
+    const key = JSON.stringify([...ranks]);
+    const { backend, threads } = this.#executor;
+    const executor = this.#others.get(key) ?? Executor.create(withRanks(this.#model, ranks), { backend, threads });
+    this.#others.set(key, executor);
+    return executor;
+  }
+
   async release(): Promise<void> {
+    this.#isReleased = true;
     this.#executor.dispose();
+    for (const other of await Promise.allSettled(this.#others.values())) {
+      if (other.status === 'fulfilled') other.value.dispose();
+    }
   }
 
   /** As in onnxruntime-node, these do nothing. An executor has `profile()`. */

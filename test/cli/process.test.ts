@@ -1,7 +1,7 @@
 /** The command as a process of its own, which can be stopped and killed. */
-import { execFileSync, spawn } from 'node:child_process';
+import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { copyFileSync, existsSync, mkdirSync, readFileSync, symlinkSync, watch } from 'node:fs';
+import { copyFileSync, existsSync, mkdirSync, openSync, readFileSync, symlinkSync, watch } from 'node:fs';
 import { resolve } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { flowerLines, linear, onnxgrad, REFERENCE, scratch } from './harness.js';
@@ -53,6 +53,12 @@ test('a run that is killed while it writes checkpoints ends in the same bits', a
   for (const changes of [1, 10, 15]) expect(await interrupt('killed', 'SIGKILL', changes)).toBe('SIGKILL');
   expect((await onnxgrad(...args('killed/out.onnx'))).err).toMatch(/Resuming after \d+ steps/);
   expect(readFileSync(at('killed/out.onnx'))).toEqual(readFileSync(at('whole.onnx')));
+});
+
+test.skipIf(!existsSync('/dev/full'))('a full disk behind standard output is exit code 3', () => {
+  const stdio = ['ignore', openSync('/dev/full', 'w'), 'pipe'];
+  const { status, stderr } = spawnSync(process.execPath, [at('dist/cli/bin.js'), 'inspect', model], { stdio });
+  expect([status, String(stderr)]).toEqual([3, expect.stringMatching(/^onnxgrad: .*ENOSPC.*\[IO_ERROR]\n$/)]);
 });
 
 test('the written types make a wrong feed a compile error', async () => {

@@ -1,7 +1,7 @@
 /** Each program runs on the adapter and on onnxruntime-node, and must see the same. */
 import * as peer from 'onnxruntime-node';
-import { expect, test } from 'vitest';
-import { encodeModel, GraphBuilder, tensor } from '../../src/node.js';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { Executor, encodeModel, GraphBuilder, tensor } from '../../src/node.js';
 import * as adapter from '../../src/ort/node.js';
 
 const b = new GraphBuilder();
@@ -49,4 +49,46 @@ test('providers that it lacks are passed over, and a released session refuses to
   const session = await adapter.InferenceSession.create(bytes, { executionProviders: ['cuda', { name: 'wasm' }] });
   await session.release();
   await expect(session.run(feedsFor(adapter))).rejects.toMatchObject({ code: 'DISPOSED' });
+});
+
+test.each([[[1]], [[1, 1]], [[3]]])('a scalar input takes dims %j', async (dims) => {
+  const scalar = new GraphBuilder();
+  const file = encodeModel(scalar.build({ y: scalar.neg(scalar.input('rate', 'float32', [])) }));
+  const data = Array.from({ length: dims[0] }, (_, i) => i + 1);
+  const [got, want] = await Promise.all(
+    [adapter, peer].map(async (ort) => {
+      const session = await ort.InferenceSession.create(file, { logSeverityLevel: 4 });
+      const run = (...given) => session.run({ rate: new ort.Tensor('float32', ...given) }).then(plain);
+      return [await run(data, dims), await run([5], [])];
+    }),
+  );
+  expect(got).toEqual(want);
+});
+
+test('options that would change a run are not passed over', async () => {
+  const session = await adapter.InferenceSession.create(bytes);
+  const feeds = feedsFor(adapter);
+  const options = { activeLoraAdapters: [{}] };
+  for (const rest of [[options], [['y'], options], [{ y: null }, options]]) {
+    await expect(session.run(feeds, ...rest)).rejects.toThrow(/activeLoraAdapters/);
+  }
+  await expect(session.run(feeds, { terminate: true })).rejects.toMatchObject({ code: 'ABORTED' });
+  expect(await session.run(feeds, { activeLoraAdapters: [] })).toHaveProperty('y');
+});
+
+test('its handler frees a session', async () => {
+  const session = await adapter.InferenceSession.create(bytes);
+  await session.handler.dispose();
+  await expect(session.run(feedsFor(adapter))).rejects.toMatchObject({ code: 'DISPOSED' });
+});
+
+test('env.wasm.numThreads counts without a provider', async () => {
+  const create = vi.spyOn(Executor, 'create');
+  adapter.env.wasm.numThreads = 3;
+  onTestFinished(() => {
+    create.mockRestore();
+    adapter.env.wasm.numThreads = undefined;
+  });
+  await adapter.InferenceSession.create(bytes);
+  expect((await create.mock.results[0].value).threads).toBe(3);
 });

@@ -1,10 +1,17 @@
 /** How many threads this process can really keep busy. */
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { dirname, join } from 'node:path';
 import { MOST_THREADS } from '../cpu/device.js';
 
-const read = (path: string) => (existsSync(path) ? readFileSync(path, 'utf8').trim() : '');
+/** A file may be missing, or closed to this process by Node's permission model. */
+function read(path: string): string {
+  try {
+    return readFileSync(path, 'utf8').trim();
+  } catch {
+    return '';
+  }
+}
 
 /** The CPU quotas, in cores, of this process's control group and those above it. Both versions of cgroups count. */
 function quotas(): number[] {

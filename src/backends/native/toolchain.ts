@@ -124,9 +124,9 @@ export class Toolchain {
 
 async function start(): Promise<Toolchain> {
   try {
-    // A name that is no literal keeps the type checker from demanding an optional package.
+    // A name that is no literal keeps the type checker from demanding an optional package. Bundlers must leave it too.
     const optional = 'koffi';
-    const koffi: Koffi = (await import(optional)).default;
+    const koffi: Koffi = (await import(/* webpackIgnore: true */ /* @vite-ignore */ optional)).default;
     return new Toolchain(koffi, findCompiler(), new KernelCache(defaultCacheFolder()));
   } catch (cause) {
     if (cause instanceof OnnxgradError) throw cause;

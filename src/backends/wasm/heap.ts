@@ -12,23 +12,46 @@ interface Range {
 /** Growing is slow, so it goes in steps of at least this many pages. */
 const LEAST_GROWTH = 64;
 
+/** An engine reserves addresses for a memory's greatest size. Phones and limited processes have only so many. */
+const PAGE_LIMITS = [MOST_PAGES, MOST_PAGES / 2, MOST_PAGES / 4, MOST_PAGES / 16, MOST_PAGES / 64];
+
+function largestMemory(shared: boolean): { memory: WebAssembly.Memory; pages: number } {
+  let cause: unknown;
+  for (const pages of PAGE_LIMITS) {
+    try {
+      return { memory: new WebAssembly.Memory({ initial: 1, maximum: pages, shared }), pages };
+    } catch (error) {
+      cause = error;
+    }
+  }
+  const message = `WebAssembly gets no memory here, as under \`ulimit -v\`: ${(cause as Error).message}`;
+  throw new OnnxgradError('BACKEND_UNAVAILABLE', message, { cause });
+}
+
 export class Heap {
   readonly memory: WebAssembly.Memory;
+  readonly #mostPages: number;
   /** In order, and never adjacent. The last one runs to the end of the address space. */
-  readonly #gaps: Range[] = [{ start: PAGE_BYTES, end: MOST_PAGES * PAGE_BYTES - SLACK_BYTES }];
+  readonly #gaps: Range[];
   readonly #live = new WeakMap<Block, Range>();
   readonly #forgotten = new FinalizationRegistry<Range>((range) => this.#release(range));
   /** Memory from here on has never been handed out, and so is zero. */
   #untouched = 0;
 
   constructor(readonly shared: boolean) {
-    this.memory = new WebAssembly.Memory({ initial: 1, maximum: MOST_PAGES, shared });
+    const { memory, pages } = largestMemory(shared);
+    this.memory = memory;
+    this.#mostPages = pages;
+    this.#gaps = [{ start: PAGE_BYTES, end: pages * PAGE_BYTES - SLACK_BYTES }];
   }
 
   allocate(byteLength: number): Block {
     const size = Math.max(1, Math.ceil(byteLength / BLOCK_ALIGNMENT)) * BLOCK_ALIGNMENT;
     const position = this.#gaps.findIndex(({ start, end }) => end - start >= size);
-    if (position < 0) fail('OUT_OF_MEMORY', `Cannot allocate ${byteLength} bytes within WebAssembly's 4 GiB.`);
+    if (position < 0) {
+      const mebibytes = (this.#mostPages * PAGE_BYTES) / 2 ** 20;
+      fail('OUT_OF_MEMORY', `Cannot allocate ${byteLength} bytes within WebAssembly's ${mebibytes} MiB.`);
+    }
     const gap = this.#gaps[position];
     const range = { start: gap.start, end: gap.start + size };
     // Any block may serve as the slack of the one before it.
@@ -63,7 +86,7 @@ export class Heap {
     const lacking = Math.ceil(end / PAGE_BYTES) - pages;
     if (lacking <= 0) return;
     try {
-      this.memory.grow(Math.min(Math.max(lacking, LEAST_GROWTH), MOST_PAGES - pages));
+      this.memory.grow(Math.min(Math.max(lacking, LEAST_GROWTH), this.#mostPages - pages));
     } catch (cause) {
       throw new OnnxgradError('OUT_OF_MEMORY', `WebAssembly's memory cannot grow to ${end} bytes.`, { cause });
     }
