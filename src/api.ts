@@ -29,7 +29,6 @@ export type { RunOptions } from './runtime/engine.js';
 export { Executor } from './runtime/executor.js';
 export type { Fallback } from './runtime/planner.js';
 export type { Profile } from './runtime/profile.js';
-export { addLora, applyAdapter, encodeAdapter, mergeLora } from './train/adapters.js';
 export { checkGradients, type GradientCheck, type GradientCheckOptions } from './train/check-gradients.js';
 export type { Dataset } from './train/data.js';
 export { auc, type DataMetric, dataMetric, f1Score, precision, recall } from './train/data-metrics.js';
@@ -41,6 +40,15 @@ export type { BatchResult, FitOptions, FitResult } from './train/fit.js';
 export { freeBatchSize } from './train/free-batch-size.js';
 export { nextTokenLoss, withoutCache } from './train/language.js';
 export * as layers from './train/layers.js';
+export {
+  adapterFeeds,
+  addLora,
+  applyAdapter,
+  encodeAdapter,
+  encodePeftAdapter,
+  mergeLora,
+  savePeftAdapter,
+} from './train/lora/index.js';
 export {
   accuracy,
   binaryAccuracy,
@@ -55,6 +63,7 @@ export type { Optimizer } from './train/optimizer.js';
 export { adagrad, adam, adamw, lamb, rmsprop, sgd } from './train/optimizers.js';
 export { contrastive, klDivergence } from './train/pair-losses.js';
 export type { EpochResult } from './train/progress.js';
+export { encodeStateDict, loadStateDict } from './train/pytorch/state-dict.js';
 export { cosineDecay, type Schedule, stepDecay, warmUp } from './train/schedules.js';
 export type { Selection } from './train/selection.js';
 export { type StepResult, Trainer, type TrainerOptions } from './train/trainer.js';

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Stats } from 'node:fs';
-import { chmod, type FileHandle, open, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { chmod, type FileHandle, mkdir, open, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, relative, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { type ErrorCode, fail, OnnxgradError, quote } from '../ir/errors.js';
@@ -126,6 +126,14 @@ export const NODE_FILES: FileAccess = {
   read,
   open: openRanges,
   openBeside,
+  isFolder: async (path) => (await stat(path).catch(() => undefined))?.isDirectory() ?? false,
+  async makeFolder(path) {
+    try {
+      await mkdir(path, { recursive: true });
+    } catch (cause) {
+      throw coded('IO_ERROR', `make the folder ${quote(path)}`, cause);
+    }
+  },
   write,
   tryWriting,
 };

@@ -22,6 +22,9 @@ export interface FileAccess {
   open(path: string): Promise<RangeReader>;
   /** Opens a regular file in or below the folder of `path`, and follows no link out of there. */
   openBeside(path: string, location: string): Promise<RangeReader>;
+  isFolder(path: string): Promise<boolean>;
+  /** With any folders above it. One that is there is left alone. */
+  makeFolder(path: string): Promise<void>;
   /** Replaces no file until all are written in full. */
   write(files: readonly FileToWrite[]): Promise<void>;
   /** Fails as `write` would for this path, and leaves a file that is there alone. */

@@ -41,3 +41,14 @@ export function rewriteModel<In, Out>(model: Model<In, Out>, rewrite: Rewrite, b
   const { graph } = extract(b.graph, { outputs: model.graph.outputs.map(copyOf), keep: loose.map(copyOf) });
   return new Model(graph, { outputs: model.details.outputs, origin: model.details.origin });
 }
+
+/** Changes the graph: each constant among the keys of `names` takes its new name, unless another value has that. */
+export function renameConstants(graph: Graph, names: ReadonlyMap<string, string>): void {
+  const taken = new Set(Array.from(graph.values(), ({ name }) => name));
+  for (const value of graph.constants) {
+    const wanted = names.get(value.name);
+    if (wanted === undefined || taken.has(wanted)) continue;
+    value.name = wanted;
+    taken.add(wanted);
+  }
+}

@@ -1,6 +1,5 @@
-import type { Value } from '../ir/graph.js';
 import { Model } from '../ir/model.js';
-import { rewriteModel } from '../passes/rewrite-model.js';
+import { renameConstants, rewriteModel } from '../passes/rewrite-model.js';
 import { Executor } from '../runtime/executor.js';
 
 /**
@@ -21,12 +20,6 @@ export async function bake<In, Out>(
       return [Object.assign(b.graph.addConstant(name, data[name]), { isParameter: true, known: undefined })];
     },
   });
-  const taken = new Set(Array.from(graph.values(), ({ name }: Value) => name));
-  for (const value of graph.constants) {
-    const wanted = names.get(value.name);
-    if (wanted === undefined || taken.has(wanted)) continue;
-    value.name = wanted;
-    taken.add(wanted);
-  }
+  renameConstants(graph, names);
   return new Model(graph, details);
 }
