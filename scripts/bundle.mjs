@@ -39,7 +39,7 @@ function licensesOf(files) {
     const folder = resolve(BUNDLE_OPTIONS.absWorkingDir, relative);
     const { name, license, repository } = JSON.parse(readFileSync(resolve(folder, 'package.json'), 'utf8'));
     const file = readdirSync(folder).find((entry) => /^licen[cs]e/i.test(entry));
-    return `# ${name}\n\n${file ? readFileSync(resolve(folder, file), 'utf8') : `${license}: see ${repository.url}\n`}`;
+    return `# ${name}\n\n${file ? readFileSync(resolve(folder, file), 'utf8') : `${license}: see ${repository?.url ?? `the package ${name}`}\n`}`;
   });
   return texts.join('\n');
 }

@@ -40,9 +40,11 @@ try {
   run(process.execPath, ['example.mjs']);
   run(join(folder, BIN), ['backends']);
 
-  // These two commands use the libraries that are built into the package.
+  // These commands use the libraries that are built into the package.
   write('xor.csv', 'a,b,label\n0,0,0\n0,1,1\n1,0,1\n1,1,0\n');
   run(join(folder, BIN), ['train', 'xor.onnx', '--data', 'xor.csv', '--out', 'trained.onnx']);
+  run(join(folder, BIN), ['train', '--data', 'xor.csv', '--epochs', '2', '--out', 'built.onnx']);
+  run(join(folder, BIN), ['predict', 'built.onnx', 'xor.csv']);
   run(join(folder, BIN), ['draw', 'trained.onnx', '--out', 'trained.svg']);
 
   const withoutCompiler = backends({ CC: 'no-such-compiler' });

@@ -13,7 +13,7 @@ function numberWhere(wanted: string, fits: (x: number) => boolean): (text: strin
 export const anyNumber = numberWhere('a number, such as 0.5, 1e-3 or 1/255', () => true);
 export const positive = numberWhere('a number above 0, such as 0.5, 1e-3 or 1/255', (x) => x > 0);
 export const notNegative = numberWhere('a number from 0 up', (x) => x >= 0);
-export const share = numberWhere('between 0 and 1, such as 0.1', (x) => x > 0 && x < 1);
+export const share = numberWhere('from 0 up to below 1, such as 0.1', (x) => x >= 0 && x < 1);
 export const count = numberWhere('a whole number from 1 up', (x) => Number.isSafeInteger(x) && x >= 1);
 export const integer = numberWhere('a whole number', Number.isSafeInteger);
 
@@ -61,6 +61,12 @@ export const withPreparation = (command: Command): Command =>
     .option('--header', 'CSV: the first row names the columns (default: found)')
     .option('--no-header', 'CSV: the first row is data')
     .option('--encoding <name>', 'CSV: such as windows-1252 or utf-16le (default: utf-8)');
+
+export const withRawInputs = (command: Command): Command =>
+  command
+    .option('--tokenizer <folder>', 'text: where tokenizer.json is (default: in or beside the model)')
+    .option('--max-length <tokens>', "text: cut what is longer (default: 512, or the model's limit)", count)
+    .option('--image-size <pixels>', "pictures: their width and height (default: the model's, else 224)", count);
 
 export const withSample = (command: Command): Command =>
   command

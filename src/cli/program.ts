@@ -1,8 +1,18 @@
 /** The commands and their flags. Each command's code, and its libraries, load only when it runs. */
+import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { Command, CommanderError, Option } from 'commander';
 import { OnnxgradError } from '../ir/errors.js';
-import { count, list, notNegative, pattern, withBackend, withPreparation, withSample } from './arguments.js';
+import {
+  count,
+  list,
+  notNegative,
+  pattern,
+  withBackend,
+  withPreparation,
+  withRawInputs,
+  withSample,
+} from './arguments.js';
 import { EXIT, EXIT_CODES } from './exit-codes.js';
 import type { Terminal } from './terminal.js';
 import { withTrainFlags } from './train/flags.js';
@@ -10,20 +20,40 @@ import { withTrainFlags } from './train/flags.js';
 /** Takes the command's arguments and then its flags. Gives the exit code. */
 type Action = (terminal: Terminal, ...given: never[]) => Promise<number>;
 
-const MODEL = ['<model>', 'an ONNX file'] as const;
+const MODEL = ['<model>', 'an ONNX file, or hf:owner/name for one on the Hugging Face Hub'] as const;
 const JSON_FLAG = ['--json', 'report as JSON'] as const;
 const FORCE_FLAG = ['--force', 'allow a result to overwrite an input'] as const;
 
 function addCommands(add: (name: string, about: string, example: string, load: () => Promise<Action>) => Command) {
   const train = add(
     'train',
-    'train a model on a file of data, and save it',
-    `train model.onnx --data table.csv --epochs 20 --split 0.2 --out trained.onnx
-train model.onnx --data images.npy --labels labels.npy --scale 1/255 --out trained.onnx
-train model.onnx --data tokens.npz --lora 8 --out trained.onnx --resume`,
+    'train a model on pictures, texts, a table or arrays, and save it',
+    `train --data table.csv --target churn --out churn.onnx
+train resnet18.onnx --data photos/ --new-head --out pets.onnx
+train hf:Xenova/all-MiniLM-L6-v2 --data reviews.csv --text review --target stars --new-head --out stars.onnx
+train smollm2/model.onnx --data chats.jsonl --lora 8 --out tuned/model.onnx
+train model.onnx --data images.npy --labels labels.npy --scale 1/255 --out trained.onnx`,
     async () => (await import('./commands/train.js')).train,
   );
-  withTrainFlags(train.argument(...MODEL));
+  withTrainFlags(train.argument('[model]', `${MODEL[1]} (default: a new network for a table)`));
+
+  const predict = add(
+    'predict',
+    'give the classes or the numbers for pictures, texts, a table or arrays',
+    `predict churn.onnx rows.csv --json
+predict pets.onnx a.jpg b.png
+predict stars.onnx --text "Never again."`,
+    async () => (await import('./commands/predict.js')).predict,
+  )
+    .argument(...MODEL)
+    .argument('[files...]', 'pictures, folders of them, tables, or arrays as for `run`')
+    .option('--text <text...>', 'texts to classify, or for a language model to go on from')
+    .option('--classes <list>', "the names of the model's classes (default: those saved with it)", list)
+    .addOption(
+      new Option('--as <kind>', 'how to read the output (default: as it was trained)').choices(['classes', 'numbers']),
+    )
+    .option(...JSON_FLAG);
+  withBackend(withRawInputs(withPreparation(predict)));
 
   const inspect = add(
     'inspect',
@@ -158,6 +188,9 @@ export async function main(args: readonly string[], terminal: Terminal): Promise
       .addHelpText('after', `\nExample:\n${examples.replace(/^/gm, '  onnxgrad ')}`)
       .action(async function (this: Command, ...given: unknown[]) {
         asJson = this.opts().json === true;
+        const [model] = given;
+        if (typeof model === 'string' && model.startsWith('hf:') && !existsSync(model))
+          given[0] = await (await import('./hub.js')).fetchModel(terminal, model);
         exitCode = await (await load())(terminal, ...(given as never[]));
       }),
   );

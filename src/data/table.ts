@@ -132,12 +132,16 @@ export class Table {
     return tallies.map(({ filled, numbers }) => numbers > filled / 2);
   }
 
-  /** Gives a function that reads a number from one of these columns, and NaN for a missing one. */
-  numberReader(columns: readonly number[], advice = ''): (row: Row<Cell>, column: number) => number {
-    const mark: DecimalMark = blaming(
+  decimalMark(columns: readonly number[]): DecimalMark {
+    return blaming(
       () => this.title,
       () => this.source.decimalMark(columns),
     );
+  }
+
+  /** Gives a function that reads a number from one of these columns, and NaN for a missing one. */
+  numberReader(columns: readonly number[], advice = ''): (row: Row<Cell>, column: number) => number {
+    const mark = this.decimalMark(columns);
     return (row, column) => {
       const cell = row.cells[column];
       const value =

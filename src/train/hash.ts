@@ -9,25 +9,25 @@ const WORD_BYTES = 4;
 export class Hash {
   #state = 0;
 
-  #addBytes(bytes: Uint8Array): void {
+  addBytes(bytes: Uint8Array): this {
     const words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     let state = scramble(this.#state + bytes.length + 1) | 0;
     let at = 0;
     for (; at + WORD_BYTES <= bytes.length; at += WORD_BYTES) state = scramble(state ^ words.getInt32(at, true)) | 0;
     for (; at < bytes.length; at++) state = scramble(state ^ bytes[at]) | 0;
     this.#state = state >>> 0;
+    return this;
   }
 
   addText(text: string): this {
-    this.#addBytes(new TextEncoder().encode(text));
-    return this;
+    return this.addBytes(new TextEncoder().encode(text));
   }
 
   #addData(data: Data): void {
     if (data instanceof Tensor) {
       this.addText(`${data.type}[${data.dims}]`);
       if (data.type === 'string') this.addText(JSON.stringify(data.data));
-      else this.#addBytes(bytesOf(data));
+      else this.addBytes(bytesOf(data));
     } else if (isMap(data)) {
       this.addText(JSON.stringify([...data].flat().map(String)));
     } else {

@@ -18,6 +18,11 @@ import { type Comparison, type Loss, scopeOf } from './measure.js';
 export const IGNORED_LABEL = -100;
 
 export const isCacheInput = ({ name }: { readonly name: string }): boolean => name.startsWith('past_key_values');
+/** A decoder that also attends to an encoder does not only go on from its own text. */
+export const hasCausalCache = ({ inputs }: Model<unknown, unknown>): boolean =>
+  inputs.some(isCacheInput) &&
+  inputs.some(({ name }) => name === 'input_ids') &&
+  !inputs.some(({ name }) => name.includes('encoder'));
 const isCacheOutput = ({ name }: { readonly name: string }): boolean => name.startsWith('present');
 
 /** onnxruntime-genai leaves the size of a head open in the cache, but its attention node shows it. */

@@ -33,6 +33,12 @@ export async function command(args: string[], isTTY = false) {
 }
 
 export const onnxgrad = (...args: string[]) => command(args);
+/** The JSON of a command that has to succeed. */
+export async function reported(name: string, ...args: string[]) {
+  const { code, out, err } = await onnxgrad(name, '--json', ...args);
+  if (code !== 0) throw new Error(err);
+  return JSON.parse(out);
+}
 export const REFERENCE = ['--backend', 'reference'];
 
 /** One matrix product from rows of `shape` to `outputs` values. */

@@ -79,6 +79,11 @@ describe.each(BACKENDS)('on %s', (backend) => {
     const swapped = put('swapped.csv', ['height,width', ...results.rows.map((row) => row.toReversed())].join('\n'));
     await onnxgrad('run', stored('trained.onnx'), '-i', swapped, '-o', at('y.json'), ...on);
     expectClose(JSON.parse(readFileSync(at('y.json'), 'utf8')).y.data, results.trained);
+    const predictions = JSON.parse((await onnxgrad('predict', stored('trained.onnx'), swapped, ...on)).out);
+    expectClose(
+      predictions.map(({ probabilities }) => Math.log(probabilities.wide / probabilities.narrow)),
+      results.rows.map((_, row) => results.trained[2 * row] - results.trained[2 * row + 1]),
+    );
     const { out } = await onnxgrad(
       'train',
       stored('trained.onnx'),

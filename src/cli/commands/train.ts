@@ -1,49 +1,44 @@
 /** `onnxgrad train`: reads the data, fits, and writes the results. */
-import { readFile, rm } from 'node:fs/promises';
+import { mkdir, readFile, rm } from 'node:fs/promises';
+import { dirname } from 'node:path';
 import { fail, quote } from '../../ir/errors.js';
-import {
-  type EpochResult,
-  encodeAdapter,
-  loadModel,
-  type Model,
-  mergeLora,
-  OnnxgradError,
-  saveModel,
-  Trainer,
-} from '../../node.js';
+import { dequantize, type EpochResult, loadModel, type Model, OnnxgradError, Trainer } from '../../node.js';
 import { decodeSafetensors } from '../../train/safetensors.js';
-import { CLASSES_KEY, COLUMNS_KEY } from '../data/examples.js';
 import { EXIT } from '../exit-codes.js';
-import { checkExtension, checkOutputs, statOf, writeFile } from '../files.js';
+import { checkExtension, checkOutputs, statOf } from '../files.js';
+import { jobFor, kindOf } from '../tasks/index.js';
 import { counted, formatCount, listed, type Terminal, table } from '../terminal.js';
-import { type Datasets, idOf, readDatasets, rowsIn, sourcesOf, toDataset } from '../train/datasets.js';
-import type { TrainFlags } from '../train/flags.js';
+import { sourcesOf } from '../train/datasets.js';
+import type { GivenFlags } from '../train/flags.js';
 import { History } from '../train/history.js';
 import { catchInterrupts } from '../train/interrupts.js';
+import type { Job } from '../train/job.js';
 import { formatEpoch, Progress } from '../train/progress.js';
-import { checkFlags, isAdapter, prepareModel, rateOf, trainerOptions } from '../train/settings.js';
+import { formatReport, reportOn } from '../train/report.js';
+import { save } from '../train/save.js';
+import { checkFlags, headRateOf, rateOf, trainerOptions } from '../train/settings.js';
 
 const SECONDS_BETWEEN_CHECKPOINTS = 60;
 
-interface Run {
+interface Run extends Job {
   readonly terminal: Terminal;
-  readonly flags: TrainFlags;
-  readonly model: Model;
-  readonly data: Datasets;
   readonly trainer: Trainer;
   readonly checkpoint: string;
   /** In one epoch. */
   readonly batches: number;
 }
 
-function checkPaths(model: Model, path: string, checkpoint: string, flags: TrainFlags): void {
+/** With `model`, the data may be named as arrays for its inputs. */
+function checkPaths(model: Model | undefined, path: string | undefined, checkpoint: string, flags: GivenFlags): void {
   checkExtension('--metrics', flags.metrics, ['.csv', '.json']);
   checkExtension('--plot', flags.plot, ['.svg']);
-  const sources = [
-    ...sourcesOf(model, flags.data, flags.labels),
-    ...sourcesOf(model, flags.validation, flags.validationLabels),
-  ];
-  const inputs = [path, ...sources.map((source) => source.path)];
+  const data = model
+    ? [
+        ...sourcesOf(model, flags.data, flags.labels),
+        ...sourcesOf(model, flags.validation, flags.validationLabels),
+      ].map((source) => source.path)
+    : [...flags.data, ...(flags.validation ?? [])];
+  const inputs = path ? [path, ...data] : data;
   const outputs = { '--out': flags.out, '--adapter': flags.adapter, '--metrics': flags.metrics, '--plot': flags.plot };
   checkOutputs({ ...outputs, '--checkpoint': checkpoint }, inputs, flags.force);
   if (statOf(checkpoint) && !flags.resume && !flags.force) {
@@ -54,18 +49,18 @@ function checkPaths(model: Model, path: string, checkpoint: string, flags: Train
   }
 }
 
-function announce({ terminal, flags, model, data, trainer }: Run): void {
-  const { training, validation, objective, overview } = data;
+function announce({ terminal, flags, model, training, validation, goal, overview, trainer }: Run): void {
   const size = trainer.trainable.reduce((sum, name) => sum + (model.value(name).constant?.size ?? 0), 0);
+  const rate = `${rateOf(flags)}${flags.newHead ? ` (the head at ${headRateOf(flags)})` : ''}`;
   const rows = [
-    ...overview.map(([name, form, origin]) => [name, `${form} from ${origin}`]),
+    ...overview,
     [
       'rows',
-      `${formatCount(rowsIn(training))}${validation ? `, and ${formatCount(rowsIn(validation))} for validation` : ''}`,
+      `${formatCount(training.rows)}${validation ? `, and ${formatCount(validation.rows)} for validation` : ''}`,
     ],
-    ...(objective.classes ? [['classes', listed(objective.classes.map((name, i) => `${i} ${quote(name)}`))]] : []),
+    ...(goal.classes ? [['classes', listed(goal.classes.map((name, i) => `${i} ${quote(name)}`))]] : []),
     ['weights', `${counted(size, 'value')} in ${listed(trainer.trainable)}`],
-    ['method', `${objective.name}, ${flags.optimizer} at ${rateOf(flags)}, batches of ${flags.batchSize}`],
+    ['method', `${goal.name}, ${flags.optimizer} at ${rate}, batches of ${flags.batchSize}`],
     ['backend', `${trainer.backend}, ${counted(trainer.threads, 'thread')}`],
   ];
   terminal.note([table(rows), ...trainer.reasons].join('\n'));
@@ -88,18 +83,18 @@ async function resume({ terminal, trainer, checkpoint }: Run): Promise<EpochResu
 }
 
 async function runEpochs(run: Run): Promise<{ epochs: readonly EpochResult[]; bestEpoch?: number }> {
-  const { terminal, flags, model, data, trainer, checkpoint, batches } = run;
+  const { terminal, flags, trainer, checkpoint, batches } = run;
   const { epochs, batchSize, shuffle, patience } = flags;
   const history = new History(flags, batches, flags.resume ? await resume(run) : []);
   const progress = new Progress(terminal, epochs, batches);
   const stop = catchInterrupts();
   let savedAt = performance.now();
   try {
-    return await trainer.fit(toDataset(model, data.training, batchSize, shuffle ? flags.seed : undefined), {
+    return await trainer.fit(run.training.data, {
       ...{ epochs, batchSize, shuffle, resume: flags.resume, signal: stop.signal },
-      validation: data.validation && toDataset(model, data.validation, batchSize, undefined),
-      dataId: idOf(data.training, batchSize),
-      metrics: data.objective.metrics,
+      validation: run.validation?.data,
+      dataId: run.dataId,
+      metrics: run.goal.metrics,
       earlyStopping: patience ? { patience } : undefined,
       checkpoint: { path: checkpoint, everySteps: flags.checkpointEvery },
       async onBatchEnd(result) {
@@ -130,47 +125,48 @@ async function runEpochs(run: Run): Promise<{ epochs: readonly EpochResult[]; be
   }
 }
 
-async function save({ flags, data, trainer }: Run): Promise<void> {
-  const trained = await trainer.snapshot();
-  if (flags.adapter) {
-    const others = trainer.trainable.filter((name) => !isAdapter(name));
-    await writeFile(flags.adapter, encodeAdapter(trained, others.length > 0 ? { include: others } : {}));
-  }
-  const names = [
-    [CLASSES_KEY, data.objective.classes],
-    [COLUMNS_KEY, data.columns],
-  ] as const;
-  const metadata = new Map(names.flatMap(([key, list]) => (list ? [[key, JSON.stringify(list)]] : [])));
-  await saveModel((flags.lora ? await mergeLora(trained) : trained).withMetadata(metadata), flags.out);
-}
-
-export async function train(terminal: Terminal, path: string, flags: TrainFlags): Promise<number> {
-  checkFlags(flags);
-  const loaded = await loadModel(path);
-  const checkpoint = flags.checkpoint ?? `${flags.out}.checkpoint`;
-  checkPaths(loaded, path, checkpoint, flags);
-  const model = await prepareModel(loaded, flags);
-  const notes: string[] = [];
-  const data = await readDatasets(model, flags, notes).finally(() => {
-    for (const note of new Set(notes)) terminal.note(note);
-  });
-  const batches = Math.ceil(rowsIn(data.training) / flags.batchSize);
-  const trainer = await Trainer.create(model, { ...trainerOptions(model, flags, batches), loss: data.objective.loss });
+async function carryOut(terminal: Terminal, job: Job, checkpoint: string): Promise<void> {
+  const { flags, model, goal } = job;
+  const batches = Math.ceil(job.training.rows / flags.batchSize);
+  const trainer = await Trainer.create(model, { ...trainerOptions(model, flags, batches), loss: goal.loss });
   try {
-    const run = { terminal, flags, model, data, trainer, checkpoint, batches };
+    const run = { ...job, terminal, trainer, checkpoint, batches };
     announce(run);
     const result = await runEpochs(run);
-    await save(run);
+    await save(job, trainer);
+    for (const note of (await job.saveMore?.()) ?? []) terminal.note(note);
     if (!flags.checkpoint) await rm(checkpoint, { force: true });
-    const { name: loss, classes } = data.objective;
+    const heldOut = await reportOn(trainer, job);
+    const { name: loss, classes } = goal;
     const { backend, steps, trainable, fallbacks } = trainer;
-    if (flags.json) terminal.json({ out: flags.out, loss, classes, backend, steps, ...result, trainable, fallbacks });
-    else
-      terminal.print(
-        `Saved ${quote(flags.out)}${result.bestEpoch ? `, with the weights of epoch ${result.bestEpoch}` : ''}.`,
-      );
-    return EXIT.done;
+    if (flags.json)
+      return terminal.json({ out: flags.out, loss, classes, backend, steps, ...result, heldOut, trainable, fallbacks });
+    if (heldOut) terminal.print(formatReport(heldOut));
+    terminal.print(
+      `Saved ${quote(flags.out)}${result.bestEpoch ? `, with the weights of epoch ${result.bestEpoch}` : ''}.`,
+    );
   } finally {
     trainer.dispose();
+  }
+}
+
+export async function train(terminal: Terminal, path: string | undefined, flags: GivenFlags): Promise<number> {
+  checkFlags(flags);
+  const loaded = path === undefined ? undefined : { path, model: await loadModel(path) };
+  const kind = await kindOf(loaded, flags);
+  // A language model is saved as a folder. If that cannot be made, the check of the paths says so.
+  if (kind === 'language') await mkdir(dirname(flags.out)).catch(() => {});
+  const checkpoint = flags.checkpoint ?? `${flags.out}.checkpoint`;
+  checkPaths(kind === 'arrays' ? loaded?.model : undefined, path, checkpoint, flags);
+  const published = loaded && flags.dequantize ? { ...loaded, model: await dequantize(loaded.model) } : loaded;
+  const notes: string[] = [];
+  const job = await jobFor(kind, published, flags, notes).finally(() => {
+    for (const note of new Set(notes)) terminal.note(note);
+  });
+  try {
+    await carryOut(terminal, job, checkpoint);
+    return EXIT.done;
+  } finally {
+    job.dispose?.();
   }
 }

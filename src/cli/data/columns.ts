@@ -34,7 +34,7 @@ export interface Wanted {
 export const TARGET = Symbol('target');
 export type Role = string | typeof TARGET;
 
-const INDEX_NAMES = /^(|id|idx|index|row|no|nr|unnamed0)$/;
+export const INDEX_NAMES = /^(|id|idx|index|row|no|nr|unnamed0)$/;
 
 const titleOf = ({ name, position }: Column): string => (name ? quote(name) : String(position + 1));
 const without = (columns: readonly Column[], others: readonly Column[]) => {

@@ -1,4 +1,4 @@
-/** From the files that the flags name to what `fit` takes. */
+/** Training on arrays, and on tables of numbers, that feed a model's inputs as they are. */
 
 import { looseName } from '../../data/names.js';
 import { fail } from '../../ir/errors.js';
@@ -7,6 +7,7 @@ import { formatShape, range } from '../../ir/shape.js';
 import type { Dataset, Model, Tensor } from '../../node.js';
 import { sourceOf } from '../../train/data.js';
 import { Hash } from '../../train/hash.js';
+import { hasCausalCache, isCacheInput, withoutCache } from '../../train/language.js';
 import { takeRows } from '../../train/rows.js';
 import type { NamedArray } from '../data/arrays.js';
 import { TARGET } from '../data/columns.js';
@@ -23,23 +24,29 @@ import {
 import { parseSources } from '../data/feeds.js';
 import { type Gathered, gather, type Matched, match, type Source, takeHeldOut } from '../data/sources.js';
 import { listed } from '../terminal.js';
-import type { TrainFlags } from './flags.js';
+import { headFor, nextTokenObjective, noteCopying } from './array-goals.js';
+import { type GivenFlags, type TrainFlags, withDefaults } from './flags.js';
+import type { Job } from './job.js';
 import { chooseObjective, comparedIn, type Objective, ownLoss, widthOf } from './objective.js';
+import { withAdapters } from './settings.js';
+
+/** For the layers below a new head, which are trained already. */
+const BODY_RATE = 1e-4;
 
 /** Each input and the target, with the rows on the first axis. */
-export type Examples = ReadonlyMap<string, Tensor>;
+type Examples = ReadonlyMap<string, Tensor>;
 
-export interface Datasets {
+interface Datasets {
+  /** With a new head and adapters. */
+  readonly model: Model;
   readonly training: Examples;
   readonly validation: Examples | undefined;
   readonly objective: Objective;
   readonly columns: readonly string[] | undefined;
-  /** For each input and the target: its name, its form, and where it came from. */
   readonly overview: string[][];
 }
 
-export const rowsIn = (examples: Examples): number =>
-  [...examples.values()].find(({ dims }) => dims.length > 0)?.dims[0] ?? 0;
+const rowsIn = (examples: Examples): number => [...examples.values()].find(({ dims }) => dims.length > 0)?.dims[0] ?? 0;
 
 export function sourcesOf(model: Model, data: readonly string[] | undefined, labels: string | undefined): Source[] {
   const target = parseSources(model, labels === undefined ? [] : [labels]);
@@ -64,9 +71,12 @@ const originOf = (array: NamedArray | undefined): string =>
     ? `${array.source}${array.columns ? `, column${array.columns.length > 1 ? 's' : ''} ${listed(array.columns)}` : ''}`
     : '';
 
-export async function readDatasets(model: Model, flags: TrainFlags, notes: string[]): Promise<Datasets> {
-  const own = ownLoss(model, flags);
-  const target = own && !flags.labels ? undefined : { width: widthOf(comparedIn(model, flags)), isOptional: false };
+/** `base` is what is trained, but for a new head. */
+async function readDatasets(base: Model, flags: TrainFlags, isCausal: boolean, notes: string[]): Promise<Datasets> {
+  let model = base;
+  const own = flags.newHead ? undefined : ownLoss(model, flags);
+  const width = flags.newHead ? undefined : widthOf(comparedIn(model, flags));
+  const target = own && !flags.labels ? undefined : { width, isOptional: isCausal };
   const matchIn = (gathered: Gathered, knownColumns: Matched['columns']) =>
     match(
       gathered,
@@ -87,17 +97,22 @@ export async function readDatasets(model: Model, flags: TrainFlags, notes: strin
   const beside = takeHeldOut(gathered);
   const matched = matchIn(gathered, namesIn(model, COLUMNS_KEY));
   const inputs = examplesOf(model, gathered, matched, flags, notes);
-  const objective = own
+  const head = flags.newHead ? headFor(model, targetIn(matched, '--labels'), flags, notes) : undefined;
+  if (head) model = withAdapters(head.model, flags);
+  const objective: Objective = own
     ? { name: own, loss: own, metrics: {} }
-    : chooseObjective(model, targetIn(matched, '--labels'), flags, notes);
-  const { target: port }: Objective = objective;
+    : isCausal
+      ? nextTokenObjective(model, matched.arrays.get(TARGET), inputs, flags, notes)
+      : chooseObjective(model, targetIn(matched, '--labels'), head?.flags ?? flags, notes);
+  const { target: port } = objective;
   if (port) inputs.set(port.name, port.prepare(targetIn(matched, '--labels')));
-  const overview = [...inputs].map(([name, { type, dims }]) => [
-    name,
-    type + formatShape(dims),
-    originOf(gathered.fills.get(name) ?? matched.arrays.get(name === port?.name ? TARGET : name)),
-  ]);
-  const found = { objective, columns: matched.columns, overview };
+  if (port && !isCausal) noteCopying(inputs.get(port.name) as Tensor, inputs, notes);
+  const overview = [...inputs].map(([name, { type, dims }]) => {
+    const origin = originOf(gathered.fills.get(name) ?? matched.arrays.get(name === port?.name ? TARGET : name));
+    return [name, `${type}${formatShape(dims)} from ${origin}`];
+  });
+  if (head) overview.push(['head', head.place]);
+  const found = { model, objective, columns: matched.columns, overview };
 
   if (flags.split) {
     const [training, validation] = split(inputs, flags.split);
@@ -123,11 +138,11 @@ export async function readDatasets(model: Model, flags: TrainFlags, notes: strin
 }
 
 /** For `--resume`. `fit` cannot see into the batches that `toDataset` may make, nor how they are cut. */
-export const idOf = (examples: Examples, batchSize: number): string =>
+const idOf = (examples: Examples, batchSize: number): string =>
   String(new Hash().addNamed(examples).addText(String(batchSize)));
 
 /** `fit` cuts tensors along their first axis, so batches for a model that has the batch elsewhere are made here. */
-export function toDataset(model: Model, examples: Examples, batchSize: number, seed: number | undefined): Dataset {
+function toDataset(model: Model, examples: Examples, batchSize: number, seed: number | undefined): Dataset {
   const axes = new Map(model.inputs.map((port) => [port.name, batchAxisOf(model, port)]));
   const data = Object.fromEntries(examples);
   if ([...axes.values()].every((axis) => axis === 0)) return data;
@@ -136,5 +151,37 @@ export function toDataset(model: Model, examples: Examples, batchSize: number, s
     const key = seed === undefined ? undefined : mixKey(seed, epoch);
     for (const batch of source.batches(epoch, 0, key) as Iterable<Record<string, Tensor>>)
       yield Object.fromEntries(Object.entries(batch).map(([name, x]) => [name, withBatchAt(x, axes.get(name) ?? 0)]));
+  };
+}
+
+export async function arraysJob(given: Model, givenFlags: GivenFlags, notes: string[]): Promise<Job> {
+  const flags = withDefaults(
+    givenFlags,
+    givenFlags.newHead ? { learningRate: givenFlags.lora ? undefined : BODY_RATE } : {},
+  );
+  // Whoever feeds the cache, or names another loss, gets the model as it is.
+  const feedsCache = sourcesOf(given, flags.data, undefined).some(
+    ({ role }) => typeof role === 'string' && isCacheInput({ name: role }),
+  );
+  const dropsCache = hasCausalCache(given) && !feedsCache && (flags.loss ?? 'next-token') === 'next-token';
+  const isCausal = !flags.newHead && (dropsCache || flags.loss === 'next-token');
+  const whole = flags.newHead ? given : withAdapters(given, flags);
+  const data = await readDatasets(dropsCache ? withoutCache(whole) : whole, flags, isCausal, notes);
+  const { model, training, validation, columns } = data;
+  const { batchSize, scale, mean, std } = flags;
+  return {
+    flags,
+    model,
+    whole: dropsCache && !flags.newHead ? whole : undefined,
+    goal: data.objective,
+    training: {
+      data: toDataset(model, training, batchSize, flags.shuffle ? flags.seed : undefined),
+      rows: rowsIn(training),
+    },
+    validation: validation && { data: toDataset(model, validation, batchSize, undefined), rows: rowsIn(validation) },
+    dataId: idOf(training, batchSize),
+    overview: data.overview,
+    task: { intake: { kind: 'arrays', scale, mean, std } },
+    metadata: columns && { [COLUMNS_KEY]: JSON.stringify(columns) },
   };
 }

@@ -1,11 +1,12 @@
 /** The flags of `onnxgrad train`. */
-import { type Command, Option } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { RunOptions } from '../../runtime/engine.js';
 import * as read from '../arguments.js';
 import type { DataFlags } from '../data/examples.js';
 
 export const OPTIMIZERS = ['adam', 'adamw', 'sgd', 'rmsprop', 'adagrad', 'lamb'] as const;
 export const LOSSES = ['cross-entropy', 'binary-cross-entropy', 'mse', 'l1', 'huber'] as const;
+const AUGMENTATIONS = ['crop', 'flip', 'none'];
 
 export interface TrainFlags extends DataFlags, Pick<RunOptions, 'backend' | 'threads'> {
   readonly data: readonly string[];
@@ -14,6 +15,15 @@ export interface TrainFlags extends DataFlags, Pick<RunOptions, 'backend' | 'thr
   readonly validationLabels?: string;
   readonly split?: number;
   readonly classes?: readonly string[];
+  readonly text?: string;
+  readonly tokenizer?: string;
+  readonly maxLength?: number;
+  readonly imageSize?: number;
+  readonly augment?: readonly string[];
+  readonly categorical?: readonly string[];
+  readonly hidden?: readonly number[];
+  readonly newHead?: boolean;
+  readonly headLearningRate?: number;
   readonly loss?: string;
   readonly output?: string;
   readonly labelSmoothing?: number;
@@ -51,36 +61,77 @@ export interface TrainFlags extends DataFlags, Pick<RunOptions, 'backend' | 'thr
   readonly json?: boolean;
 }
 
+const USUAL = { epochs: 1, batchSize: 32, optimizer: 'adam', schedule: 'constant' } as const;
+
+/** As they were typed. The defaults of some depend on the kind of data. */
+export type GivenFlags = Omit<TrainFlags, keyof typeof USUAL> & Partial<TrainFlags>;
+
+export const withDefaults = (given: GivenFlags, defaults: Partial<TrainFlags> = {}): TrainFlags => ({
+  ...USUAL,
+  ...defaults,
+  ...given,
+});
+
+function augmentations(text: string): string[] {
+  const names = read.list(text);
+  if (names.every((name) => AUGMENTATIONS.includes(name))) return names;
+  throw new InvalidArgumentError('It must be crop, flip, crop,flip or none.');
+}
+
 export function withTrainFlags(command: Command): Command {
   const { count, list, notNegative, pattern, positive } = read;
   command
     .optionsGroup('The data:')
-    .requiredOption('-d, --data <[name=]file...>', '.npy, .npz, .safetensors, IDX or CSV, gzipped too')
+    .requiredOption(
+      '-d, --data <[name=]file...>',
+      'a folder of pictures, CSV, JSON Lines, Parquet, .npy, .npz, .safetensors or IDX',
+    )
     .option('-l, --labels <file>', 'the right answers, if --data does not hold them')
     .option('--target <list>', 'the columns, or the array, of --data that hold the right answers', list)
+    .option('--text <column>', 'the column of text that the model reads')
     .option('--classes <list>', "the labels in the order of the model's classes (default: sorted)", list)
     .option('--validation <[name=]file...>', 'data to score after each epoch')
     .option('--validation-labels <file>', 'its right answers')
     .addOption(
-      new Option('--split <share>', 'hold out this share for validation').argParser(read.share).conflicts('validation'),
+      new Option(
+        '--split <share>',
+        'hold out this share for validation (default: 0.2 of raw tables, pictures and texts)',
+      )
+        .argParser(read.share)
+        .conflicts('validation'),
     );
   read
-    .withPreparation(command)
+    .withRawInputs(read.withPreparation(command))
+    .option('--augment <list>', 'pictures: crop, flip, both or none (default: crop)', augmentations)
+    .option('--categorical <list>', 'with no model: columns of digits that are categories', list)
     .optionsGroup('The loss:')
-    .option('--loss <name>', `${LOSSES.join(', ')}, or a scalar of the model (default: by model and data)`)
-    .option('--output <name>', 'the output or inner value to compare (default: the first output)')
+    .option('--loss <name>', `${LOSSES.join(', ')}, next-token, or a scalar of the model (default: by model and data)`)
+    .option(
+      '--output <name>',
+      'the output or inner value to compare (default: the first output), or to put a new head on',
+    )
     .option('--label-smoothing <share>', 'cross-entropy: the share spread over all classes', notNegative)
     .option('--class-weights <list>', 'cross-entropy: how much each class counts', (x) => list(x).map(notNegative))
     .option('--ignore-label <n>', 'cross-entropy: a label that does not count, such as -100', read.integer)
     .optionsGroup('The optimizer:')
-    .option('-e, --epochs <n>', 'passes over the data', count, 1)
-    .option('-b, --batch-size <n>', 'rows in a batch', count, 32)
-    .addOption(new Option('--optimizer <name>', 'the update rule').choices(OPTIMIZERS).default('adam'))
-    .option('--lr, --learning-rate <x>', 'the learning rate (default: 0.001; 0.01 for rmsprop and adagrad)', positive)
+    .option('-e, --epochs <n>', 'passes over the data (default: 1 for arrays, else by the data)', count)
+    .option('-b, --batch-size <n>', 'rows in a batch (default: 32 for arrays, else by the data)', count)
+    .addOption(
+      new Option('--optimizer <name>', 'the update rule (default: adam for arrays, else adamw)').choices(OPTIMIZERS),
+    )
+    .option(
+      '--lr, --learning-rate <x>',
+      'the learning rate (default: 0.001 for Adam on arrays, else by the data)',
+      positive,
+    )
+    .option('--head-learning-rate <x>', 'that of a new head (default: 0.01)', positive)
     .option('--weight-decay <x>', 'the weight decay', notNegative)
     .option('--momentum <x>', 'for sgd and rmsprop', notNegative)
     .addOption(
-      new Option('--schedule <name>', 'of the learning rate').choices(['constant', 'cosine']).default('constant'),
+      new Option('--schedule <name>', 'of the learning rate (default: constant for arrays, else cosine)').choices([
+        'constant',
+        'cosine',
+      ]),
     )
     .option('--warm-up <updates>', 'let the learning rate rise over this many updates', count)
     .option('--clip-norm <x>', 'scale gradients down to this joint norm', positive)
@@ -89,6 +140,10 @@ export function withTrainFlags(command: Command): Command {
     .option('--no-shuffle', 'keep the order of the rows')
     .option('--seed <n>', 'decides the order of the rows, Dropout, and new adapters', read.integer, 0)
     .optionsGroup('What is trained:')
+    .option('--new-head', 'replace the last layer by one for the classes, or the number, of the data')
+    .option('--hidden <list>', 'with no model: the sizes of the hidden layers (default: 128,64)', (x) =>
+      list(x).map(count),
+    )
     .option('--trainable <pattern>', 'only the weights whose names or module paths match', pattern)
     .option('--freeze <pattern>', 'not the weights whose names or module paths match', pattern)
     .option('--also <list>', 'constants to train although they are not taken for weights', list)

@@ -11,7 +11,10 @@ import { lastComputation } from '../../train/confusion.js';
 import type { NamedArray } from '../data/arrays.js';
 import { checkFinite, convert, refuseElement, rowsFit, shapeRows } from '../data/conform.js';
 import { CLASSES_KEY, namesIn } from '../data/examples.js';
+import type { Answer } from '../task.js';
+import { formatCount } from '../terminal.js';
 import { LOSSES, type TrainFlags } from './flags.js';
+import type { Goal } from './job.js';
 import { checkClasses, checkLabels, encodeLabels, findClasses } from './labels.js';
 
 export type LossFlags = Pick<
@@ -27,11 +30,7 @@ export interface Compared {
   readonly row: Shape | undefined;
 }
 
-export interface Objective {
-  readonly name: string;
-  readonly loss: onnxgrad.Loss | string;
-  readonly metrics: onnxgrad.Metrics;
-  readonly classes?: readonly string[];
+export interface Objective extends Goal {
   /** Absent where the model computes its own loss. */
   readonly target?: { readonly name: string; prepare(array: NamedArray): onnxgrad.Tensor };
 }
@@ -53,7 +52,7 @@ export const widthOf = ({ row }: Compared): number | undefined => (isStatic(row)
 
 /** The scalar that is the loss, if the flag names one, or if the model gives one and there is no flag. */
 export function ownLoss(model: onnxgrad.Model, { loss, output }: LossFlags): string | undefined {
-  if (isMade(loss)) return undefined;
+  if (isMade(loss) || loss === 'next-token') return undefined;
   if (loss && !model.values.has(loss)) {
     fail('UNKNOWN_NAME', `--loss ${quote(loss)} is no loss, and no value of the model. ${suggest(loss, LOSSES)}`);
   }
@@ -96,7 +95,7 @@ const hasOutputShape = ({ row }: Compared, x: onnxgrad.Tensor): boolean =>
       : !(numbersOf(x) as Float64Array).every(Number.isInteger);
 
 /** scikit-learn's linear classifiers name their classes themselves. */
-function linearClassesOf({ graph }: onnxgrad.Model): readonly string[] | undefined {
+export function linearClassesOf({ graph }: onnxgrad.Model): readonly string[] | undefined {
   const [only, another] = graph.ops.filter((op) => op instanceof LinearClassifierOp);
   return only && !another && only.attrs.classlabelsStrings?.length ? only.attrs.classlabelsStrings : undefined;
 }
@@ -109,6 +108,23 @@ function checkProbabilities(array: NamedArray): void {
       wrong,
       'but this loss takes targets from 0 to 1. Name two labels with --classes, or give --loss mse.',
     );
+}
+
+export function checkLossFlags(name: string, { labelSmoothing, classWeights, ignoreLabel }: LossFlags): void {
+  if (name !== 'cross-entropy' && (labelSmoothing ?? classWeights ?? ignoreLabel) !== undefined)
+    fail(
+      'INVALID_ARGUMENT',
+      `--label-smoothing, --class-weights and --ignore-label are for cross-entropy, not ${name}.`,
+    );
+}
+
+/** A few classes may just be missing from the data. Most are not. */
+export function noteSpareClasses(used: number, size: number, notes: string[]): void {
+  if (used > size / 2 || size === Infinity) return;
+  const advice = 'For an output that fits the data, give --new-head.';
+  notes.push(
+    `Warning: the data has ${used} of the model's ${formatCount(size)} classes, and the others stay in its output. ${advice}`,
+  );
 }
 
 export function chooseObjective(
@@ -124,11 +140,9 @@ export function chooseObjective(
   let target = 'target';
   while (model.values.has(target)) target += '_';
   const { labelSmoothing, classWeights, ignoreLabel: ignoreIndex } = flags;
-  if (name !== 'cross-entropy' && (labelSmoothing ?? classWeights ?? ignoreIndex) !== undefined)
-    fail(
-      'INVALID_ARGUMENT',
-      `--label-smoothing, --class-weights and --ignore-label are for cross-entropy, not ${name}.`,
-    );
+  checkLossFlags(name, flags);
+  const isFlat = !!row?.every((dim) => dim === 1 || dim === widthOf(compared));
+  const answerOf = (kind: Answer['kind']) => (isFlat || kind === 'numbers' ? { kind, output, target } : undefined);
 
   const saved = namesIn(model, CLASSES_KEY) ?? linearClassesOf(model);
   const namesFor = (most: number) => {
@@ -144,7 +158,13 @@ export function chooseObjective(
   if (name === 'mse' || name === 'l1' || name === 'huber') {
     const make = { mse: onnxgrad.meanSquaredError, l1: onnxgrad.meanAbsoluteError, huber: onnxgrad.huber }[name];
     const metrics: onnxgrad.Metrics = name === 'l1' ? {} : { l1: onnxgrad.meanAbsoluteError({ output, target }) };
-    return { name, loss: make({ output, target }), metrics, target: { name: target, prepare: likeOutput } };
+    return {
+      name,
+      loss: make({ output, target }),
+      metrics,
+      answer: answerOf('numbers'),
+      target: { name: target, prepare: likeOutput },
+    };
   }
   const probabilitiesOf = (classes?: readonly string[]) => (given: NamedArray) => {
     const array = classes ? encodeLabels(given, classes, undefined) : given;
@@ -155,7 +175,15 @@ export function chooseObjective(
   if (name === 'binary-cross-entropy') {
     const classes = namesFor(2);
     const [loss, accuracy] = [onnxgrad.binaryCrossEntropy({ output, target }), onnxgrad.binaryAccuracy()];
-    return { name, loss, metrics: { accuracy }, classes, target: { name: target, prepare: probabilitiesOf(classes) } };
+    const answer = answerOf(widthOf(compared) === 1 ? 'class' : 'labels');
+    return {
+      name,
+      loss,
+      metrics: { accuracy },
+      classes,
+      answer,
+      target: { name: target, prepare: probabilitiesOf(classes) },
+    };
   }
 
   if (widthOf(compared) === 1) {
@@ -168,6 +196,8 @@ export function chooseObjective(
   const axis = classAxisOf(compared, first.tensor);
   const size = typeof row?.[axis] === 'number' ? (row[axis] as number) : Infinity;
   const classes = namesFor(size);
+  if (isFlat && !softTargets)
+    noteSpareClasses(classes?.length ?? new Set(Array.from(numbersOf(first.tensor))).size, size, notes);
   const labelsOf = (given: NamedArray) => {
     const array = classes ? encodeLabels(given, classes, ignoreIndex) : given;
     if (array.tensor.type !== 'string') checkLabels(array, size, ignoreIndex);
@@ -179,6 +209,7 @@ export function chooseObjective(
     loss: onnxgrad.crossEntropy({ ...comparison, labelSmoothing, classWeights }),
     metrics: { accuracy: onnxgrad.accuracy() },
     classes,
+    answer: answerOf('class'),
     target: { name: target, prepare: softTargets ? probabilitiesOf() : labelsOf },
   };
 }
