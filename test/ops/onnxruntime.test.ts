@@ -11,7 +11,7 @@ import { records as sequence } from './records/sequence.js';
 
 /** What onnxruntime has no CPU kernel for, or only in a later version. Their gradients are saved as expansions, which it does run. */
 const NO_KERNEL =
-  /FlexAttention|^LinearAttention|GatedDeltaNet|window of states|example, in a window|lengths of queries|with norms|short mask|"layout":1|MultiHeadAttention .*packed/;
+  /FlexAttention|SparseAttention|^LinearAttention|GatedDeltaNet|window of states|example, in a window|lengths of queries|with norms|short mask|"layout":1|MultiHeadAttention .*packed/;
 
 async function expectSameResults({ model, feeds }) {
   const options = { intraOpNumThreads: 1, logSeverityLevel: 4 };

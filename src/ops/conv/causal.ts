@@ -19,6 +19,7 @@ import {
   widened,
   withRank,
 } from '../core/shape-tools.js';
+import { type FileNode, withoutDefaults } from '../core/upgrade.js';
 
 const PORTS = {
   inputs: ['x: T', 'w: T', 'bias?: T', 'past?: T'],
@@ -92,6 +93,17 @@ export class MicrosoftCausalConvOp extends Op<typeof MicrosoftCausalConvOp.defin
     },
     method: false,
   });
+
+  /** These choose forms that onnxruntime has only for CUDA. */
+  static upgrade(_b: GraphBuilder, node: FileNode): FileNode {
+    return withoutDefaults(node, {
+      state_update_capacity: 0,
+      state_channels_last: -1,
+      state_length: 0,
+      input_channel_offset: 0,
+      input_channels: 0,
+    });
+  }
 
   override expand(b: GraphBuilder, { x, w, bias, past }: Inputs<MicrosoftCausalConvOp>): Value[] {
     const { ndim, channelsLast, stateWindow: window } = this.attrs;

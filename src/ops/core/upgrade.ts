@@ -53,6 +53,11 @@ export function withoutAttributes(node: FileNode, ...names: readonly string[]): 
   return { ...node, attributes: Object.fromEntries(kept) };
 }
 
+/** For attributes whose other values have no meaning here: those stay, and so leave the node unknown. */
+export function withoutDefaults(node: FileNode, defaults: Readonly<Record<string, number>>): FileNode {
+  return withoutAttributes(node, ...Object.keys(defaults).filter((name) => node.attributes[name] === defaults[name]));
+}
+
 function convertAttribute(name: string, spec: AttributeSpec, value: unknown): unknown {
   const isInteger = (x: unknown): x is number | bigint => typeof x === 'bigint' || Number.isInteger(x);
   // Old exporters wrote this for no automatic padding.

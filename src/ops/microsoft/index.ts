@@ -13,6 +13,7 @@ import {
   SkipSimplifiedLayerNormalizationOp,
 } from './norms.js';
 import { MicrosoftRotaryEmbeddingOp, MRotaryEmbeddingOp } from './rotary-embedding.js';
+import { SparseAttentionOp } from './sparse-attention.js';
 import { TokenizerOp } from './tokenizer.js';
 
 export const MICROSOFT_OPS = [
@@ -20,6 +21,7 @@ export const MICROSOFT_OPS = [
   MultiHeadAttentionOp,
   QAttentionOp,
   GroupQueryAttentionOp,
+  SparseAttentionOp,
   MicrosoftRotaryEmbeddingOp,
   MRotaryEmbeddingOp,
   EmbedLayerNormalizationOp,

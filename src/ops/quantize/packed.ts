@@ -8,7 +8,7 @@ import { fail, quote } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { normalizeAxis, range } from '../../ir/shape.js';
 import { castTo, dimOf, joinSizes, reshapeTo, type Size, shapeOf, sizeMath, widened } from '../core/shape-tools.js';
-import { type FileNode, withoutAttributes } from '../core/upgrade.js';
+import { type FileNode, withoutDefaults } from '../core/upgrade.js';
 import { MICROSOFT } from './domain.js';
 import { FLOAT8, spreadOver } from './linear.js';
 
@@ -47,9 +47,8 @@ export class MatMulNBitsOp extends Op<typeof MatMulNBitsOp.definition> {
     attributes: { ...WEIGHT_LAYOUT, bits: alwaysStated(attribute.int(4)), accuracy_level: attribute.int(0) },
   });
 
-  /** Weights that are prepacked for a GPU keep the attribute, and so the node stays unknown. */
   static upgrade(_b: GraphBuilder, node: FileNode): FileNode {
-    return node.attributes.weight_prepacked === 0 ? withoutAttributes(node, 'weight_prepacked') : node;
+    return withoutDefaults(node, { weight_prepacked: 0 });
   }
 
   /** `accuracy_level` allows the input to be rounded. It never is here. */

@@ -18,6 +18,16 @@ function node(type, title, given, attributes = {}, outputs = [0]): OpRecord {
   return { op, title, inputs: given.filter(Boolean), build };
 }
 
+const layouts = [
+  ints([
+    [0, 1, 2, 4],
+    [0, 1, 3, 5],
+  ]),
+  ints([
+    [0, 1, 0, 2, -1],
+    [0, 0, 1, 1, 2],
+  ]),
+];
 const projected = [f(2, 3, 4), f(4, 12), f(12)];
 const separate = [f(2, 3, 4), f(2, 2, 4), f(2, 2, 6)];
 const two = { num_heads: 2 };
@@ -74,6 +84,10 @@ export const records: OpRecord[] = [
     [fixed(1, 1, 64), fixed(1, 1, 32), fixed(1, 1, 32), bytes(type, 1, 2, 2, width), bytes(type, 1, 2, 2, width), ints([2]), ints(3), _, _, _, _, _, tensor([0.11]), tensor([0.07])],
     { ...groups, k_quant_type: 'PER_TENSOR', v_quant_type: 'PER_TENSOR', kv_cache_bit_width: bits }, three)),
   node('MultiHeadAttention', 'causal, with more keys than queries', [f(1, 2, 4), f(1, 4, 4), f(1, 4, 4)], { ...two, unidirectional: 1 }),
+  // The third token sees the first under one layout, and the second under the other.
+  { ...node('SparseAttention', 'by example', [tensor([[[0, 0]]]), tensor([[[0]]]), tensor([[[10]]]), tensor([[[[0], [0], [0]]]]), tensor([[[[2], [4], [99]]]]), ...layouts, ints(3), ints([3])],
+    { num_heads: 2, kv_num_heads: 1, sparse_block_size: 1 }), expected: [[[6, 7]]] },
+  node('SparseAttention', 'on a prompt', [...tokens(1, 3), ...cache(1, 3), ...layouts, ints(3), ints([3]), ...angles], { ...groups, sparse_block_size: 1, do_rotary: 1 }, three),
   node('QAttention', '', [bytes('uint8', 2, 3, 4), bytes('int8', 4, 12), fixed(12), tensor(0.02), tensor(0.03), ints([3, 2]), tensor(20, 'uint8')], two),
 
   node('LinearAttention', 'with more heads of values', [f(1, 3, 2), f(1, 3, 2), f(1, 3, 6), f(1, 2, 2, 3), f(1, 3, 2), f(1, 3, 2)], { q_num_heads: 1, kv_num_heads: 2 }, [0, 1]),
@@ -83,7 +97,7 @@ export const records: OpRecord[] = [
   node('GatedDeltaNet', 'packed', [f(4, 14), _, _, _, f(4, 2, 4), f(4, 2), f(2, 2, 3, 4), f(2), f(8)], { gate_activation: 'sigmoid' }, [0, 1]),
   node('LinearAttentionGate', '', [f(1, 3, 2), f(2), f(2), f(1, 3, 2)], {}, [0, 1]),
   node('GatedRMSNorm', '', [f(1, 2, 6), f(3), f(1, 2, 6)]),
-  { ...node('CausalConvWithState', '', [f(2, 3, 4), f(3, 1, 3), f(3), f(2, 3, 2)], { activation: 'silu' }, [0, 1]), staticInputs: [1] },
+  { ...node('CausalConvWithState', '', [f(2, 3, 4), f(3, 1, 3), f(3), f(2, 3, 2)], { activation: 'silu', state_channels_last: -1 }, [0, 1]), staticInputs: [1] },
   { ...node('CausalConvWithState', 'with a window of states', [f(1, 2, 2, 2), f(4, 1, 2), _, f(3, 1, 2, 2, 2)], { dilation: 2, channels_last: 1, state_window: 3 }, [0, 1]), staticInputs: [1] },
 
   // One token fetches its experts, and three go through all of them.
