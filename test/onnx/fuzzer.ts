@@ -2,8 +2,10 @@
 import { ANY } from '../../src/ir/dtype.js';
 import { LIMITS } from '../../src/ir/limits.js';
 import { Random } from '../../src/ir/random.js';
+import { rebuild } from '../../src/ir/rebuild.js';
 import { isStatic, sizeOf } from '../../src/ir/shape.js';
 import { zeros } from '../../src/ir/tensor-tools.js';
+import { typeOfData } from '../../src/ir/value-type.js';
 import { Executor, encodeModel, loadModel, OnnxgradError, tensor } from '../../src/node.js';
 import { attributeOf, subgraphsOf } from '../../src/onnx/attributes.js';
 import { bytesOfText, decode, encode } from '../../src/onnx/codec.js';
@@ -166,6 +168,13 @@ const hasLoop = (graph) => graph.ops.some((op) => op.definition.type === 'Loop' 
 const isSlow = ({ maybeShape }) =>
   isStatic(maybeShape) && sizeOf(maybeShape) > LARGEST_COMPUTED && sizeOf(maybeShape) <= LIMITS.tensorElements;
 
+/** The graph with the shapes of its feeds, which may make sizes known that the file only names. */
+const sizedBy = ({ graph }, feeds) =>
+  rebuild(graph, {
+    source: ({ name, constant }, b) =>
+      !constant && feeds[name]?.dims ? b.graph.addInput(name, typeOfData(feeds[name])) : undefined,
+  });
+
 /** Gives how far the case came. It throws only what is no coded error. */
 export async function tryCase({ bytes, feeds }, backend): Promise<'refused' | 'loaded' | 'ran'> {
   const unlessCoded = async (work) => {
@@ -180,8 +189,9 @@ export async function tryCase({ bytes, feeds }, backend): Promise<'refused' | 'l
   String(model);
   encodeModel(model);
   await unlessCoded(() => encodeModel(model.extract({})));
+  const graph = (await unlessCoded(() => sizedBy(model, feedsFor(model, feeds)))) ?? model.graph;
   // A damaged Loop may be valid and never end.
-  if (hasLoop(model.graph) || [...model.graph.values()].some(isSlow)) return 'loaded';
+  if (hasLoop(graph) || [...graph.values()].some(isSlow)) return 'loaded';
   const executor = await unlessCoded(() => Executor.create(model, { backend, threads: 1 }));
   const results =
     executor && (await unlessCoded(() => executor.run(feedsFor(model, feeds))).finally(() => executor.dispose()));
