@@ -167,6 +167,16 @@ describe('reuse', () => {
   });
 });
 
+test('the ops of ai.onnx.ml put preprocessing before a model, and onnxruntime runs that', async () => {
+  const b = new GraphBuilder();
+  const filled = b.imputer(rows(b, 'raw'), { imputedValueFloats: [5], replacedValueFloat: Number.NaN });
+  const { logits } = b.call(classifier(), { input: b.scaler(filled, { offset: [1], scale: [0.5] }) });
+  const score = b.linearRegressor(logits, b.parameter('coefficients', tensor([[1, 0, -1]])), [2]);
+  const results = await (await onOnnxRuntime(b.build({ score })))({ raw: tensor([[Number.NaN, 1, 3, -1]]) });
+  const { data } = (await run(classifier(), { input: tensor([[2, 0, 1, -1]]) })).logits;
+  expectClose(results.score, [data[0] - data[2] + 2]);
+});
+
 test('metadata is saved, follows the model through changes, and can be removed', async () => {
   const plain = classifier();
   const labelled = plain.withMetadata({ author: 'me', licence: 'MIT' });

@@ -11,7 +11,7 @@ import { range } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { elementsOf, fillSlots, tensorOf } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
-import type { FileNode, RegisteredOp } from '../core/upgrade.js';
+import type { FileNode } from '../core/upgrade.js';
 import { ML } from './scores.js';
 
 const KEYS: readonly DType[] = ['string', 'int64', 'int32', 'int16', 'float32', 'float64'];
@@ -59,7 +59,7 @@ const LOOK_UP = {
 } as const;
 const DEFAULTS = { default_int64: attribute.int(-1), default_string: attribute.string('_Unused') };
 
-class LabelEncoderOp extends LookUpOp<typeof LabelEncoderOp.definition> {
+export class LabelEncoderOp extends LookUpOp<typeof LabelEncoderOp.definition> {
   static readonly definition = define({
     ...LOOK_UP,
     type: 'LabelEncoder',
@@ -108,7 +108,7 @@ class LabelEncoderOp extends LookUpOp<typeof LabelEncoderOp.definition> {
 
 const CATEGORIES = { cats_int64s: attribute.bigints(), cats_strings: attribute.strings() };
 
-class CategoryMapperOp extends LookUpOp<typeof CategoryMapperOp.definition> {
+export class CategoryMapperOp extends LookUpOp<typeof CategoryMapperOp.definition> {
   static readonly definition = define({
     ...LOOK_UP,
     type: 'CategoryMapper',
@@ -124,7 +124,7 @@ class CategoryMapperOp extends LookUpOp<typeof CategoryMapperOp.definition> {
   }
 }
 
-class OneHotEncoderOp extends Op<typeof OneHotEncoderOp.definition> {
+export class OneHotEncoderOp extends Op<typeof OneHotEncoderOp.definition> {
   static readonly definition = define({
     ...LOOK_UP,
     type: 'OneHotEncoder',
@@ -157,4 +157,4 @@ class OneHotEncoderOp extends Op<typeof OneHotEncoderOp.definition> {
   }
 }
 
-export const ENCODER_OPS: readonly RegisteredOp[] = [LabelEncoderOp, CategoryMapperOp, OneHotEncoderOp];
+export const ENCODER_OPS = [LabelEncoderOp, CategoryMapperOp, OneHotEncoderOp] as const;

@@ -8,7 +8,6 @@ import type { Element } from '../../ir/elements.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { castTo, dimOf, joinSizes, sizeMath, widened } from '../core/shape-tools.js';
-import type { RegisteredOp } from '../core/upgrade.js';
 import { FEATURES, ML } from './scores.js';
 
 const ON_FEATURES = { ...ML, inputs: ['x: T'], outputs: ['y: float32'], types: { T: FEATURES } } as const;
@@ -17,7 +16,7 @@ const ON_FEATURES = { ...ML, inputs: ['x: T'], outputs: ['y: float32'], types: {
 const perFeature = (b: GraphBuilder, values: readonly Element[], type: DType): Value =>
   b.constant(values.length === 1 ? values[0] : values, type);
 
-class ArrayFeatureExtractorOp extends Op<typeof ArrayFeatureExtractorOp.definition> {
+export class ArrayFeatureExtractorOp extends Op<typeof ArrayFeatureExtractorOp.definition> {
   static readonly definition = define({
     ...ML,
     type: 'ArrayFeatureExtractor',
@@ -31,7 +30,7 @@ class ArrayFeatureExtractorOp extends Op<typeof ArrayFeatureExtractorOp.definiti
   }
 }
 
-class BinarizerOp extends Op<typeof BinarizerOp.definition> {
+export class BinarizerOp extends Op<typeof BinarizerOp.definition> {
   static readonly definition = define({
     ...ON_FEATURES,
     type: 'Binarizer',
@@ -47,7 +46,7 @@ class BinarizerOp extends Op<typeof BinarizerOp.definition> {
   }
 }
 
-class ScalerOp extends Op<typeof ScalerOp.definition> {
+export class ScalerOp extends Op<typeof ScalerOp.definition> {
   static readonly definition = define({
     ...ON_FEATURES,
     type: 'Scaler',
@@ -63,7 +62,7 @@ class ScalerOp extends Op<typeof ScalerOp.definition> {
   }
 }
 
-class NormalizerOp extends Op<typeof NormalizerOp.definition> {
+export class NormalizerOp extends Op<typeof NormalizerOp.definition> {
   static readonly definition = define({
     ...ON_FEATURES,
     type: 'Normalizer',
@@ -78,7 +77,7 @@ class NormalizerOp extends Op<typeof NormalizerOp.definition> {
   }
 }
 
-class ImputerOp extends Op<typeof ImputerOp.definition> {
+export class ImputerOp extends Op<typeof ImputerOp.definition> {
   static readonly definition = define({
     ...ON_FEATURES,
     type: 'Imputer',
@@ -100,7 +99,7 @@ class ImputerOp extends Op<typeof ImputerOp.definition> {
   }
 }
 
-class FeatureVectorizerOp extends Op<typeof FeatureVectorizerOp.definition> {
+export class FeatureVectorizerOp extends Op<typeof FeatureVectorizerOp.definition> {
   static readonly definition = define({
     ...ON_FEATURES,
     type: 'FeatureVectorizer',
@@ -121,11 +120,11 @@ class FeatureVectorizerOp extends Op<typeof FeatureVectorizerOp.definition> {
   }
 }
 
-export const FEATURE_OPS: readonly RegisteredOp[] = [
+export const FEATURE_OPS = [
   ArrayFeatureExtractorOp,
   BinarizerOp,
   ScalerOp,
   NormalizerOp,
   ImputerOp,
   FeatureVectorizerOp,
-];
+] as const;

@@ -1,3 +1,4 @@
+import type { MethodsOf } from '../../ir/op-methods.js';
 import { ENCODER_OPS } from './encoders.js';
 import { FEATURE_OPS } from './features.js';
 import { LINEAR_MODEL_OPS } from './linear.js';
@@ -13,3 +14,7 @@ export const ML_OPS = [
   ...SVM_OPS,
   ...MAP_OPS,
 ] as const;
+
+declare module '../../ir/builder.js' {
+  interface OpMethods extends MethodsOf<typeof ML_OPS> {}
+}

@@ -7,7 +7,7 @@ import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { listOf, tensorOf } from '../../ir/tensor-tools.js';
 import { castTo } from '../core/shape-tools.js';
-import { type FileNode, type RegisteredOp, withoutAttributes } from '../core/upgrade.js';
+import { type FileNode, withoutAttributes } from '../core/upgrade.js';
 import { asRows, bestLabel, bothClasses, FEATURES, labelsOf, ML, POST_TRANSFORM, transformed } from './scores.js';
 
 const LINEAR = { ...ML, inputs: ['x: T', 'coefficients: float32', 'intercepts?: float32'] } as const;
@@ -48,7 +48,7 @@ function linearScores(b: GraphBuilder, { x, coefficients, intercepts }: Inputs<L
   return b.gemm(asRows(b, castTo(b, x, 'float32')), coefficients, intercepts, { transB: true });
 }
 
-class LinearRegressorOp extends LinearModelOp<typeof LinearRegressorOp.definition> {
+export class LinearRegressorOp extends LinearModelOp<typeof LinearRegressorOp.definition> {
   static readonly definition = define({
     ...LINEAR,
     type: 'LinearRegressor',
@@ -116,4 +116,4 @@ export class LinearClassifierOp extends LinearModelOp<typeof LinearClassifierOp.
   }
 }
 
-export const LINEAR_MODEL_OPS: readonly RegisteredOp[] = [LinearRegressorOp, LinearClassifierOp];
+export const LINEAR_MODEL_OPS = [LinearRegressorOp, LinearClassifierOp] as const;

@@ -8,7 +8,6 @@ import { range, unifyDims } from '../../ir/shape.js';
 import { checkDims, type Data, type MapData, type Tensor } from '../../ir/tensor.js';
 import { elementsOf, numbersOf, tensorOf } from '../../ir/tensor-tools.js';
 import { type MapType, tensorType, type ValueType } from '../../ir/value-type.js';
-import type { RegisteredOp } from '../core/upgrade.js';
 import { parseNumber } from '../elementwise/cast.js';
 import { labelsOf, ML } from './scores.js';
 
@@ -20,7 +19,7 @@ function mapTypeOf(x: Value, key: DType): MapType {
 }
 
 /** A map from label to score for each row. It ends most classifiers that converters write. */
-class ZipMapOp extends Op<typeof ZipMapOp.definition> {
+export class ZipMapOp extends Op<typeof ZipMapOp.definition> {
   static readonly definition = define({
     ...ML,
     type: 'ZipMap',
@@ -50,7 +49,7 @@ class ZipMapOp extends Op<typeof ZipMapOp.definition> {
 }
 
 /** One row, with the map's value for each key of a vocabulary. */
-class DictVectorizerOp extends Op<typeof DictVectorizerOp.definition> {
+export class DictVectorizerOp extends Op<typeof DictVectorizerOp.definition> {
   static readonly definition = define({
     ...ML,
     type: 'DictVectorizer',
@@ -83,7 +82,7 @@ class DictVectorizerOp extends Op<typeof DictVectorizerOp.definition> {
 const CAST_TYPES = { TO_FLOAT: 'float32', TO_STRING: 'string', TO_INT64: 'int64' } as const;
 
 /** One row with the map's values: in the order of their keys, or each at the position that its key names. */
-class CastMapOp extends Op<typeof CastMapOp.definition> {
+export class CastMapOp extends Op<typeof CastMapOp.definition> {
   static readonly definition = define({
     ...ML,
     type: 'CastMap',
@@ -119,4 +118,4 @@ class CastMapOp extends Op<typeof CastMapOp.definition> {
   }
 }
 
-export const MAP_OPS: readonly RegisteredOp[] = [ZipMapOp, DictVectorizerOp, CastMapOp];
+export const MAP_OPS = [ZipMapOp, DictVectorizerOp, CastMapOp] as const;

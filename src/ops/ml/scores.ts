@@ -8,8 +8,7 @@ import type { Tensor } from '../../ir/tensor.js';
 import { tensorOf } from '../../ir/tensor-tools.js';
 import { withRank } from '../core/shape-tools.js';
 
-/** These ops are there to be loaded, so they get no builder method. */
-export const ML = { domain: 'ai.onnx.ml', since: [1], method: false } as const;
+export const ML = { domain: 'ai.onnx.ml', since: [1] } as const;
 export const FEATURES: readonly DType[] = [...FLOAT, ...INDEX];
 
 /** In the order of the numbers that TreeEnsemble has for them. */

@@ -8,7 +8,6 @@ import { checkLimit } from '../../ir/limits.js';
 import { range } from '../../ir/shape.js';
 import { fillSlots, tensorOf } from '../../ir/tensor-tools.js';
 import { castTo } from '../core/shape-tools.js';
-import type { RegisteredOp } from '../core/upgrade.js';
 import { CDistOp } from '../microsoft/matrices.js';
 import { CouplingOp } from './coupling.js';
 import { asRows, bestLabel, bothClasses, FEATURES, labelsOf, ML, POST_TRANSFORM, transformed } from './scores.js';
@@ -47,10 +46,11 @@ function similarities(b: GraphBuilder, rows: Value, count: number, kernel: Kerne
   return kernelType === 'POLY' ? b.pow(shifted, b.constant(degree, 'float32')) : b.tanh(shifted);
 }
 
-class SVMRegressorOp extends Op<typeof SVMRegressorOp.definition> {
+export class SVMRegressorOp extends Op<typeof SVMRegressorOp.definition> {
   static readonly definition = define({
     ...ML,
     type: 'SVMRegressor',
+    method: 'svmRegressor',
     inputs: ['x: T'],
     outputs: ['y: float32'],
     types: { T: FEATURES },
@@ -76,10 +76,11 @@ const LEAST_CHANCE = 1e-7;
 type Pair = readonly [first: number, second: number];
 
 /** One machine for each pair of classes. A score above zero is a vote for the first of the two. */
-class SVMClassifierOp extends Op<typeof SVMClassifierOp.definition> {
+export class SVMClassifierOp extends Op<typeof SVMClassifierOp.definition> {
   static readonly definition = define({
     ...ML,
     type: 'SVMClassifier',
+    method: 'svmClassifier',
     inputs: ['x: T'],
     outputs: ['label: TL', 'scores: float32'],
     types: { T: FEATURES, TL: ['int64', 'string'] },
@@ -164,4 +165,4 @@ class SVMClassifierOp extends Op<typeof SVMClassifierOp.definition> {
   }
 }
 
-export const SVM_OPS: readonly RegisteredOp[] = [SVMRegressorOp, SVMClassifierOp];
+export const SVM_OPS = [SVMRegressorOp, SVMClassifierOp] as const;

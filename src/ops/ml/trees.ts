@@ -9,7 +9,6 @@ import type { Tensor } from '../../ir/tensor.js';
 import { listOf } from '../../ir/tensor-tools.js';
 import { perAttributes } from '../core/per-attributes.js';
 import { castTo } from '../core/shape-tools.js';
-import type { RegisteredOp } from '../core/upgrade.js';
 import { AGGREGATES, type Branch, COMPARISONS, checkedForest, type Forest, ForestOp, type Leaf } from './forest.js';
 import {
   asRows,
@@ -95,7 +94,7 @@ const forestOfEnsemble = perAttributes((attrs: TreeEnsembleOp['attrs']): Forest 
   });
 });
 
-class TreeEnsembleOp extends Op<typeof TreeEnsembleOp.definition> {
+export class TreeEnsembleOp extends Op<typeof TreeEnsembleOp.definition> {
   static readonly definition = define({
     ...ENSEMBLE,
     type: 'TreeEnsemble',
@@ -200,7 +199,7 @@ const forestOfRegressor = perAttributes((attrs: TreeEnsembleRegressorOp['attrs']
   return numberedForest(attrs, votes, attrs.nTargets ?? 1, attrs.aggregateFunction);
 });
 
-class TreeEnsembleRegressorOp extends Op<typeof TreeEnsembleRegressorOp.definition> {
+export class TreeEnsembleRegressorOp extends Op<typeof TreeEnsembleRegressorOp.definition> {
   static readonly definition = define({
     ...NUMBERED,
     attributes: {
@@ -240,7 +239,7 @@ const forestOfClassifier = perAttributes((attrs: TreeEnsembleClassifierOp['attrs
   );
 });
 
-class TreeEnsembleClassifierOp extends Op<typeof TreeEnsembleClassifierOp.definition> {
+export class TreeEnsembleClassifierOp extends Op<typeof TreeEnsembleClassifierOp.definition> {
   static readonly definition = define({
     ...NUMBERED,
     type: 'TreeEnsembleClassifier',
@@ -271,4 +270,4 @@ class TreeEnsembleClassifierOp extends Op<typeof TreeEnsembleClassifierOp.defini
   }
 }
 
-export const TREE_OPS: readonly RegisteredOp[] = [TreeEnsembleOp, TreeEnsembleRegressorOp, TreeEnsembleClassifierOp];
+export const TREE_OPS = [TreeEnsembleOp, TreeEnsembleRegressorOp, TreeEnsembleClassifierOp] as const;
