@@ -220,7 +220,7 @@ export class Learner {
       if (this.counters.roundBatches >= accumulate) yield* this.finishRound();
     } else yield* this.#applyUpdate(norm);
     this.counters = { ...this.counters, steps: this.counters.steps + 1 };
-    return { ...readings, norm, fetched };
+    return { values: readings.values, weights: readings.weights, rows: readings.rows, norm, fetched };
   }
 
   #refuse(what: string, cause: string): never {

@@ -109,6 +109,19 @@ describe("PEFT's layout", () => {
     );
   });
 
+  test('a bias that PEFT trained beside an adapter goes to its layer', async () => {
+    const files = encodePeftAdapter(addLora(classifier()));
+    const tensors = new Map([
+      ...Object.entries(tensorsIn(files)),
+      ['base_model.model.head.base_layer.bias', noise([3])],
+    ]);
+    const adapted = await applyAdapter(classifier(), {
+      ...files,
+      [WEIGHTS]: encodeSafetensors({ tensors, metadata: {} }),
+    });
+    expect(adapted.parameters.get('head/bias')).toEqual(noise([3]));
+  });
+
   test('rename bridges a prefix, both ways', async () => {
     const rename = (key) => `bert.${key}`;
     const adapted = moved(addLora(classifier()));

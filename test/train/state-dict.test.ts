@@ -53,6 +53,12 @@ test("onnxruntime-genai's packed and tied weights go both ways", async () => {
   expectClose(await logitsOf((await loadStateDict(blank, fixture('llama.safetensors'))).model), results.llama);
 });
 
+test('a weight that was dequantized has the key that it had as floats', () => {
+  const b = new GraphBuilder();
+  const y = b.gather(b.parameter('embed.weight_quantized', noise([3, 2])), b.input('ids', 'int64', [1]));
+  expect(Object.keys(tensorsIn(encodeStateDict(b.build({ y }))))).toEqual(['embed.weight']);
+});
+
 test('bfloat16 is converted', async () => {
   const ones = { type: 'bfloat16', dims: [3], size: 3, data: Uint16Array.of(0x3f80, 0xc000, 0x3f00) };
   const { model } = await loadStateDict(classifier(), fileOf({ 'head.bias': ones }), { strict: false });

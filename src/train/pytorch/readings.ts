@@ -6,7 +6,7 @@ import { isLoraPart } from '../../passes/lora.js';
 import { PACKED_NAME, projectionsOf } from '../../passes/packed-projections.js';
 import { type AnyModel, isOp } from '../../passes/rewrite-model.js';
 import { isBatchNorm, STATISTICS } from '../../passes/training-mode.js';
-import { biasAfter, fromGenai, isFromGenai, isMadeUp, isOfLayers, moduleOf, withDots } from './modules.js';
+import { biasAfter, fromGenai, isFromGenai, isMadeUp, isOfLayers, moduleOf, unquantized, withDots } from './modules.js';
 import { columns, GATES, type Piece, plain, recurrentPieces } from './pieces.js';
 
 /** A node that takes a constant, as it is or after these ops. */
@@ -65,7 +65,7 @@ function isFolded({ op }: Use): boolean {
 /** The older exporter stores equal tensors once, and gives each its name back by an Identity. */
 function nameAt({ moves }: Use, constant: Value): string {
   const alias = isOp(moves[0], 'Identity') ? moves[0].outputs[0].name : '';
-  return /^[\w./]+\.[a-z_]+$/.test(alias) ? alias : constant.name;
+  return /^[\w./]+\.[a-z_]+$/.test(alias) ? alias : unquantized(constant.name);
 }
 
 class Reader {
@@ -95,12 +95,12 @@ class Reader {
     if (isFolded(use)) return [[plain(withDots(name) + FOLDED, dims)]];
     if (isOp(op, ...Object.keys(GATES)) && position >= 1 && position <= 3) return [this.#recurrent(use, constant)];
     const role = roleOf(use);
-    const module = role && moduleOf(op, name, isShared && name === constant.name);
+    const module = role && moduleOf(op, name, isShared && name === unquantized(constant.name));
     if (!module) return asNamed;
     // A tensor that has kept its name has kept its layout, even if it is no Linear's.
     const isOwn = withDots(name).startsWith(`${module}.`) || (!name.includes('.') && !isOp(op, 'MatMul', 'Gemm'));
     // A new BatchNorm's mean and variance equal its bias and weight, and may be stored as those.
-    const isBorrowed = isShared && isStatistic(use) && name === constant.name;
+    const isBorrowed = isShared && isStatistic(use) && name === unquantized(constant.name);
     if (isOwn && !isBorrowed && !isMadeUp(name) && !isOfLayers(name)) return asNamed;
 
     const key = `${module}.${biasAfter(op)?.endsWith('in_proj_bias') ? 'in_proj_weight' : role}`;
