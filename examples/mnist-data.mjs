@@ -22,3 +22,10 @@ export async function loadMnist(part) {
     label: new Tensor('uint8', labels),
   };
 }
+
+/** The rows of a tensor that make a step's batch. The steps go through all rows in order, and then start again. */
+export function batchOf({ type, data, dims: [rows, ...rest] }, step, size) {
+  const width = data.length / rows;
+  const first = (step % Math.floor(rows / size)) * size;
+  return new Tensor(type, data.subarray(first * width, (first + size) * width), [size, ...rest]);
+}
