@@ -29,23 +29,26 @@ export async function start({ command, env, ...settings }, job) {
     await closed;
     throw new Error(`${command.at(-1)} ended without an answer`);
   }
-  return {
+  const runner = {
     ...(await answer()),
     async time() {
       await sleep(PAUSE_MILLISECONDS);
       child.stdin.write(`${ROUND_MILLISECONDS}\n`);
-      return (await answer()).milliseconds;
+      const { milliseconds, peakMegabytes = runner.peakMegabytes } = await answer();
+      runner.peakMegabytes = peakMegabytes;
+      return milliseconds;
     },
     stop() {
       child.stdin.end();
       return closed;
     },
   };
+  return runner;
 }
 
-function checkAgreement(ours, theirs) {
+function checkAgreement(ours, theirs, tolerance = TOLERANCE) {
   const scale = Math.max(...theirs.map(Math.abs));
-  const at = theirs.findIndex((value, i) => !(Math.abs(value - ours[i]) <= TOLERANCE * scale));
+  const at = theirs.findIndex((value, i) => !(Math.abs(value - ours[i]) <= tolerance * scale));
   if (at >= 0 || ours.length !== theirs.length)
     throw new Error(`the results differ: ${ours[at]} against ${theirs[at]}`);
 }
@@ -56,7 +59,7 @@ export async function contest(us, peer, job, rounds) {
   try {
     for (const side of [us, peer]) runners.push(await start(side, job));
     const [ours, theirs] = runners;
-    checkAgreement(ours.check, theirs.check);
+    checkAgreement(ours.check, theirs.check, job.tolerance);
     const times = [];
     for (let round = 0; round <= rounds; round++) times.push([await ours.time(), await theirs.time()]);
     times.shift(); // The first round warms both up.

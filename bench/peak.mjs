@@ -19,6 +19,7 @@ export async function measurePeak() {
   });
   const block = device.allocate(CHAINS * lanes * Float32Array.BYTES_PER_ELEMENT);
   const program = device.prepare([{ kernel, args: [{ block, byteOffset: 0 }], count: 1, cost: 1 }]);
+  program.bind(new Float64Array());
   const milliseconds = Math.min(...Array.from({ length: 20 }, () => program.profile().milliseconds[0]));
   return { gigaflops: (2 * CHAINS * lanes * ROUNDS) / milliseconds / 1e6, target: device.target.name };
 }

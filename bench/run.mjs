@@ -46,8 +46,9 @@ async function runTable({ us, peer, work }, threads, peak) {
       const share = ours.flops / ours.milliseconds / 1e6 / (peak * threads);
       const remarks = [
         `${short(ours.milliseconds)} ms against ${short(theirs.milliseconds)}`,
-        us.backend !== 'webgpu' && `${Math.round(100 * share)}% of peak`,
-        job.checkedSteps && `${Math.round(ours.peakMegabytes)} MB against ${Math.round(theirs.peakMegabytes)}`,
+        us.backend !== 'webgpu' && share > 0 && `${Math.round(100 * share)}% of peak`,
+        (job.checkedSteps || job.showsMemory) &&
+          `${Math.round(ours.peakMegabytes)} MB against ${Math.round(theirs.peakMegabytes)}`,
         theirs.note,
       ];
       console.log(

@@ -1,6 +1,7 @@
 // Who is timed against whom, on what.
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { realSuites } from './real/suites.mjs';
 import { here, inference, PYTHON, product, testCase, training } from './workloads.mjs';
 
 const inNode = (runner, backend, flags = []) => ({
@@ -39,6 +40,7 @@ export function suites({ eager, cases }) {
   const relaxed = onnxgrad('wasm', process.versions.node.startsWith('20.') ? ['--experimental-wasm-relaxed-simd'] : []);
   const folders = cases ? readdirSync(cases).map((name) => testCase(join(cases, name), name)) : [];
   return {
+    ...realSuites(torch('cpu')),
     matmul: [
       { us: native, peer: ORT_NODE, work: [product(512, 512, 512)] },
       { us: wasm, peer: ORT_WEB, work: [product(512, 512, 512)] },

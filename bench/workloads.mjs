@@ -50,7 +50,7 @@ const DATA = {
   }),
 };
 
-function exported(model) {
+export function exported(model) {
   const path = here(`.models/${model}.onnx`);
   if (!existsSync(path)) {
     mkdirSync(here('.models'), { recursive: true });

@@ -22,6 +22,8 @@ export const feeds = Object.fromEntries(
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
+const peakMegabytes = () => process.resourceUsage().maxRSS / 1024;
+
 const MOST_CHECKED = 2000;
 
 async function timeCalls(call, budget) {
@@ -43,11 +45,12 @@ export async function serve(call, extra = {}) {
     for (let i = 0; i < data.length; i += Math.ceil(data.length / MOST_CHECKED)) check.push(Number(data[i]));
   }
   const firstMilliseconds = performance.now() - (extra.startedAt ?? 0);
-  const peakMegabytes = process.resourceUsage().maxRSS / 1024;
-  console.log(JSON.stringify({ check, firstMilliseconds, peakMegabytes, ...(await extra.details?.()) }));
+  console.log(
+    JSON.stringify({ check, firstMilliseconds, peakMegabytes: peakMegabytes(), ...(await extra.details?.()) }),
+  );
   const time = extra.time ?? ((budget) => timeCalls(call, budget));
   for await (const line of createInterface({ input: process.stdin }))
-    console.log(JSON.stringify({ milliseconds: await time(Number(line)) }));
+    console.log(JSON.stringify({ milliseconds: await time(Number(line)), peakMegabytes: peakMegabytes() }));
   await extra.close?.();
   process.exit();
 }

@@ -9,7 +9,7 @@ import { checkLimit } from './limits.js';
 import { type Feeds, Model, type TensorLike, toTensor } from './model.js';
 import { withPorts } from './ports.js';
 import { mixKey, Random } from './random.js';
-import { type Shape, sameShape } from './shape.js';
+import { type Dim, type Shape, sameShape } from './shape.js';
 import { defaultOutputCount, literalType } from './signature.js';
 import { type Nested, Tensor, tensor } from './tensor.js';
 import { copyOf } from './tensor-tools.js';
@@ -20,11 +20,38 @@ declare module './graph.js' {
     /** Builds the same results from other ops. It should also work where sizes are known only at run time. */
     expand?(b: GraphBuilder, inputs: object): readonly Value[];
     /**
-     * Tried first when a plan is made: all shapes and `byValue` inputs are known by then. Gives nothing to leave the
-     * op as it is. @internal
+     * Tried first when a plan is made. Each size is a number or a symbol by then, in `results` too, and `byValue` inputs
+     * are known unless they hold sizes. Gives nothing to leave the op as it is. @internal
      */
-    specialize?(b: GraphBuilder, inputs: object): readonly Value[] | undefined;
+    specialize?(b: PlanBuilder, inputs: object, results: readonly ValueType[]): readonly Value[] | undefined;
   }
+}
+
+/** A loop whose values keep their shapes from trip to trip. */
+export interface Repetition {
+  /** The first is a bool that says whether there is another trip, and the second counts the trips from 0. */
+  readonly carried: readonly Value[];
+  readonly captures: readonly Value[];
+  /** The most trips that there can be. Without it, the body can stack nothing. */
+  readonly limit: Dim | undefined;
+  /** Whether there are always that many. */
+  readonly isCounted: boolean;
+  /** For each stack, whether it is filled from its last row up. */
+  readonly reversed: readonly boolean[];
+  /** Gives the next carried values, and then a row for each stack. */
+  trip(b: PlanBuilder, carried: readonly Value[], captures: readonly Value[]): readonly Value[];
+}
+
+/** What the planner's builder can do besides. */
+export interface PlanBuilder extends GraphBuilder {
+  /** Whether the backend can run a loop by itself. */
+  readonly runsLoops: boolean;
+  /** Sizes of the plan, as an int64 vector. */
+  sizesOf(shape: Shape): Value;
+  /** Makes the plan hold only where two sizes are equal. Gives false if they differ in the run at hand. */
+  assumeEqual(left: Dim, right: Dim): boolean;
+  /** Gives the last carried values and the stacks, or nothing if the backend cannot run this loop by itself. */
+  repeat(loop: Repetition): readonly Value[] | undefined;
 }
 
 /** What an op's input may be given as. Plain values become a constant of the type that the op expects there. */

@@ -23,6 +23,8 @@ export interface OpDefinition {
   readonly attributes?: AttributeSpecs;
   /** Inputs whose values, not only shapes, decide the plan: axes, sizes, a branch to take. */
   readonly byValue?: readonly string[];
+  /** Those of `byValue` that hold sizes, so that one plan serves all their values. @internal */
+  readonly sizeInputs?: readonly string[];
   /** Inputs that older opsets gave as an attribute of the same name, each with the opset that changed it. */
   readonly movedToInput?: Readonly<Record<string, number>>;
   /** Declares that no gradient flows through the op, although it may take and give floats. */

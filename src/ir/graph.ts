@@ -186,6 +186,12 @@ export abstract class Op<D extends OpDefinition = OpDefinition> {
     return byValue.includes(portAt(inputs, position)?.name ?? '');
   }
 
+  /** Whether an input whose value is needed holds sizes, which a plan leaves open. @internal */
+  takesSizes(position: number): boolean {
+    const { sizeInputs, inputs } = this.definition;
+    return sizeInputs?.includes(portAt(inputs, position)?.name ?? '') ?? false;
+  }
+
   toString(): string {
     return `${opName(this.definition)} ${quote(this.name)}`;
   }

@@ -91,6 +91,20 @@ export function strided(x: Tensor, dims: Dims, strides: Dims, start = 0): Tensor
   );
 }
 
+/** The elements that keep their positions under other dims of the same rank, with zeros after them along each axis. */
+export function resized(x: Tensor, dims: Dims): Tensor {
+  const from = slotsOf(x);
+  const kept = dims.map((size, axis) => Math.min(size, x.dims[axis]));
+  const lines = kept.slice(0, -1);
+  const starts: number[] = [];
+  forEachOffset(lines, stridesOf(x.dims), 0, (offset) => starts.push(offset));
+  return fillSlots(x.type, dims, (to) =>
+    forEachOffset(lines, stridesOf(dims), 0, (offset, line) =>
+      copySlots(to, offset, from, starts[line], kept.at(-1) ?? 1),
+    ),
+  );
+}
+
 /** Strides that read a dense tensor as if it were broadcast to `rank` axes. */
 export function broadcastStrides(dims: Dims, rank: number): number[] {
   const padded = padShape(dims, rank);

@@ -1,8 +1,10 @@
 import type { DType } from '../ir/dtype.js';
 import type { Scalar } from '../ir/scalar.js';
-import { aroundAxis } from '../ir/tensor-tools.js';
 import { defineKernel, reads, writes } from './language/index.js';
-import type { Schedule, View } from './schedule.js';
+import type { OpenView, Schedule } from './schedule.js';
+import { productOf, times } from './sizes/arithmetic.js';
+import type { Size } from './sizes/tape.js';
+import { sizesAround } from './views.js';
 
 export interface ExtremeSought {
   readonly greatest: boolean;
@@ -35,13 +37,19 @@ function argExtremeKernel(type: DType, { greatest, last }: ExtremeSought) {
 }
 
 /** The position of the extreme along an axis, row-major under `dims`. NaN counts as the extreme. */
-export function argExtreme(s: Schedule, x: View, axis: number, sought: ExtremeSought, dims: readonly number[]): View {
-  const [outer, length, inner] = aroundAxis(x.dims, axis);
+export function argExtreme(
+  s: Schedule,
+  x: OpenView,
+  axis: number,
+  sought: ExtremeSought,
+  dims: readonly Size[],
+): OpenView {
+  const [outer, length, inner] = sizesAround(x.dims, axis);
   const y = s.allocate('int64', dims);
   s.launch(
     argExtremeKernel(x.dtype, sought),
     { x: s.dense(x), y, length, inner },
-    { count: outer * inner, cost: outer * length * inner * ELEMENT_COST },
+    { count: times(outer, inner), cost: productOf([outer, length, inner, ELEMENT_COST]) },
   );
   return y;
 }

@@ -1,10 +1,9 @@
 /** Moving elements by indices that are data. Each index is checked before it is used. */
+
 import type { DType } from '../ir/dtype.js';
 import type { Scalar } from '../ir/scalar.js';
-import { sizeOf } from '../ir/shape.js';
-import { aroundAxis } from '../ir/tensor-tools.js';
 import type { Combination } from '../ops/reduce/reduce.js';
-import { divideUp } from './contraction/axes.js';
+import { offsetTable } from './contraction/offsets.js';
 import {
   defineKernel,
   hasVectors,
@@ -15,8 +14,10 @@ import {
   writes,
 } from './language/index.js';
 import { copy, fillWithZeros } from './loops/index.js';
-import type { Schedule, View } from './schedule.js';
-import { asBits, axisOrderOf, reshapedView } from './views.js';
+import type { OpenView, Schedule } from './schedule.js';
+import { divideUp, maxOf, minOf, plus, productOf, times } from './sizes/arithmetic.js';
+import type { Size } from './sizes/tape.js';
+import { asBits, axisOrderOf, reshapedView, sizesAround } from './views.js';
 
 /** Counts a negative index from the end, and stops the launch at one that is out of range. */
 function checked(k: KernelBuilder, given: Scalar, length: Scalar): Scalar {
@@ -29,6 +30,9 @@ function checked(k: KernelBuilder, given: Scalar, length: Scalar): Scalar {
 const INDEX_COST = 8;
 /** Threads share the sums of a scatter by columns, since rows may be hit twice. */
 const SCATTER_COLUMNS = 256;
+
+const slicesCost = (outer: Size, count: Size, inner: Size): Size =>
+  productOf([outer, count, plus(INDEX_COST, times(inner, 1 / 2))]);
 
 const SLICES = { count: 'index', length: 'index', inner: 'index' } as const;
 
@@ -65,21 +69,21 @@ const gatherKernel = (type: DType, indexType: DType, isWide: boolean) =>
 const GATHER_BLOCK = 1024;
 
 /** The result keeps the layout of `x`. */
-export function gather(s: Schedule, x: View, indices: View, axis: number): View {
+export function gather(s: Schedule, x: OpenView, indices: OpenView, axis: number): OpenView {
   const order = axisOrderOf(x);
-  const count = sizeOf(indices.dims);
-  const [outer, length, inner] = aroundAxis(
+  const count = productOf(indices.dims);
+  const [outer, length, inner] = sizesAround(
     order.map((at) => x.dims[at]),
     order.indexOf(axis),
   );
   const y = s.allocate(x.dtype, x.dims.with(axis, count), order);
-  const block = divideUp(GATHER_BLOCK, Math.max(1, inner));
+  const block = divideUp(GATHER_BLOCK, maxOf(1, inner));
   s.launch(
     gatherKernel(asBits(x).dtype, indices.dtype, order.at(-1) !== axis),
     { x: asBits(s.dense(x, order)), indices: s.dense(indices), y: asBits(y), count, length, inner, block },
-    { count: outer * divideUp(count, block), cost: outer * count * (INDEX_COST + inner / 2) },
+    { count: times(outer, divideUp(count, block)), cost: slicesCost(outer, count, inner) },
   );
-  return reshapedView(y, x.dims.toSpliced(axis, 1, ...indices.dims)) as View;
+  return reshapedView(y, x.dims.toSpliced(axis, 1, ...indices.dims)) as OpenView;
 }
 
 const scatterAddKernel = (type: DType, indexType: DType) =>
@@ -109,12 +113,18 @@ const scatterAddKernel = (type: DType, indexType: DType) =>
   );
 
 /** The adjoint of `gather`: zeros of `dims`, with each slice added at its index. */
-export function scatterAdd(s: Schedule, slices: View, indices: View, axis: number, dims: readonly number[]): View {
-  const count = sizeOf(indices.dims);
+export function scatterAdd(
+  s: Schedule,
+  slices: OpenView,
+  indices: OpenView,
+  axis: number,
+  dims: readonly Size[],
+): OpenView {
+  const count = productOf(indices.dims);
   const flatDims = dims.with(axis, count);
-  const flat = reshapedView(slices, flatDims) ?? (reshapedView(s.dense(slices), flatDims) as View);
+  const flat = reshapedView(slices, flatDims) ?? (reshapedView(s.dense(slices), flatDims) as OpenView);
   const order = axisOrderOf(flat);
-  const [outer, length, inner] = aroundAxis(
+  const [outer, length, inner] = sizesAround(
     order.map((at) => dims[at]),
     order.indexOf(axis),
   );
@@ -122,9 +132,9 @@ export function scatterAdd(s: Schedule, slices: View, indices: View, axis: numbe
   const args = { slices: s.dense(flat, order), indices: s.dense(indices), y, count, length, inner };
   fillWithZeros(s, y);
   s.launch(scatterAddKernel(y.dtype, indices.dtype), args, {
-    count: outer * divideUp(inner, SCATTER_COLUMNS),
-    cost: outer * count * (INDEX_COST + inner / 2),
-    flops: outer * count * inner,
+    count: times(outer, divideUp(inner, SCATTER_COLUMNS)),
+    cost: slicesCost(outer, count, inner),
+    flops: productOf([outer, count, inner]),
   });
   return y;
 }
@@ -166,17 +176,17 @@ function elementsKernel(type: DType, indexType: DType, rank: number, action: 'ga
 
 function launchElements(
   s: Schedule,
-  data: View,
-  values: View,
-  indices: View,
+  data: OpenView,
+  values: OpenView,
+  indices: OpenView,
   axis: number,
   action: 'gather' | 'none' | Combination,
 ): void {
-  const port = (view: View) => ({ at: view, strides: view.strides });
+  const port = (view: OpenView) => ({ at: view, strides: view.strides });
   const { dims } = indices;
-  const lines = sizeOf(dims.slice(0, -1));
+  const lines = productOf(dims.slice(0, -1));
   // Two updates may name one element, so a scatter keeps to one thread and to their order.
-  const [count, linesPerItem] = action === 'gather' ? [lines, 1] : [Math.min(lines, 1), lines];
+  const [count, linesPerItem] = action === 'gather' ? [lines, 1] : [minOf(lines, 1), lines];
   s.launch(
     elementsKernel(data.dtype, indices.dtype, dims.length, action),
     {
@@ -188,11 +198,11 @@ function launchElements(
       step: data.strides[axis],
       linesPerItem,
     },
-    { count, cost: sizeOf(dims) * INDEX_COST },
+    { count, cost: times(productOf(dims), INDEX_COST) },
   );
 }
 
-export function gatherElements(s: Schedule, x: View, indices: View, axis: number): View {
+export function gatherElements(s: Schedule, x: OpenView, indices: OpenView, axis: number): OpenView {
   const y = s.allocate(x.dtype, indices.dims);
   launchElements(s, asBits(x), asBits(y), indices, axis, 'gather');
   return y;
@@ -200,15 +210,41 @@ export function gatherElements(s: Schedule, x: View, indices: View, axis: number
 
 export function scatterElements(
   s: Schedule,
-  x: View,
-  indices: View,
-  values: View,
+  x: OpenView,
+  indices: OpenView,
+  values: OpenView,
   axis: number,
   reduction: 'none' | Combination,
-): View {
+): OpenView {
   const y = s.allocate(x.dtype, x.dims);
   copy(s, x, y);
-  const typed = (view: View) => (reduction === 'none' ? asBits(view) : view);
+  const typed = (view: OpenView) => (reduction === 'none' ? asBits(view) : view);
   launchElements(s, typed(y), typed(values), indices, axis, reduction);
   return y;
 }
+
+const storeRowKernel = (type: DType) =>
+  defineKernel(
+    'storeRow',
+    type,
+    { row: reads(type), position: reads('int64'), stack: writes(type), stride: 'index' },
+    (k, { row, position, stack, stride }) => {
+      const to = k.let(stack.at(k.index(position.load()).mul(stride)));
+      k.forSpans(k.begin, k.end, hasVectors(type) ? k.target.lanes : 1, (i, span) =>
+        to.store(i, row.load(i, span), span),
+      );
+    },
+  );
+
+/** Writes one row of a stack whose rows are dense. The position is not checked: a loop's own counter is in range. */
+export function storeRow(s: Schedule, row: OpenView, stack: OpenView, position: OpenView): void {
+  const count = productOf(row.dims);
+  const args = { row: asBits(s.dense(row)), position, stack: asBits(stack), stride: stack.strides[0] };
+  s.launch(storeRowKernel(asBits(row).dtype), args, { count, cost: divideUp(count, s.target.lanes) });
+}
+
+/** The integers from 0 up to `count`. */
+export const positions = (s: Schedule, count: Size): OpenView => ({
+  ...offsetTable(s, [{ size: count, stride: 1 }]),
+  dims: [count],
+});

@@ -1,10 +1,13 @@
 /** The matrix product. */
+
 import { axesOf, broadcast, range, repeated, withAxes } from './contraction/axes.js';
 import { contract } from './contraction/contract.js';
 import { allocateDestination, type Epilogue } from './contraction/epilogue.js';
 import { sliceCount, sumSlices } from './contraction/slices.js';
 import { runNest } from './loops/index.js';
 import type { Schedule, View } from './schedule.js';
+import { derived, isEqual, isLess } from './sizes/arithmetic.js';
+import type { Size } from './sizes/tape.js';
 
 export type { Epilogue };
 
@@ -15,24 +18,31 @@ const MOST_UNSLICED_DEPTH = 2 ** 18;
  * [..., m, k] times [..., k, n], with any strides, in float32, float64 or an integer type. The leading axes
  * broadcast. Gives a row-major view for each result of the epilogue, or the one product if there is none.
  */
-export function matMul(s: Schedule, a: View, b: View, epilogue?: Epilogue): View[] {
+export function matMul<U extends Size = number>(
+  s: Schedule,
+  a: View<U>,
+  b: View<U>,
+  epilogue?: Epilogue<U>,
+): View<U>[] {
   const rank = Math.max(a.dims.length, b.dims.length);
-  const sizeAt = ({ dims }: View, axis: number) => dims[axis - rank + dims.length] ?? 1;
-  const batch = range(rank - 2).map((axis) => (sizeAt(a, axis) === 1 ? sizeAt(b, axis) : sizeAt(a, axis)));
+  const sizeAt = ({ dims }: View<U>, axis: number) => dims[axis - rank + dims.length] ?? 1;
+  const batch = range(rank - 2).map((axis) =>
+    sizeAt(b, axis) !== 1 && isEqual(sizeAt(a, axis), 1) ? sizeAt(b, axis) : sizeAt(a, axis),
+  );
   const [[m, depth], n] = [a.dims.slice(-2), sizeAt(b, rank - 1)];
   const dims = [...batch, m, n];
   const right = axesOf(broadcast(b, [...batch, depth, n])).toSpliced(batch.length, 0, repeated(m));
   const product = { name: 'matMul', a: broadcast(a, [...batch, m, depth]), b: withAxes(b, right), depthRank: 1 };
-  if (depth <= MOST_UNSLICED_DEPTH) {
+  if (!isLess(MOST_UNSLICED_DEPTH, depth)) {
     const destination = allocateDestination(s, a.dtype, dims, undefined, epilogue);
     contract(s, { ...product, destination });
     return [...destination.outputs];
   }
-  const slices = sliceCount(s, depth);
+  const slices = derived('slices', (terms) => sliceCount(s, terms), depth);
   const parts = allocateDestination(s, a.dtype, [slices, ...dims]);
   contract(s, { ...product, destination: parts, slices });
   const sums = sumSlices(s, parts.outputs[0]);
   if (!epilogue) return [sums];
   const steps = epilogue.results.map((formula) => ({ formula, isReduced: false, isOutput: true }));
-  return runNest(s, { dims, reducedAxes: [], steps }, [sums, ...epilogue.operands], true) as View[];
+  return runNest(s, { dims, reducedAxes: [], steps }, [sums, ...epilogue.operands], true) as View<U>[];
 }

@@ -1,5 +1,6 @@
+import type { GraphBuilder } from '../ir/builder.js';
 import type { Graph, Op, Value } from '../ir/graph.js';
-import { rebuild } from '../ir/rebuild.js';
+import { type Rewrite, rebuild } from '../ir/rebuild.js';
 import { sameShape, sizeOf } from '../ir/shape.js';
 import { isPointwise } from '../ops/elementwise/template.js';
 
@@ -30,7 +31,7 @@ function findRoots(graph: Graph): Map<Value, Value> {
  * Exporters take GELU, SiLU and their like apart, and the backward pass then reads several of the parts. This keeps only
  * the activation's input, and computes the parts again inside the gradient's kernel, as a gradient of the whole would.
  */
-export function keepActivationInputs(graph: Graph): Graph {
+export function keepActivationInputs(graph: Graph, into: GraphBuilder): Graph {
   const roots = findRoots(graph);
   // A value that a product reads, say, is kept in any case.
   const isPart = ({ uses }: Value) => uses.some(({ op }) => isBackward(op)) && uses.every(({ op }) => isPointwise(op));
@@ -42,7 +43,7 @@ export function keepActivationInputs(graph: Graph): Graph {
   if (dropped.size === 0) return graph;
 
   const again = new Map<Value, Value>();
-  return rebuild(graph, {
+  const rewrite: Rewrite = {
     op(op, inputs, b, copyOf) {
       if (!isBackward(op) || !op.inputs.some((input) => input && dropped.has(input))) return undefined;
       const recompute = (value: Value): Value => {
@@ -63,5 +64,6 @@ export function keepActivationInputs(graph: Graph): Graph {
         op.inputs.map((input, position) => (input && dropped.has(input) ? recompute(input) : inputs[position])),
       );
     },
-  });
+  };
+  return rebuild(graph, rewrite, into);
 }

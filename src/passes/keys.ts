@@ -3,8 +3,10 @@ import { Graph, type Op } from '../ir/graph.js';
 import { scalarKey } from '../ir/scalar.js';
 import { Tensor } from '../ir/tensor.js';
 import { bytesOf } from '../ir/tensor-tools.js';
+import { formatType } from '../ir/value-type.js';
+import { storageOf } from '../ir/weight.js';
 import { GradOp } from '../ops/core/grad-op.js';
-import { formulaOf, isPointwise } from '../ops/elementwise/template.js';
+import { ElementWiseGradOp, formulaOf } from '../ops/elementwise/template.js';
 
 const identities = new WeakMap<object, number>();
 let identityCount = 0;
@@ -22,7 +24,7 @@ export const contentKey = (x: Tensor): string =>
 
 /** For a tensor that never changes. */
 export const constantKey = (x: Tensor): string =>
-  x.size <= LARGEST_COMPARED ? contentKey(x) : `${x.type}[${x.dims}]#${identityOf(x.data)}`;
+  x.size <= LARGEST_COMPARED ? contentKey(x) : `${x.type}[${x.dims}]#${identityOf(storageOf(x))}`;
 
 function attributeKey(value: unknown): string {
   if (value instanceof Tensor) return constantKey(value);
@@ -35,10 +37,31 @@ function attributeKey(value: unknown): string {
       : String(value);
 }
 
+/** The fields that say where an op stands in a graph, and not what it computes. */
+const PLACEMENT = new Set(['attrs', 'name', 'inputs', 'outputs', 'outputCount', 'owner', 'phase', 'tags', 'origin']);
+const GRADIENT_WIRING = new Set(['forward', 'wiring']);
+
+/** What an object of unknown make holds cannot be told, so it equals only itself. */
+function fieldKey(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(fieldKey)}]`;
+  const isOpaque = typeof value === 'function' || (typeof value === 'object' && value && !(value instanceof Tensor));
+  return isOpaque ? `#${identityOf(value)}` : `${typeof value} ${attributeKey(value)}`;
+}
+
+/** Equal for two ops that do the same work on inputs of the same types. It does not tell one random draw from another. */
+export function workKey(op: Op, inputs: Op['inputs']): string {
+  if (op instanceof ElementWiseGradOp) return scalarKey([formulaOf(op, inputs)]);
+  const isOwn = (name: string) => !PLACEMENT.has(name) && !(op instanceof GradOp && GRADIENT_WIRING.has(name));
+  const fields = Object.entries(op).flatMap(([name, value]) => (isOwn(name) ? `${name}=${fieldKey(value)}` : []));
+  const own = `${identityOf(op.constructor)}(${Object.values(op.attrs).map(attributeKey)})${op.outputCount} ${fields}`;
+  if (!(op instanceof GradOp)) return own;
+  const forward: Op = op.forward;
+  return `${own} of ${workKey(forward, forward.inputs)} ${forward.inputs.map((input) => input && formatType(input.type))}`;
+}
+
 /** Gives nothing for an op that must not stand in for another. */
 export function opKey(op: Op, inputs: Op['inputs']): string | undefined {
   if (op.definition.random || op.subgraphs.length > 0) return undefined;
-  // A grad op may hold more than its attributes, unless it is one formula.
-  if (op instanceof GradOp) return isPointwise(op) ? scalarKey([formulaOf(op, inputs)]) : undefined;
-  return `${identityOf(op.constructor)}(${Object.values(op.attrs).map(attributeKey)})${op.outputCount}`;
+  // The expansion of a grad op may read anything of its forward op.
+  return op instanceof GradOp && !(op instanceof ElementWiseGradOp) ? undefined : workKey(op, inputs);
 }

@@ -1,17 +1,20 @@
+import type { GraphBuilder } from '../ir/builder.js';
 import { extract } from '../ir/extract.js';
 import type { Graph } from '../ir/graph.js';
 import { keepActivationInputs } from './activation-inputs.js';
 import { mergeCommonSubexpressions } from './common-subexpressions.js';
+import { mergeLoops } from './merged-loops.js';
 import { skipNoOps } from './no-ops.js';
 import { poolActivationGradients } from './pooled-gradients.js';
 import { swapTransposedProducts } from './transposed-products.js';
 import { keepActivationsWide } from './wide-activations.js';
 
-/** Rewrites of a graph of static shapes, in order. Each gives the graph, edited or copied, with its inputs as they are. */
-const PASSES: Readonly<Record<string, (graph: Graph) => Graph>> = {
+/** Rewrites of a plan's graph, in order. Each gives the graph, edited or copied into `b`, with its inputs as they are. */
+const PASSES: Readonly<Record<string, (graph: Graph, b: GraphBuilder) => Graph>> = {
   'no-ops': skipNoOps,
   'wide-activations': keepActivationsWide,
   'common-subexpressions': mergeCommonSubexpressions,
+  'merged-loops': mergeLoops,
   'transposed-products': swapTransposedProducts,
   'pooled-gradients': poolActivationGradients,
   'activation-inputs': keepActivationInputs,
@@ -20,6 +23,7 @@ const PASSES: Readonly<Record<string, (graph: Graph) => Graph>> = {
 /** What `without` may name: the passes, and what the planner and the backends do on their own. */
 export const OPTIMIZATIONS: readonly string[] = [
   ...Object.keys(PASSES),
+  'open-sizes',
   'constant-folding',
   'fusion',
   'epilogues',
@@ -35,9 +39,16 @@ function withoutDeadCode(graph: Graph): Graph {
   return isDead ? extract(graph).graph : graph;
 }
 
-export function optimize(source: Graph, without: ReadonlySet<string>): Graph {
-  return Object.entries(PASSES).reduce(
-    (graph, [name, pass]) => (without.has(name) ? graph : withoutDeadCode(pass(graph))),
-    source,
-  );
+/** Tests put a check here, which then sees the graph after every pass. */
+export const passObservers: ((graph: Graph, pass: string) => void)[] = [];
+
+export function optimize(source: Graph, without: ReadonlySet<string>, newBuilder: () => GraphBuilder): Graph {
+  let graph = source;
+  for (const observe of passObservers) observe(graph, 'specialize');
+  for (const [name, pass] of Object.entries(PASSES)) {
+    if (without.has(name)) continue;
+    graph = withoutDeadCode(pass(graph, newBuilder()));
+    for (const observe of passObservers) observe(graph, name);
+  }
+  return graph;
 }

@@ -1,5 +1,6 @@
+import type { GraphBuilder } from '../ir/builder.js';
 import type { Graph, Op, Value } from '../ir/graph.js';
-import { rebuild } from '../ir/rebuild.js';
+import { type Rewrite, rebuild } from '../ir/rebuild.js';
 import { ElementWiseGradOp } from '../ops/elementwise/template.js';
 import { MaxPoolGradOp, MaxPoolOp } from '../ops/pool/max.js';
 
@@ -17,9 +18,9 @@ function poolBehind(op: Op): { pool: Op; gradient: Op } | undefined {
  * Only the maxima get a gradient, and their values are the pool's result. So the slope of the activation before a max
  * pool is taken there, on a fraction of the elements.
  */
-export function poolActivationGradients(graph: Graph): Graph {
+export function poolActivationGradients(graph: Graph, into: GraphBuilder): Graph {
   if (!graph.ops.some(poolBehind)) return graph;
-  return rebuild(graph, {
+  const rewrite: Rewrite = {
     op(op, _inputs, b, copyOf) {
       const { pool, gradient } = poolBehind(op) ?? {};
       const pooled = pool && copyOf(pool.outputs[0]);
@@ -27,5 +28,6 @@ export function poolActivationGradients(graph: Graph): Graph {
       const [x, dy] = (gradient.inputs as Value[]).map(copyOf);
       return b.copy(gradient, [x, ...b.copy(op, [dy, pooled])]);
     },
-  });
+  };
+  return rebuild(graph, rewrite, into);
 }

@@ -1,5 +1,6 @@
+import type { GraphBuilder } from '../ir/builder.js';
 import type { Graph, Op, Value } from '../ir/graph.js';
-import { rebuild } from '../ir/rebuild.js';
+import { type Rewrite, rebuild } from '../ir/rebuild.js';
 import { swapAxes } from '../ops/core/shape-tools.js';
 import { MatMulOp } from '../ops/linear/mat-mul.js';
 import { TransposeOp } from '../ops/shape/transpose.js';
@@ -16,14 +17,15 @@ function transposedProduct(op: Op, graph: Graph): Op | undefined {
  * (AB)ᵀ becomes BᵀAᵀ. A product reads any strides at no cost, but its transposed result would have to be copied. This
  * is the gradient of every weight that is stored as [out, in].
  */
-export function swapTransposedProducts(graph: Graph): Graph {
+export function swapTransposedProducts(graph: Graph, into: GraphBuilder): Graph {
   if (!graph.ops.some((op) => transposedProduct(op, graph))) return graph;
-  return rebuild(graph, {
+  const rewrite: Rewrite = {
     op(op, _inputs, b, copyOf) {
       const product = transposedProduct(op, graph);
       if (!product) return undefined;
       const [left, right] = (product.inputs as Value[]).map((input) => swapAxes(b, copyOf(input)));
       return b.copy(product, [right, left]);
     },
-  });
+  };
+  return rebuild(graph, rewrite, into);
 }

@@ -3,6 +3,7 @@ import type { DType } from '../ir/dtype.js';
 import type { Graph, Op } from '../ir/graph.js';
 import type { Dims } from '../ir/shape.js';
 import type { Tensor } from '../ir/tensor.js';
+import type { Sizes } from './sizes/sizes.js';
 
 /** Where a model runs. */
 export type BackendName = 'native' | 'wasm' | 'webgpu' | 'reference';
@@ -16,11 +17,31 @@ export interface Variable {
   write(data: Tensor): void;
 }
 
+/**
+ * A variable whose dims change from run to run: a stream's state. Its elements are the first along each axis of `storage`,
+ * which has room to spare.
+ */
+export interface State {
+  readonly type: DType;
+  readonly dims: Dims;
+  readonly storage: Variable;
+  read(): Tensor | Promise<Tensor>;
+  /** Makes room for what a run is about to write, and keeps the contents. */
+  reserve(dims: Dims): void | Promise<void>;
+  /** Says that the run has written it. */
+  resize(dims: Dims): void;
+}
+
+export const isState = (variable: Variable | State | undefined): variable is State =>
+  !!variable && 'storage' in variable;
+
+export const storageOf = (variable: Variable | State): Variable => (isState(variable) ? variable.storage : variable);
+
 /** The variables that stand for some of a graph's inputs and outputs, by position. */
-export interface Bindings {
-  readonly reads: readonly (Variable | undefined)[];
+export interface VariablePorts {
+  readonly reads: readonly (Variable | State | undefined)[];
   /** An output is written as if at the end of a run: every op of that run reads the old contents. */
-  readonly writes: readonly (Variable | undefined)[];
+  readonly writes: readonly (Variable | State | undefined)[];
 }
 
 /** One kernel's part in a profile. */
@@ -34,15 +55,20 @@ export interface KernelTiming {
   readonly bytes: number;
 }
 
-/** A graph of static shapes, compiled. Inputs and outputs that are bound to variables are left out of its lists. */
+/** The part of a plan that a backend runs, for any sizes. Inputs and outputs that are variables are left out of its lists. */
 export interface Segment {
-  /** The working memory that it plans, without constants and variables. */
+  /** The working memory that its latest run needed, which all of a backend's segments share. */
   readonly arenaBytes: number;
   /**
    * It has read its inputs by the time it returns. A CPU backend gives a promise only if `mayWait` is set.
    * With `timings`, it adds each kernel's to that list.
    */
-  run(inputs: readonly Tensor[], mayWait: boolean, timings?: KernelTiming[]): Tensor[] | Promise<Tensor[]>;
+  run(
+    sizes: Sizes,
+    inputs: readonly Tensor[],
+    mayWait: boolean,
+    timings?: KernelTiming[],
+  ): Tensor[] | Promise<Tensor[]>;
   /** Whether results are new memory, which can go to the user without a copy. */
   readonly ownsResults: boolean;
   dispose(): void;
@@ -53,14 +79,17 @@ export interface Backend {
   readonly threads: number;
   /** Why there are fewer threads than were asked for, if there are. */
   readonly threadsReason?: string;
-  /** A backend that never needs to wait, for the bodies of loops. Without it, this one serves. */
+  /** A backend that never needs to wait, for the loops that run in JavaScript. Without it, this one serves. */
   readonly host?: Backend;
-  /** Whether the backend runs an op itself. Shapes are static, and `byValue` inputs known. */
+  /** Whether its segments may have symbols in their shapes, and loops among their ops. */
+  readonly bindsSizes: boolean;
+  /** Whether the backend runs an op itself. */
   hasKernel(op: Op, inputs: Op['inputs']): boolean;
   /** Ops of the graph that have no kernel have an `evaluate()`, which the backend falls back on. */
-  compile(graph: Graph, bindings: Bindings): Segment;
+  compile(graph: Graph, ports: VariablePorts): Segment;
   createVariable(initial: Tensor): Variable;
-  /** Frees its variables too. Its segments are disposed first. */
+  freeVariable(variable: Variable): void;
+  /** Frees its variables and constants too. Its segments may be disposed afterwards. */
   dispose(): void;
 }
 

@@ -4,12 +4,15 @@ import { mixKey } from '../ir/random.js';
 import { type Data, isMap, Tensor } from '../ir/tensor.js';
 import { copyOf } from '../ir/tensor-tools.js';
 import { OPTIMIZATIONS } from '../passes/optimize.js';
-import type { Backend, BackendName, Bindings, KernelTiming } from './backend.js';
+import { type Backend, type BackendName, isState, type KernelTiming, type VariablePorts } from './backend.js';
 import { chooseBackend } from './choose-backend.js';
 import { ConstantFolder } from './constant-folder.js';
 import { evaluateAnew } from './evaluate.js';
-import { PlanCache } from './plan-cache.js';
-import type { Fallback, Job, Plan, PlanContext } from './planner.js';
+import type { Fallback } from './fallbacks.js';
+import type { Job } from './job.js';
+import { PlanCache, type SizedPlan } from './plan-cache.js';
+import type { PlanRequest } from './planner.js';
+import { sizeTensorOf } from './sizes/sizes.js';
 import { finish, finishNow, settled, type Task } from './task.js';
 
 /** How and where to run. */
@@ -38,7 +41,7 @@ export const copyData = (data: Data): Data =>
   data instanceof Tensor ? copyOf(data) : isMap(data) ? new Map(data) : (data?.map(copyData) ?? null);
 
 /** A graph to run, some of whose inputs and outputs may be variables. */
-export const jobOf = (graph: Graph, { reads = [], writes = [] }: Partial<Bindings> = {}): Job => ({
+export const jobOf = (graph: Graph, { reads = [], writes = [] }: Partial<VariablePorts> = {}): Job => ({
   graph,
   reads,
   writes,
@@ -137,14 +140,14 @@ export class Engine {
   *#run(first: Job, inputs: readonly Data[], backend: Backend, mayWait: boolean): Task<Data[]> {
     let data = inputs as Data[];
     for (let job: Job | undefined = first, part = 1; job; part++) {
-      const plan: Plan = this.#plans.obtain(job, data, part, () => this.#contextFor(backend));
-      data = yield* this.#follow(plan, data, backend, mayWait);
-      job = plan.rest;
+      const sized: SizedPlan = this.#plans.obtain(job, data, part, () => this.#contextFor(backend));
+      data = yield* this.#follow(sized, data, backend, mayWait);
+      job = sized.plan.rest;
     }
     return data;
   }
 
-  #contextFor(backend: Backend): PlanContext {
+  #contextFor(backend: Backend): PlanRequest {
     const noteFallbacks = (fallbacks: readonly Fallback[]) => {
       if (this.options.fallback === false && fallbacks.length > 0) {
         const listed = fallbacks.map(({ node, reason }) => `\n  ${quote(node)}: ${reason}`);
@@ -159,24 +162,26 @@ export class Engine {
     return { backend, folder: this.#folder, without: this.without, noteFallbacks };
   }
 
-  *#follow(plan: Plan, inputs: readonly Data[], backend: Backend, mayWait: boolean): Task<Data[]> {
+  *#follow(sized: SizedPlan, inputs: readonly Data[], backend: Backend, mayWait: boolean): Task<Data[]> {
+    const { plan, sizes } = sized;
+    const { usedLater } = plan;
     const held = new Map<Value, Data>(plan.inputs.map((value, position) => [value, inputs[position]]));
     const hold = (values: readonly Value[], data: readonly Data[]) =>
       values.forEach((value, i) => void held.set(value, data[i]));
-    const dataOf = (value: Value): Data => value.constant ?? (held.get(value) as Data);
+    const dataOf = (value: Value): Data => {
+      const tensor = sizeTensorOf(value);
+      return value.constant ?? (tensor ? sizes.tensor(tensor) : (held.get(value) as Data));
+    };
     for (const [key, seed] of plan.randomKeys) {
       held.set(
         key,
         new Tensor('uint32', Uint32Array.of(mixKey(seed ?? this.#seed, this.#round, this.#keysDrawn++)), []),
       );
     }
-    const usedLater = [...plan.hostOps.flatMap((op) => op.inputs), ...plan.results].filter(
-      (value) => value !== undefined,
-    );
     // The caller may write to its feeds as soon as anything is waited for.
-    const secure = <T>(result: T): T => {
+    const secure = <T>(result: T, alsoUsed: readonly Value[] = []): T => {
       if (!(result instanceof Promise)) return result;
-      for (const value of new Set(usedLater)) {
+      for (const value of [...usedLater, ...alsoUsed]) {
         const data = held.get(value);
         if (data && !(data instanceof Tensor && this.#unshared.has(data))) held.set(value, copyData(data));
       }
@@ -184,13 +189,18 @@ export class Engine {
     };
 
     if (plan.compiled) {
-      const { segment, inputs: reads, outputs } = plan.compiled;
-      if (this.recording) this.recording.arenaBytes = Math.max(this.recording.arenaBytes, segment.arenaBytes);
-      const results = yield* settled(
-        secure(segment.run(reads.map(dataOf) as Tensor[], mayWait, this.recording?.timings)),
+      const { segment, inputs: reads, outputs, stored } = plan.compiled;
+      const states = stored.flatMap(({ value, variable }) =>
+        isState(variable) ? { state: variable, dims: sizes.dims(value.shape) } : [],
       );
+      for (const { state, dims } of states) yield* settled(secure(state.reserve(dims), reads));
+      const results = yield* settled(
+        secure(segment.run(sizes, reads.map(dataOf) as Tensor[], mayWait, this.recording?.timings)),
+      );
+      if (this.recording) this.recording.arenaBytes = Math.max(this.recording.arenaBytes, segment.arenaBytes);
       if (segment.ownsResults) for (const result of results) this.#unshared.add(result);
       hold(outputs, results);
+      for (const { state, dims } of states) state.resize(dims);
     }
     for (const value of usedLater) {
       const variable = plan.variables.get(value);
@@ -226,7 +236,7 @@ export class Engine {
         const job = this.#bodies.get(graph) ?? jobOf(graph);
         this.#bodies.set(graph, job);
         if (backend.host) {
-          const reason = `${backend.name} leaves subgraphs that are not unrolled to ${backend.host.name}`;
+          const reason = `${backend.name} leaves subgraphs that kernels alone cannot run to ${backend.host.name}`;
           this.#contextFor(backend).noteFallbacks([{ node: graph.name, op: 'subgraph', reason }]);
         }
         // A plan that is evicted here has run its compiled part, which is all that disposing takes from it.
@@ -236,15 +246,19 @@ export class Engine {
     };
   }
 
+  /** Does something at once, or else after the calls that are under way and before any later one. */
+  afterPending(work: () => void): void {
+    if (this.#pending) this.#pending.then(work);
+    else work();
+  }
+
   /** Frees everything, once the calls that are under way have ended. */
   dispose(): void {
     if (this.#disposed) return;
     this.#disposed = true;
-    const free = () => {
-      this.#plans.clear();
+    this.afterPending(() => {
       this.backend.dispose();
-    };
-    if (this.#pending) this.#pending.then(free);
-    else free();
+      this.#plans.clear();
+    });
   }
 }

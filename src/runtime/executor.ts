@@ -2,13 +2,17 @@ import { fail } from '../ir/errors.js';
 import { extract } from '../ir/extract.js';
 import type { Value } from '../ir/graph.js';
 import { type Feeds, Model, type Results } from '../ir/model.js';
+import { checkKeys } from '../ir/options.js';
 import type { Data, Tensor } from '../ir/tensor.js';
+import { detached } from '../passes/detach.js';
 import type { BackendName } from './backend.js';
 import { copyData, Engine, jobOf, type RunOptions } from './engine.js';
+import type { Fallback } from './fallbacks.js';
 import { checkNamedDims, readFeeds } from './feeds.js';
-import type { Fallback, Job } from './planner.js';
+import type { Job } from './job.js';
 import { type Profile, profiled } from './profile.js';
 import { RecentMap } from './recent.js';
+import { Stream, type StreamJob, type StreamOptions, streamJob } from './stream/stream.js';
 import { checkSomeOutputSupported, checkSupported } from './supported.js';
 import type { Task } from './task.js';
 
@@ -26,11 +30,12 @@ interface Variant {
 
 const MOST_VARIANTS = 32;
 
-/** Runs a model. It plans once for each set of input shapes, and then replays that plan. */
+/** Runs a model. It plans once, and binds that plan to the sizes of each run. */
 export class Executor<In = Feeds, Out = Results> {
   readonly #model: Model<In, Out>;
   readonly #engine: Engine;
   readonly #variants = new RecentMap<string, Variant>(MOST_VARIANTS);
+  readonly #streamJobs = new RecentMap<string, StreamJob>(MOST_VARIANTS);
   readonly #overridable: ReadonlyMap<string, Value>;
   readonly #hasBackward: boolean;
 
@@ -48,7 +53,8 @@ export class Executor<In = Feeds, Out = Results> {
     if (!(model instanceof Model))
       fail('INVALID_ARGUMENT', 'Executor.create takes a model, from `await loadModel()` or from a builder.');
     checkSomeOutputSupported(model.graph);
-    return new Executor(model, await Engine.create(options));
+    const own = new Model<In, Out>(detached(model.graph), { outputs: model.details.outputs });
+    return new Executor(own, await Engine.create(options));
   }
 
   /** The backend in use. */
@@ -86,6 +92,15 @@ export class Executor<In = Feeds, Out = Results> {
       fail('INVALID_ARGUMENT', `${this.backend} cannot run synchronously: use \`await executor.run()\`.`);
     const { variant, data } = this.#read(feeds, options?.outputs);
     return this.#engine.now(this.#compute(variant, data, false));
+  }
+
+  /** Starts a series of runs whose state, such as a key-value cache, stays on the backend. Each stream has its own. */
+  stream(options: StreamOptions = {}): Stream {
+    checkKeys('stream', options, ['carry', 'initial']);
+    const { carry, initial } = options;
+    this.#streamJobs.trim();
+    const shared = this.#streamJobs.obtain(JSON.stringify([carry]), () => streamJob(this.#model, this.#engine, carry));
+    return new Stream(this.#engine, shared, initial);
   }
 
   /** Runs once to warm up, and again to time each kernel. */

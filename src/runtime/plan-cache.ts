@@ -1,20 +1,45 @@
-/** Finds the plan for a job and its data, and makes it where there is none yet. */
-import { type Data, Tensor } from '../ir/tensor.js';
+/** Finds a plan that serves a job's data, and binds it to their sizes. All that it keeps is bounded in bytes. */
+import { type Data, isMap, Tensor } from '../ir/tensor.js';
 import { copyOf } from '../ir/tensor-tools.js';
-import { formatType, tensorType, typeOfData } from '../ir/value-type.js';
+import { formatType, typeOfData } from '../ir/value-type.js';
 import { constantKey, contentKey, identityOf } from '../passes/keys.js';
-import { type Job, makePlan, type Plan, type PlanContext } from './planner.js';
+import { isState } from './backend.js';
+import type { Job } from './job.js';
+import { type Given, isSizeTensor, makePlan, type Plan, type PlanRequest } from './planner.js';
 import { RecentMap } from './recent.js';
+import type { Sizes } from './sizes/sizes.js';
 
-/** Bounds the memory of plans when input shapes keep changing. A model with data-dependent shapes has several a run. */
-const MOST_PLANS = 256;
-/** A model of very many parts gets room for more. Otherwise each run would evict the plan that the next starts with. */
+const MEBIBYTE = 2 ** 20;
+/** A job has several plans only where a guard fails, as when a flag picks another branch. */
+const MOST_PLAN_BYTES = 64 * MEBIBYTE;
+/** So many plans stay whatever they weigh, or two for each part of the longest run. A run must not evict the next one's. */
+const LEAST_PLANS = 8;
 const PLANS_FOR_A_PART = 2;
+/** Sizes are cheap to work out, so this only has to hold a few that take turns. */
+const MOST_SIZED_PLANS = 128;
+
+/** A plan with the sizes of one run. */
+export interface SizedPlan {
+  readonly plan: Plan;
+  readonly sizes: Sizes;
+}
+
+/** The plans of one job for inputs of the same types and ranks, the one that last served first. */
+interface Entry {
+  readonly plan: Plan;
+  readonly family: string;
+}
 
 export class PlanCache {
-  readonly #plans = new RecentMap<string, Plan>(MOST_PLANS, (plan) => plan.compiled?.segment.dispose());
+  readonly #families = new Map<string, Entry[]>();
+  readonly #plans = new RecentMap<Plan, Entry>(
+    MOST_PLAN_BYTES,
+    (entry) => this.#forget(entry),
+    ({ plan }) => plan.heldBytes,
+  );
+  readonly #sized = new RecentMap<string, SizedPlan & { readonly entry: Entry }>(MOST_SIZED_PLANS);
   readonly #constants = new WeakSet<Tensor>();
-  #capacity = MOST_PLANS;
+  #leastPlans = LEAST_PLANS;
 
   /** Notes that a tensor never changes, so that the body of a loop can be planned for it. */
   markConstant(x: Tensor): void {
@@ -22,36 +47,75 @@ export class PlanCache {
   }
 
   /** `data` has one item for each input that is no variable. `part` counts the plans of this run so far, from 1. */
-  obtain(job: Job, data: readonly Data[], part: number, context: () => PlanContext): Plan {
-    this.#capacity = Math.max(this.#capacity, PLANS_FOR_A_PART * part);
+  obtain(job: Job, data: readonly Data[], part: number, request: () => PlanRequest): SizedPlan {
+    this.#leastPlans = Math.max(this.#leastPlans, PLANS_FOR_A_PART * part);
     let next = 0;
-    const fed = job.graph.inputs.map((_, position) => (job.reads[position] ? undefined : data[next++]));
-    const isFixed = (x: Data | undefined, position: number): x is Tensor =>
-      x instanceof Tensor && (job.byValue[position] || this.#constants.has(x));
-    let key = `${identityOf(job)}`;
-    fed.forEach((x, position) => {
-      if (x === undefined) return;
-      if (isFixed(x, position)) key += ` ${this.#constants.has(x) ? constantKey(x) : contentKey(x)}`;
-      else key += x instanceof Tensor ? ` ${x.type}${x.dims}` : ` ${formatType(typeOfData(x))}`;
-    });
-    return this.#plans.obtain(key, () => {
-      const given = fed.map((x, position) => {
-        const variable = job.reads[position];
-        if (x === undefined) return { type: tensorType(variable?.type ?? 'float32', variable?.dims) };
-        if (isFixed(x, position)) return { type: typeOfData(x), data: this.#constants.has(x) ? x : copyOf(x) };
-        const declared = job.graph.inputs[position].type;
-        return { type: x instanceof Tensor || declared.kind === 'unknown' ? typeOfData(x) : declared };
-      });
-      return makePlan(job, given, context());
-    });
+    const inputs = job.graph.inputs.map((_, position) => job.reads[position] ?? data[next++]);
+    const sized = this.#sized.obtain(this.#keyOf(job, inputs, true), () => this.#find(job, inputs, request));
+    this.#plans.obtain(sized.plan, () => sized.entry);
+    return sized;
   }
 
-  /** Disposes of the plans that were used longest ago. No compiled part may be running. */
+  #isConstant(job: Job, input: Given['data'], position: number): boolean {
+    return input instanceof Tensor && (this.#constants.has(input) || (job.byValue[position] && !isSizeTensor(input)));
+  }
+
+  /** Equal for inputs of the same sizes, or without `sizes`, for those that one plan might. */
+  #keyOf(job: Job, inputs: readonly Given['data'][], sizes: boolean): string {
+    let key = `${identityOf(job)}`;
+    inputs.forEach((input, position) => {
+      if (job.reads[position] && !isState(job.reads[position])) return;
+      if (input === null || Array.isArray(input) || isMap(input)) key += ` ${formatType(typeOfData(input as Data))}`;
+      else key += ` ${this.#tensorKey(job, input as Tensor, position, sizes)}`;
+    });
+    return key;
+  }
+
+  #tensorKey(job: Job, input: Tensor, position: number, sizes: boolean): string {
+    if (this.#constants.has(input)) return constantKey(input);
+    if (job.byValue[position] && (sizes || !isSizeTensor(input))) return contentKey(input);
+    return `${input.type}${sizes ? `[${input.dims}]` : input.dims.length}`;
+  }
+
+  #find(job: Job, inputs: readonly Given['data'][], request: () => PlanRequest): SizedPlan & { entry: Entry } {
+    const family = this.#keyOf(job, inputs, false);
+    const entries = this.#families.get(family) ?? [];
+    // The sizes outlive the call, and the caller may then write to what it fed.
+    const kept = inputs.map((input, position) =>
+      job.byValue[position] && input instanceof Tensor && !this.#constants.has(input) ? copyOf(input) : input,
+    );
+    for (const entry of entries) {
+      const sizes = entry.plan.program.solve(kept);
+      if (!sizes) continue;
+      this.#families.set(family, [entry, ...entries.filter((other) => other !== entry)]);
+      return { plan: entry.plan, sizes, entry };
+    }
+    const given = kept.map((data, position) => ({
+      data,
+      isConstant: this.#isConstant(job, inputs[position], position),
+    }));
+    const entry = { plan: makePlan(job, given, request()), family };
+    const sizes = entry.plan.program.solve(kept);
+    if (!sizes) throw new Error('A plan does not serve the sizes that it was made for.');
+    this.#families.set(family, [entry, ...entries]);
+    return { plan: entry.plan, sizes, entry };
+  }
+
+  #forget(entry: Entry): void {
+    this.#sized.evict((sized) => sized.entry === entry);
+    entry.plan.compiled?.segment.dispose();
+    const others = this.#families.get(entry.family)?.filter((other) => other !== entry) ?? [];
+    if (others.length > 0) this.#families.set(entry.family, others);
+    else this.#families.delete(entry.family);
+  }
+
+  /** Disposes of what was used longest ago. No segment may be running. */
   trim(): void {
-    this.#plans.trim(this.#capacity);
+    this.#plans.trim(() => this.#plans.size <= this.#leastPlans);
+    this.#sized.trim();
   }
 
   clear(): void {
-    this.#plans.trim(0);
+    this.#plans.evict(() => true);
   }
 }

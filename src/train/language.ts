@@ -1,4 +1,5 @@
 /** Training a causal language model as it is published. */
+
 import { GraphBuilder } from '../ir/builder.js';
 import { isFloat } from '../ir/dtype.js';
 import { fail } from '../ir/errors.js';
@@ -9,6 +10,7 @@ import { checkKeys } from '../ir/options.js';
 import type { Dims } from '../ir/shape.js';
 import { tensorType } from '../ir/value-type.js';
 import { castTo, dimOf, iota, joinSizes, shapeOf, zerosOfShape } from '../ops/core/shape-tools.js';
+import { headSizeOf } from '../ops/microsoft/kv-cache.js';
 import { replayWithRanks } from '../passes/rewrite-model.js';
 import { valueFor } from './compared.js';
 import { TINY } from './logits.js';
@@ -24,15 +26,6 @@ export const hasCausalCache = ({ inputs }: Model<unknown, unknown>): boolean =>
   inputs.some(({ name }) => name === 'input_ids') &&
   !inputs.some(({ name }) => name.includes('encoder'));
 const isCacheOutput = ({ name }: { readonly name: string }): boolean => name.startsWith('present');
-
-/** onnxruntime-genai leaves the size of a head open in the cache, but its attention node shows it. */
-function headSizeOf({ uses }: Value): number | undefined {
-  const op = uses.find((use) => use.op.definition.type === 'GroupQueryAttention')?.op;
-  const width = op?.inputs[0]?.maybeShape?.at(-1);
-  if (!op || typeof width !== 'number') return undefined;
-  const { numHeads, kvNumHeads } = op.attrs as { numHeads: number; kvNumHeads: number };
-  return width / (op.inputs[1] ? numHeads : numHeads + 2 * kvNumHeads);
-}
 
 /** The sizes after the batch of a cache that holds nothing. Its first free axis is that of the positions. */
 export function emptyCacheOf(cache: Value): Dims {

@@ -7,7 +7,7 @@ import { numbersOf } from '../ir/tensor-tools.js';
 import { identityOf } from '../passes/keys.js';
 import type { AnyModel } from '../passes/rewrite-model.js';
 import type { Engine } from '../runtime/engine.js';
-import type { Job } from '../runtime/planner.js';
+import type { Job } from '../runtime/job.js';
 import { RecentMap } from '../runtime/recent.js';
 import { settled, type Task } from '../runtime/task.js';
 import { type Batch, copyBatch, readBatch, rowsIn, toBatch } from './batch.js';

@@ -9,7 +9,7 @@ import { type Data, Tensor } from '../ir/tensor.js';
 import { numbersOf } from '../ir/tensor-tools.js';
 import { castTo } from '../ops/core/shape-tools.js';
 import { type Engine, jobOf } from '../runtime/engine.js';
-import type { Job } from '../runtime/planner.js';
+import type { Job } from '../runtime/job.js';
 import type { Task } from '../runtime/task.js';
 import { rowOf } from './rows.js';
 

@@ -7,7 +7,7 @@ import { tensorOf } from '../ir/tensor-tools.js';
 import { tensorType } from '../ir/value-type.js';
 import type { Variable } from '../runtime/backend.js';
 import { jobOf } from '../runtime/engine.js';
-import type { Job } from '../runtime/planner.js';
+import type { Job } from '../runtime/job.js';
 import type { Objective } from './objective.js';
 import {
   appendAccumulation,

@@ -5,7 +5,7 @@ import type { Tensor } from '../ir/tensor.js';
 import { fileAccess } from '../onnx/file-access.js';
 import type { BackendName } from '../runtime/backend.js';
 import { Engine } from '../runtime/engine.js';
-import type { Fallback } from '../runtime/planner.js';
+import type { Fallback } from '../runtime/fallbacks.js';
 import { type Profile, profiled } from '../runtime/profile.js';
 import { checkSupported } from '../runtime/supported.js';
 import { copyBatch } from './batch.js';

@@ -102,6 +102,8 @@ export class TestSchedule implements Schedule {
     return y;
   }
 
+  notePacking() {}
+
   isConstant(view: View) {
     return this.constants.has(view.buffer);
   }
@@ -135,9 +137,15 @@ export class TestSchedule implements Schedule {
     return Array.from(positions(view.dims), (position) => memory[offsetOf(view, position)]);
   }
 
+  prepare() {
+    const program = this.device.prepare(this.launches.splice(0));
+    program.bind(new Float64Array());
+    return program;
+  }
+
   /** Runs what was launched, and checks that nothing wrote outside its buffer. */
   run(): number {
-    const program = this.device.prepare(this.launches.splice(0));
+    const program = this.prepare();
     const failed = program.run();
     program.dispose();
     for (const block of this.#blocks) {

@@ -65,7 +65,7 @@ describe.each(await testDevices(3))('the kernel language on %s', (_, device) => 
       const s = new TestSchedule(device);
       const x = s.filled('int32', [5003], () => 0);
       for (let i = 0; i < 300; i++) s.launch(increase, { x, by: 0.5, most: 2n ** 40n }, { count: 5003, cost: 1 });
-      return { s, x, program: device.prepare(s.launches) };
+      return { s, x, program: s.prepare() };
     });
     for (let round = 0; round < 10; round++) {
       expect(await Promise.all(runs.map(({ program }) => program.runAsync()))).toEqual([-1, -1, -1]);
@@ -78,7 +78,7 @@ describe.each(await testDevices(3))('the kernel language on %s', (_, device) => 
     const s = new TestSchedule(device);
     const x = s.filled('int32', [100], (i) => i);
     for (let i = 0; i < 4; i++) s.launch(increase, { x, by: 0.5, most: 101 }, { count: 100, cost: 1 });
-    const program = device.prepare(s.launches);
+    const program = s.prepare();
     const { failed, milliseconds } = program.profile();
     expect([failed, s.read(x)[0], [...milliseconds].map(Math.sign)]).toEqual([2, 3, [1, 1, 1, 0]]);
     program.dispose();

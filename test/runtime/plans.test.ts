@@ -2,14 +2,14 @@
 import { setImmediate } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
-import { expect, test } from 'vitest';
-import { ConstantPool } from '../../src/backends/compiled/constant-pool.js';
-import { Buffer } from '../../src/backends/compiled/steps.js';
+import { expect, test, vi } from 'vitest';
+import { Tracer } from '../../src/backends/compiled/tracer.js';
 import { define } from '../../src/ir/definition.js';
 import { Op } from '../../src/ir/graph.js';
+import { Random } from '../../src/ir/random.js';
 import { range } from '../../src/ir/shape.js';
 import { differentiate, Executor, GraphBuilder, tensor } from '../../src/node.js';
-import { expectClose, run } from '../ops/harness.js';
+import { expectClose, randomTensor, run } from '../ops/harness.js';
 
 const customDefinition = (type, more = {}) =>
   define({ domain: 'test', type, since: [1], inputs: ['x: float32'], outputs: ['y: float32'], ...more });
@@ -46,61 +46,69 @@ test('a model of more parts than an engine usually keeps plans is planned once',
   expect(plans).toBe(1);
 });
 
-test('the trips of an unrolled loop, and other plans, share what is computed from one weight', () => {
-  const live = new Set();
-  const pool = new ConstantPool({
-    allocate(bytes) {
-      const block = { bytes };
-      live.add(block);
-      return block;
-    },
-    free: (block) => expect(live.delete(block)).toBe(true),
-    callKey: String,
-  });
-  const weight = tensor(range(0, 100));
-  const borrow = () => {
-    const panels = range(0, 3).map(() => new Buffer(512));
-    const once = panels.map((buffer) => ({
-      call: 'pack',
-      touches: [
-        { view: { buffer: Object.assign(new Buffer(400), { data: weight }), offset: 0 }, access: 'read' },
-        { view: { buffer, offset: 0 }, access: 'write' },
-      ],
-    }));
-    const { blocks, steps, commit, release } = pool.borrow({ once, constants: new Set(panels) });
-    commit();
-    return { blocks: panels.map((buffer) => blocks.get(buffer)), packed: steps.length, release };
-  };
-  const [first, second] = [borrow(), borrow()];
-  expect([first.packed, second.packed, live.size]).toEqual([1, 0, 1]);
-  expect([...first.blocks, ...second.blocks].every((block) => live.has(block))).toBe(true);
-  first.release();
-  expect(live.size).toBe(1);
-  second.release();
-  expect(live.size).toBe(0);
-});
-
-test('what is folded from a weight and a table of positions goes when its plan does', async () => {
-  const folded = [];
-  class NoteOp extends Op {
-    static definition = customDefinition('Note');
-    setup = ({ x }) => [x.type];
-    evaluate({ x }) {
-      const y = tensor(x.toArray());
-      folded.push(new WeakRef(y));
-      return [y];
-    }
-  }
-  const b = new GraphBuilder();
-  const positions = b.range(0, b.gather(b.shape(b.input('x', 'bool', ['n'])), 0), 1);
-  const [y] = b.append(new NoteOp(), [b.gather(b.parameter('w', tensor(range(0, 400))), positions)]);
-  const executor = await Executor.create(b.build({ y }), { backend: 'reference' });
-  for (const length of range(100, 400)) executor.runSync({ x: tensor(new Array(length).fill(true), 'bool') });
+async function collectGarbage() {
   await setImmediate();
   setFlagsFromString('--expose-gc');
   runInNewContext('gc')();
-  expect([folded[0].deref(), folded.at(-1).deref()?.size]).toEqual([undefined, 399]);
+}
+
+test('traces for shapes that do not come again are let go', async () => {
+  const b = new GraphBuilder();
+  const y = b.maxPool(b.input('x', 'float32', [1, 1, 'n']), { kernelShape: [1] });
+  const executor = await Executor.create(b.build({ y }), { backend: 'wasm' });
+  const trace = vi.spyOn(Tracer.prototype, 'trace');
+  for (const length of range(1, 1200)) executor.runSync({ x: tensor([[range(0, length)]]) });
+  const traces = trace.mock.results.map(({ value }) => new WeakRef(value));
+  trace.mockRestore();
+  await collectGarbage();
+  expect([traces.length, !!traces[0].deref(), !!traces.at(-1).deref()]).toEqual([1199, false, true]);
   executor.dispose();
+});
+
+test.each(['wasm', 'native'])(
+  'on %s a weight is held once, and comes back for a plan that lays it out anew',
+  async (backend) => {
+    const random = new Random(0);
+    const x = randomTensor(random, [3, 150]);
+    const start = async () => {
+      const b = new GraphBuilder();
+      const w = b.parameter('w', randomTensor(random, [131, 150]));
+      const model = b.build({
+        y: b.matMul(b.input('x', 'float32', [3, 150]), b.transpose(w)),
+        sums: b.reduceSum(w, [1]),
+      });
+      const file = new WeakRef(model.parameters.get('w').data.buffer);
+      return { file, want: await run(model, { x }), executor: await Executor.create(model, { backend }) };
+    };
+    const { file, want, executor } = await start();
+    expectClose((await executor.run({ x }, { outputs: ['y'] })).y, want.y);
+    await collectGarbage();
+    expect(file.deref()).toBeUndefined();
+    expectClose(await executor.run({ x }), want);
+    executor.dispose();
+  },
+);
+
+test('custom ops that differ in a field are not merged', async () => {
+  class ShiftOp extends Op {
+    static definition = customDefinition('Shift');
+    constructor(readonly by) {
+      super();
+    }
+    setup({ x }) {
+      return [x.type];
+    }
+    evaluate({ x }) {
+      return [tensor(x.toArray().map((value) => value + this.by))];
+    }
+  }
+  const b = new GraphBuilder();
+  const x = b.input('x', 'float32', [1]);
+  const y = b.concat(
+    [1, 2].map((by) => b.append(new ShiftOp(by), [x])[0]),
+    { axis: 0 },
+  );
+  expect((await run(b.build({ y }), { x: tensor([10]) }, { backend: 'wasm' })).y.toArray()).toEqual([11, 12]);
 });
 
 test('the gradient of a chain of 6,000 activations is planned and run', async () => {

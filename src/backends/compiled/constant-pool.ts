@@ -1,122 +1,87 @@
 /** Keeps one copy of each constant for all plans of a backend: weights, and what is computed from them, such as panels. */
-import { scramble } from '../../ir/random.js';
-import type { Tensor } from '../../ir/tensor.js';
-import { constantKey, identityOf, opKey } from '../../passes/keys.js';
-import type { MemoryPlan } from './memory.js';
-import { type Buffer, bufferOf, buffersRead, buffersWritten, type Step } from './steps.js';
+import type { Weight } from '../../ir/weight.js';
+import { type Action, type Allocation, allocationOf } from './actions.js';
 
-/** 128 bits of hash, so that a key stays short however long the chain of steps behind it. */
-function digest(text: string): string {
-  const lanes = [1, 2, 3, 4];
-  for (let i = 0; i < text.length; i++) {
-    for (let lane = 0; lane < lanes.length; lane++)
-      lanes[lane] = scramble(lanes[lane] + text.charCodeAt(i) + lanes[(lane + 1) % lanes.length]);
-  }
-  return lanes.map((lane) => lane.toString(36)).join('.');
+interface Entry<Block> {
+  /** It has none until a trace's set-up has filled it. */
+  block: Block | undefined;
+  users: number;
+  /** Set if a weight has let go of its own array, and counts on this block. */
+  weight?: Weight;
 }
 
-export interface PoolDevice<Call, Block> {
-  allocate(bytes: number, data?: Tensor): Block;
-  free(block: Block): void;
-  /** All of a call but the buffers that it touches. */
-  callKey(call: Call): string;
-}
-
-export interface Borrowed<Call, Block> {
-  readonly blocks: ReadonlyMap<Buffer, Block>;
-  /** The steps that must run, in order, to fill the blocks that are new. */
-  readonly steps: readonly Step<Call>[];
-  /** To be called once they have: the new blocks are shared from then on, and those on the way to them are freed. */
-  commit(): void;
+/** A hold on some constants. */
+export interface Lease {
   release(): void;
 }
 
-export class ConstantPool<Call, Block> {
-  readonly #entries = new Map<string, { readonly block: Block; users: number }>();
+/** What it takes to fill the blocks that a trace lacks. */
+export interface SetUp<Call> {
+  readonly missing: ReadonlyMap<string, Allocation>;
+  /** To be run in order. */
+  readonly actions: readonly Action<Call>[];
+  /** What they write, which must not be written to a block that is in use. */
+  readonly written: ReadonlySet<Allocation>;
+}
 
-  constructor(private readonly device: PoolDevice<Call, Block>) {}
+export class ConstantPool<Block> {
+  readonly #entries = new Map<string, Entry<Block>>();
 
-  #keysOf(steps: readonly Step<Call>[]): (buffer: Buffer) => string {
-    const keys = new Map<Buffer, string>();
-    const keyOf = (buffer: Buffer) =>
-      keys.get(buffer) ?? (buffer.data ? constantKey(buffer.data) : `new ${buffer.bytes}`);
-    for (const step of steps) {
-      const own = step.fallback
-        ? (opKey(step.fallback.op, step.fallback.op.inputs) ?? identityOf(step))
-        : this.device.callKey(step.call);
-      const operands = step.touches.map(
-        ({ view }) => `${keyOf(bufferOf(view))} ${view.offset} ${step.fallback ? view.dims : ''}`,
-      );
-      const key = digest(`${own} ${operands}`);
-      for (const [position, buffer] of buffersWritten(step).entries())
-        keys.set(buffer, `${key} ${position} ${buffer.bytes}`);
+  constructor(private readonly free: (block: Block) => void) {}
+
+  lease(constants: readonly Allocation[]): Lease {
+    const keys = constants.map(({ key }) => key);
+    for (const key of keys) {
+      const entry = this.#entries.get(key);
+      if (entry) entry.users++;
+      else this.#entries.set(key, { block: undefined, users: 1 });
     }
-    return keyOf;
+    return { release: () => keys.splice(0).forEach((key) => void this.#drop(key)) };
   }
 
-  /** With `lastingOnly`, the buffers on the way to the constants get no blocks: the caller finds room for them. */
-  borrow({ once, constants }: MemoryPlan<Call>, lastingOnly = false): Borrowed<Call, Block> {
-    const keyOf = this.#keysOf(once);
-    // One buffer stands for all that hold the same, such as a weight's panels on each trip of an unrolled loop.
-    const standIns = new Map(Array.from(constants, (buffer) => [keyOf(buffer), buffer]));
-    const needed = new Set(standIns.values());
-    const isNew = (buffer: Buffer) => !this.#entries.has(keyOf(buffer));
-    const steps: Step<Call>[] = [];
-    const written = new Set<Buffer>();
-    for (const step of once.toReversed()) {
-      const results = buffersWritten(step);
+  blockOf({ key }: Allocation): Block | undefined {
+    return this.#entries.get(key)?.block;
+  }
+
+  /** Takes over the block of a leased constant, once it is filled. */
+  fill({ key }: Allocation, block: Block, weight?: Weight): void {
+    Object.assign(this.#entries.get(key) as Entry<Block>, { block, weight });
+  }
+
+  setUpFor<Call>(constants: readonly Allocation[], all: readonly Action<Call>[]): SetUp<Call> {
+    const missing = new Map(
+      constants.filter((constant) => !this.blockOf(constant)).map((constant) => [constant.key, constant]),
+    );
+    const wanted = new Set(missing.keys());
+    const written = new Set<Allocation>();
+    const actions: Action<Call>[] = [];
+    for (let time = all.length - 1; time >= 0 && missing.size > 0; time--) {
+      const action = all[time];
+      const touched = action.step.touches.map(({ view, access }) => ({
+        allocation: allocationOf(action, view),
+        access,
+      }));
+      const results = touched.filter(({ access }) => access !== 'read');
       // A step that runs anyway writes all its results anew, so their earlier writers have to run as well.
-      if (!results.some((buffer) => written.has(buffer) || (needed.has(buffer) && isNew(buffer)))) continue;
-      steps.push(step);
-      for (const buffer of results) written.add(buffer);
-      for (const buffer of buffersRead(step)) needed.add(buffer);
+      if (!results.some(({ allocation }) => written.has(allocation) || wanted.has(allocation.key))) continue;
+      actions.push(action);
+      for (const { allocation } of results) written.add(allocation);
+      for (const { allocation } of touched) if (!this.blockOf(allocation)) wanted.add(allocation.key);
     }
-    const blocks = new Map<Buffer, Block>();
-    const own = new Set<Buffer>();
-    const shared: string[] = [];
-    const release = () => {
-      for (const buffer of own) this.device.free(blocks.get(buffer) as Block);
-      own.clear();
-      for (const key of shared.splice(0)) this.#drop(key);
-    };
-    for (const buffer of new Set([...needed, ...written])) {
-      const entry = written.has(buffer) ? undefined : this.#entries.get(keyOf(buffer));
-      if (lastingOnly && !entry && !constants.has(buffer)) continue;
-      try {
-        blocks.set(buffer, entry?.block ?? this.device.allocate(buffer.bytes, buffer.data));
-      } catch (error) {
-        release();
-        throw error;
-      }
-      if (!entry) own.add(buffer);
-      else if (constants.has(buffer)) {
-        entry.users++;
-        shared.push(keyOf(buffer));
-      }
-    }
-    for (const buffer of constants)
-      if (!blocks.has(buffer)) blocks.set(buffer, blocks.get(standIns.get(keyOf(buffer)) as Buffer) as Block);
-    const commit = () => {
-      for (const buffer of own) {
-        const [block, key] = [blocks.get(buffer) as Block, keyOf(buffer)];
-        if (constants.has(buffer) && this.#entries.has(key)) continue;
-        own.delete(buffer);
-        if (constants.has(buffer)) {
-          this.#entries.set(key, { block, users: 1 });
-          shared.push(key);
-        } else {
-          this.device.free(block);
-          blocks.delete(buffer);
-        }
-      }
-    };
-    return { blocks, steps: steps.reverse(), commit, release };
+    return { missing, actions: actions.reverse(), written };
+  }
+
+  /** No weight is needed again, so the blocks go without giving theirs back. Leases may still be released. */
+  dispose(): void {
+    for (const { block } of this.#entries.values()) if (block) this.free(block);
+    this.#entries.clear();
   }
 
   #drop(key: string): void {
     const entry = this.#entries.get(key);
     if (!entry || --entry.users > 0) return;
     this.#entries.delete(key);
-    this.device.free(entry.block);
+    entry.weight?.reclaim();
+    if (entry.block) this.free(entry.block);
   }
 }

@@ -1,7 +1,7 @@
 /** Decides which ops share a kernel, and writes each such group as a nest. */
 import type { Op, Value } from '../../ir/graph.js';
 import { inputReplacer, Scalar } from '../../ir/scalar.js';
-import { type Dims, sameShape } from '../../ir/shape.js';
+import { type Shape, sameShape } from '../../ir/shape.js';
 import type { Nest } from '../../kernels/loops/nest.js';
 import { formulaOf, type Pointwise } from '../../ops/elementwise/template.js';
 import type { FoldOp, ReduceInputs } from '../../ops/reduce/reduce.js';
@@ -13,17 +13,17 @@ export interface Group {
   /** In an order in which they can run. */
   ops: Op[];
   role: Role;
-  readonly dims: Dims;
+  readonly shape: Shape;
   reducedAxes: readonly number[] | undefined;
-  /** Work on constants stays apart, so that it runs only once. */
-  readonly isConstant: boolean;
+  /** Work of another level stays apart, so that it runs no more often than it has to. */
+  readonly level: number;
   /** Once an op outside has read one of its values, a group takes no more ops: that could make a cycle. */
   isOpen: boolean;
 }
 
 export interface FusionRules {
   roleOf(op: Op): Role;
-  isConstant(value: Value): boolean;
+  levelOf(op: Op): number;
   /** How many ops may share a kernel. */
   readonly mostOps: number;
   /** Whether ops may follow a reduction over the last axes in its kernel, as in a softmax or a norm. */
@@ -31,31 +31,28 @@ export interface FusionRules {
 }
 
 const axesOf = (op: Op): number[] => (op as FoldOp).reducedAxes(op.nameInputs(op.inputs) as ReduceInputs) as number[];
-const keptDims = ({ dims, reducedAxes }: Group): Dims =>
-  dims.map((size, axis) => (reducedAxes?.includes(axis) ? 1 : size));
+const keptShape = ({ shape, reducedAxes }: Group): Shape =>
+  shape.map((size, axis) => (reducedAxes?.includes(axis) ? 1 : size));
 const dataInputs = (op: Op, role: Role): Value[] =>
   (role === 'reduction' ? op.inputs.slice(0, 1) : op.inputs).filter((input) => input !== undefined);
 
 /** Gives the groups in an order in which they can run: each where its last op was. */
 export function fuse(ops: readonly Op[], rules: FusionRules): Group[] {
   const groupOf = new Map<Op | undefined, Group>();
-  const constant = new Set<Value>();
   const reduced = new Set<Value>();
-  const isConstant = (value: Value) => constant.has(value) || (!groupOf.has(value.producer) && rules.isConstant(value));
 
-  const goesOn = ({ dims, reducedAxes = [] }: Group) =>
+  const goesOn = ({ shape, reducedAxes = [] }: Group) =>
     rules.continuesReductions &&
     reducedAxes.length > 0 &&
     reducedAxes[0] > 0 &&
-    reducedAxes[0] === dims.length - reducedAxes.length;
+    reducedAxes[0] === shape.length - reducedAxes.length;
 
   const isOnlySummed = ({ outputs: [{ uses }] }: Op) =>
     uses.length > 0 && uses.every(({ op }) => rules.roleOf(op) === 'reduction');
 
   /** Whether `op`, whose own group is so far `own`, may share a kernel with `group`. */
   function fits(op: Op, own: Group, group: Group): boolean {
-    if (!group.isOpen || group.isConstant !== own.isConstant || group.ops.length + own.ops.length > rules.mostOps)
-      return false;
+    if (!group.isOpen || group.level !== own.level || group.ops.length + own.ops.length > rules.mostOps) return false;
     const roles = [own.role, group.role];
     if (roles.includes('anchor') && (roles.includes('reduction') || own.role === group.role)) return false;
     if (own.reducedAxes && group.reducedAxes && !sameShape(own.reducedAxes, group.reducedAxes)) return false;
@@ -64,17 +61,17 @@ export function fuse(ops: readonly Op[], rules: FusionRules): Group[] {
     const read = dataInputs(op, rules.roleOf(op)).filter((input) => groupOf.get(input.producer) === group);
     const readsReduced = read.filter((input) => reduced.has(input));
     if (readsReduced.length === 0)
-      return sameShape(own.dims, group.dims) && !reduced.has(op.outputs[0]) === (rules.roleOf(op) !== 'reduction');
+      return sameShape(own.shape, group.shape) && !reduced.has(op.outputs[0]) === (rules.roleOf(op) !== 'reduction');
     if (
       !goesOn(group) ||
       rules.roleOf(op) === 'reduction' ||
-      readsReduced.some((input) => input.rank !== group.dims.length)
+      readsReduced.some((input) => input.rank !== group.shape.length)
     )
       return false;
     const isAlone = own.ops.length === 1;
     return (
-      sameShape(own.dims, group.dims) ||
-      (isAlone && readsReduced.length === read.length && sameShape(own.dims, keptDims(group)))
+      sameShape(own.shape, group.shape) ||
+      (isAlone && readsReduced.length === read.length && sameShape(own.shape, keptShape(group)))
     );
   }
 
@@ -84,9 +81,9 @@ export function fuse(ops: readonly Op[], rules: FusionRules): Group[] {
     let own: Group = {
       ops: [op],
       role,
-      dims: role === 'alone' ? [] : (role === 'reduction' ? inputs[0] : op.outputs[0]).dims,
+      shape: role === 'alone' ? [] : (role === 'reduction' ? inputs[0] : op.outputs[0]).shape,
       reducedAxes: role === 'reduction' ? axesOf(op) : undefined,
-      isConstant: !op.definition.random && inputs.every(isConstant),
+      level: rules.levelOf(op),
       isOpen: role !== 'alone',
     };
     if (role === 'reduction') reduced.add(op.outputs[0]);
@@ -97,7 +94,7 @@ export function fuse(ops: readonly Op[], rules: FusionRules): Group[] {
         group.isOpen = false;
         continue;
       }
-      if (!sameShape(own.dims, group.dims)) reduced.add(op.outputs[0]);
+      if (!sameShape(own.shape, group.shape)) reduced.add(op.outputs[0]);
       group.ops.push(...own.ops);
       group.reducedAxes ??= own.reducedAxes;
       if (own.role !== 'pointwise') group.role = own.role;
@@ -105,13 +102,13 @@ export function fuse(ops: readonly Op[], rules: FusionRules): Group[] {
       for (const member of own.ops) groupOf.set(member, own);
     }
     groupOf.set(op, own);
-    if (own.isConstant) for (const output of op.outputs) constant.add(output);
   }
   return ops.flatMap((op) => (groupOf.get(op)?.ops.at(-1) === op ? [groupOf.get(op) as Group] : []));
 }
 
 export interface Fused {
-  readonly nest: Nest;
+  /** Its dims are those that a run gives the group's shape. */
+  readonly nest: Omit<Nest, 'dims'>;
   /** What the ops read from outside. `first` comes before all others. */
   readonly operands: readonly Value[];
   /** What is used outside, in the order of the nest's outputs. */
@@ -142,7 +139,7 @@ export function toNest(
     return {
       formula,
       reduction,
-      isReduced: !!reduction || !sameShape(output.dims, group.dims),
+      isReduced: !!reduction || !sameShape(output.shape, group.shape),
       isOutput: isUsedOutside(output),
     };
   });
@@ -151,6 +148,6 @@ export function toNest(
     steps.push({ formula: Scalar.input(0, first.dtype), reduction: undefined, isReduced: false, isOutput: true });
     results.push(first);
   }
-  const nest = { dims: group.dims, reducedAxes: group.reducedAxes ?? [], steps };
+  const nest = { reducedAxes: group.reducedAxes ?? [], steps };
   return { nest, operands, outputs: results.filter((_, position) => steps[position].isOutput) };
 }

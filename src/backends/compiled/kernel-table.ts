@@ -1,15 +1,17 @@
 /** Which kernel recipe runs which op, for which element types. Each device brings its own recipes. */
+
 import { type DType, FLOAT, INDEX, isHalf, NUMERIC } from '../../ir/dtype.js';
+import type { Op } from '../../ir/graph.js';
 import { Scalar } from '../../ir/scalar.js';
 import { normalizeAxis } from '../../ir/shape.js';
 import { tensorOf } from '../../ir/tensor-tools.js';
 import type { argExtreme } from '../../kernels/arg-extreme.js';
 import type { conv, convTranspose, convWeightGradient } from '../../kernels/conv/index.js';
-import type { gather, gatherElements, scatterAdd, scatterElements } from '../../kernels/gather.js';
+import type { gather, gatherElements, positions, scatterAdd, scatterElements } from '../../kernels/gather.js';
 import type { runNest } from '../../kernels/loops/index.js';
 import { sumType } from '../../kernels/loops/kernel.js';
 import { singleStep } from '../../kernels/loops/nest.js';
-import type { matMul } from '../../kernels/matmul.js';
+import type { Epilogue, matMul } from '../../kernels/matmul.js';
 import {
   type averagePool,
   type averagePoolGradient,
@@ -18,7 +20,9 @@ import {
   type maxPoolGradient,
   type maxPoolWithIndices,
 } from '../../kernels/pool.js';
-import type { Schedule, View } from '../../kernels/schedule.js';
+import type { OpenView, Schedule, View } from '../../kernels/schedule.js';
+import type { Size } from '../../kernels/sizes/tape.js';
+import { pinnedView } from '../../kernels/views.js';
 import { ConvGradInputOp, ConvGradWeightOp, ConvOp, ConvTransposeOp, EXACT_TAG } from '../../ops/conv/conv.js';
 import { GatherElementsOp, ScatterElementsOp } from '../../ops/indexing/elements.js';
 import { GatherGradOp, GatherOp } from '../../ops/indexing/gather.js';
@@ -26,8 +30,9 @@ import { MatMulOp } from '../../ops/linear/mat-mul.js';
 import { AveragePoolGradOp, AveragePoolOp, windowDivisors } from '../../ops/pool/average.js';
 import { MaxPoolGradOp, MaxPoolOp } from '../../ops/pool/max.js';
 import { ArgMaxOp, ArgMinOp } from '../../ops/reduce/arg-extreme.js';
-import type { KernelEntry } from './lower.js';
+import { RangeOp } from '../../ops/shape/expand.js';
 import { finishing } from './products.js';
+import type { KernelEntry } from './registry.js';
 import type { Recorder } from './steps.js';
 import { ADDRESSABLE, entryOf, VIEW_KERNELS } from './view-kernels.js';
 
@@ -37,8 +42,8 @@ type On<S, Recipe> = Recipe extends (s: Schedule, ...rest: infer Rest) => infer 
   : never;
 
 export interface Recipes<S> {
-  readonly runNest: On<S, typeof runNest>;
-  readonly matMul: On<S, typeof matMul>;
+  readonly runNest: On<S, typeof runNest<Size>>;
+  readonly matMul: On<S, typeof matMul<Size>>;
   readonly conv: On<S, typeof conv>;
   readonly convTranspose: On<S, typeof convTranspose>;
   readonly convWeightGradient: On<S, typeof convWeightGradient>;
@@ -51,27 +56,48 @@ export interface Recipes<S> {
   readonly scatterAdd: On<S, typeof scatterAdd>;
   readonly gatherElements: On<S, typeof gatherElements>;
   readonly scatterElements: On<S, typeof scatterElements>;
+  readonly positions: On<S, typeof positions>;
   readonly argExtreme: On<S, typeof argExtreme>;
 }
 
-function converted<S>(recipes: Recipes<S>, s: S, x: View, type: DType): View {
+function converted<S, U extends Size>(recipes: Recipes<S>, s: S, x: View<U>, type: DType): View<U> {
   return x.dtype === type
     ? x
-    : (recipes.runNest(s, singleStep(x.dims, Scalar.input(0, x.dtype).cast(type)), [x]) as View[])[0];
+    : (recipes.runNest(s, singleStep(x.dims, Scalar.input(0, x.dtype).cast(type)), [x]) as View<U>[])[0];
 }
 
-const wide = <S>(recipes: Recipes<S>, s: S, x: View): View =>
+const wide = <S, U extends Size>(recipes: Recipes<S>, s: S, x: View<U>): View<U> =>
   isHalf(x.dtype) ? converted(recipes, s, x, 'float32') : x;
+
+type PinnedEntry<S, O extends Op> = Omit<KernelEntry<S, O>, 'lower'> & {
+  lower(s: S, op: O, inputs: readonly View[], epilogue?: Epilogue): readonly View[];
+};
+
+/** For recipes that compute with plain numbers. Other sizes then take another trace. */
+function pinnedEntry<S, O extends Op>(entry: PinnedEntry<S, O>): KernelEntry<S> {
+  return entryOf<S, O>({
+    ...entry,
+    lower(s, op, inputs, { sizes, epilogue }) {
+      const views = inputs.map((view) => view && pinnedView(view));
+      return entry.lower(
+        s,
+        sizes.pin(op) as O,
+        views,
+        epilogue && { ...epilogue, operands: epilogue.operands.map(pinnedView) },
+      );
+    },
+  });
+}
 
 const products = <S extends Recorder<unknown>>(recipes: Recipes<S>): KernelEntry<S>[] => [
   entryOf({
     opClass: MatMulOp,
     types: [...FLOAT, ...INDEX, 'uint32', 'uint64'],
     takesEpilogue: true,
-    lower: (s, _op, [a, b], epilogue) =>
+    lower: (s, _op, [a, b], { epilogue }) =>
       recipes.matMul(s, wide(recipes, s, a), wide(recipes, s, b), finishing(a, undefined, epilogue)),
   }),
-  entryOf({
+  pinnedEntry({
     opClass: ConvOp,
     types: FLOAT,
     takesEpilogue: true,
@@ -86,7 +112,7 @@ const products = <S extends Recorder<unknown>>(recipes: Recipes<S>): KernelEntry
       ),
   }),
   ...[ConvTransposeOp, ConvGradInputOp].map((opClass) =>
-    entryOf<S, ConvTransposeOp | ConvGradInputOp>({
+    pinnedEntry<S, ConvTransposeOp | ConvGradInputOp>({
       opClass,
       types: FLOAT,
       takesEpilogue: true,
@@ -102,7 +128,7 @@ const products = <S extends Recorder<unknown>>(recipes: Recipes<S>): KernelEntry
         ),
     }),
   ),
-  entryOf({
+  pinnedEntry({
     opClass: ConvGradWeightOp,
     types: FLOAT,
     lower: (s, op, [x, dy]) => [
@@ -125,7 +151,7 @@ const hasFewAxes = (op: { attrs: { kernelShape: readonly number[] } }): boolean 
   op.attrs.kernelShape.length <= MOST_POOL_AXES;
 
 const pools = <S extends Recorder<unknown>>(recipes: Recipes<S>): KernelEntry<S>[] => [
-  entryOf({
+  pinnedEntry({
     opClass: MaxPoolOp,
     types: NUMERIC,
     accepts: (op) => hasFewAxes(op),
@@ -136,19 +162,19 @@ const pools = <S extends Recorder<unknown>>(recipes: Recipes<S>): KernelEntry<S>
         : [recipes.maxPool(s, x, op.geometry, dims)];
     },
   }),
-  entryOf({
+  pinnedEntry({
     opClass: MaxPoolGradOp,
     types: FLOAT,
     accepts: (op) => hasFewAxes(op),
     lower: (s, op, [x, dy]) => [recipes.maxPoolGradient(s, x, dy, op.geometry)],
   }),
-  entryOf({
+  pinnedEntry({
     opClass: AveragePoolOp,
     types: FLOAT,
     accepts: (op) => hasFewAxes(op),
     lower: (s, op, [x]) => [recipes.averagePool(s, x, divisorsOf(s, op, x.dtype), op.geometry, op.outputs[0].dims)],
   }),
-  entryOf({
+  pinnedEntry({
     opClass: AveragePoolGradOp,
     types: FLOAT,
     accepts: (op) => hasFewAxes(op),
@@ -158,7 +184,7 @@ const pools = <S extends Recorder<unknown>>(recipes: Recipes<S>): KernelEntry<S>
   }),
 ];
 
-const axisIn = ({ attrs }: { attrs: { axis: number } }, { dims }: { dims: readonly number[] }): number =>
+const axisIn = ({ attrs }: { attrs: { axis: number } }, { dims }: { dims: readonly Size[] }): number =>
   normalizeAxis(attrs.axis, dims.length);
 
 const indexing = <S extends Recorder<unknown>>(recipes: Recipes<S>): KernelEntry<S>[] => [
@@ -170,14 +196,11 @@ const indexing = <S extends Recorder<unknown>>(recipes: Recipes<S>): KernelEntry
   entryOf({
     opClass: GatherGradOp,
     types: FLOAT,
-    lower: (s, op, [dy, indices]) => [
-      converted(
-        recipes,
-        s,
-        recipes.scatterAdd(s, wide(recipes, s, dy), indices, axisIn(op, op.outputs[0]), op.outputs[0].dims),
-        dy.dtype,
-      ),
-    ],
+    lower(s, op, [dy, indices], { sizes }) {
+      const dims = sizes.dimsOf(op.outputs[0]);
+      const sums = recipes.scatterAdd(s, wide(recipes, s, dy), indices, axisIn(op, { dims }), dims);
+      return [converted(recipes, s, sums, dy.dtype)];
+    },
   }),
   entryOf({
     opClass: GatherElementsOp,
@@ -192,17 +215,29 @@ const indexing = <S extends Recorder<unknown>>(recipes: Recipes<S>): KernelEntry
       recipes.scatterElements(s, x, indices, values, axisIn(op, x), op.attrs.reduction),
     ],
   }),
+  entryOf({
+    opClass: RangeOp,
+    types: NUMERIC,
+    lower(s, op, [start, , delta], { sizes }) {
+      const { dtype } = start;
+      const dims = sizes.dimsOf(op.outputs[0]);
+      const scalars = [start, delta].map((view) => ({ ...view, dims: [], strides: [] }));
+      const operands = [recipes.positions(s, dims[0]), ...scalars];
+      const [position, first, step] = operands.map((view, i) => Scalar.input(i, view.dtype).cast(sumType(dtype)));
+      return recipes.runNest(s, singleStep(dims, first.add(position.mul(step)).cast(dtype)), operands) as OpenView[];
+    },
+  }),
   ...[ArgMaxOp, ArgMinOp].map((opClass) =>
     entryOf<S, ArgMaxOp | ArgMinOp>({
       opClass,
       types: NUMERIC,
-      lower: (s, op, [x]) => [
+      lower: (s, op, [x], { sizes }) => [
         recipes.argExtreme(
           s,
           x,
           axisIn(op, x),
           { greatest: op.seeksGreatest, last: op.attrs.selectLastIndex },
-          op.outputs[0].dims,
+          sizes.dimsOf(op.outputs[0]),
         ),
       ],
     }),

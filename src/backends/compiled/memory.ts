@@ -1,60 +1,10 @@
-/** Sorts steps into those that run once and those that run every time, and gives each buffer of the latter a place. */
+/** Gives each allocation of a trace that is neither a constant nor a variable a place, for as long as it is needed. */
+
 import { checkLimit } from '../../ir/limits.js';
-import { sizeOf } from '../../ir/shape.js';
-import { roundUp } from '../../kernels/contraction/axes.js';
-import type { View } from '../../kernels/schedule.js';
-import { isDense } from '../../kernels/views.js';
-import type { Lowered } from './lower.js';
-import { type Buffer, bufferOf, buffersRead, buffersWritten, type Recorder, type Step } from './steps.js';
-
-export interface MemoryPlan<Call> {
-  /** They compute the constant buffers that have no data. */
-  readonly once: readonly Step<Call>[];
-  readonly everyRun: readonly Step<Call>[];
-  /** The constant buffers that runs read. */
-  readonly constants: ReadonlySet<Buffer>;
-  /** Where each buffer that is neither constant nor a variable lies in the arena. */
-  readonly offsets: ReadonlyMap<Buffer, number>;
-  readonly arenaBytes: number;
-}
-
-/** A buffer that several steps write is constant only if all of them are, and that spreads to its readers. */
-function settleConstants(steps: readonly Step<unknown>[]): void {
-  for (let changed = true; changed; ) {
-    changed = false;
-    for (const step of steps) {
-      if (step.touches.every(({ view }) => bufferOf(view).isConstant)) continue;
-      for (const buffer of buffersWritten(step)) {
-        changed ||= buffer.isConstant;
-        buffer.isConstant = false;
-      }
-    }
-  }
-}
-
-/** Lets a result be computed right into its variable, where nothing needs the old contents any more. */
-function storeInPlace({ steps, stores, inputs }: Lowered<unknown>): Set<View> {
-  const [firstWrite, lastRead] = [new Map<Buffer, number>(), new Map<Buffer, number>()];
-  steps.forEach((step, time) => {
-    for (const buffer of buffersRead(step)) lastRead.set(buffer, time);
-    for (const buffer of buffersWritten(step)) if (!firstWrite.has(buffer)) firstWrite.set(buffer, time);
-  });
-  const placed = new Set<View>();
-  for (const { from, to } of stores) {
-    const [source, target] = [bufferOf(from), bufferOf(to)];
-    const [written, read] = [firstWrite.get(source), lastRead.get(target) ?? -1];
-    if (written === undefined || source.isConstant || source.variable || source.bytes !== target.bytes) continue;
-    if (inputs.some((input) => input.buffer === source) || read > written) continue;
-    const { touches, isPointwise } = steps[written];
-    const isWhole = ({ view }: { view: View }) =>
-      view.offset === 0 && isDense(view) && sizeOf(view.dims) === sizeOf(to.dims);
-    const overlapping = touches.filter(({ view }) => view.buffer === target || view.buffer === source);
-    if (read === written && !(isPointwise && overlapping.every(isWhole))) continue;
-    source.variable = target.variable;
-    placed.add(to);
-  }
-  return placed;
-}
+import { numberIn, sampleOf } from '../../kernels/sizes/tape.js';
+import { type Action, type Allocation, allocationOf, type Statement } from './actions.js';
+import { CONSTANT, EVERY_RUN } from './steps.js';
+import type { Trace } from './tracer.js';
 
 /** Gives working memory its places. */
 export interface Allocator {
@@ -65,7 +15,7 @@ export interface Allocator {
 }
 
 /** Hands out ranges, taking the tightest gap that fits, so that memory is reused while it is still in cache. */
-class Arena implements Allocator {
+export class Arena implements Allocator {
   size = 0;
   /** In order, and never adjacent. */
   readonly #gaps: { start: number; end: number }[] = [];
@@ -88,54 +38,102 @@ class Arena implements Allocator {
   release(start: number, bytes: number): void {
     const gaps = this.#gaps;
     const freed = { start, end: start + bytes };
-    let position = gaps.findLastIndex((gap) => gap.end <= start) + 1;
+    let position = gaps.length;
+    while (position > 0 && gaps[position - 1].end > start) position--;
     if (gaps[position]?.start === freed.end) freed.end = gaps.splice(position, 1)[0].end;
     if (gaps[position - 1]?.end === start) freed.start = gaps.splice(--position, 1)[0].start;
     gaps.splice(position, 0, freed);
   }
 }
 
-/** Gives buffers places in which they do not meet, from the buffers that are in use at each moment. */
-export function layOut(used: readonly (readonly Buffer[])[], alignment: number, arena: Allocator = new Arena()) {
-  const moments = used.map((buffers) => [...new Set(buffers)]);
-  const lastUse = new Map(moments.flatMap((buffers, time) => buffers.map((buffer) => [buffer, time] as const)));
-  const sizeOfBuffer = ({ bytes }: Buffer) => roundUp(Math.max(bytes, 1), alignment);
-  const offsets = new Map<Buffer, number>();
-  moments.forEach((buffers, time) => {
-    for (const buffer of buffers) if (!offsets.has(buffer)) offsets.set(buffer, arena.take(sizeOfBuffer(buffer)));
-    for (const buffer of buffers)
-      if (lastUse.get(buffer) === time) arena.release(offsets.get(buffer) as number, sizeOfBuffer(buffer));
-  });
-  return { offsets, arenaBytes: arena.size };
+export const touchedBy = (action: Action<unknown>): Allocation[] =>
+  action.step.touches.map(({ view }) => allocationOf(action, view));
+
+/** Adds what is in use at each moment. What a loop finds or leaves behind is in use from its start to its end. */
+function addMoments(statements: readonly Statement<unknown>[], level: number, moments: Allocation[][]): void {
+  for (const statement of statements) {
+    if (!('body' in statement)) {
+      moments.push(touchedBy(statement));
+      continue;
+    }
+    const lasting = [statement.going.owner, ...statement.stacks.map(({ owner }) => owner)];
+    const start = moments.push(lasting);
+    addMoments(statement.body, level + 1, moments);
+    for (const moment of moments.slice(start))
+      lasting.push(...moment.filter((allocation) => allocation.level <= level));
+    moments.push(lasting);
+  }
 }
 
-/** It adds to `s` the copies of those results that cannot be computed right into their variables. */
-export function planMemory<Call>(
-  lowered: Lowered<Call>,
-  s: Recorder<Call>,
-  alignment: number,
-  without: ReadonlySet<string>,
-  arena: Allocator = new Arena(),
-): MemoryPlan<Call> {
-  settleConstants(s.steps);
-  const placed = without.has('in-place') ? new Set() : storeInPlace(lowered);
-  s.ops = [];
-  for (const { from, to } of lowered.stores) if (!placed.has(to)) s.copy(from, to);
+/** When each of some allocations is first and last needed. It numbers them. */
+export class Lifetimes {
+  readonly allocations: readonly Allocation[];
+  /** In order of time: an allocation's index where it starts, and the complement of that where it ends. */
+  readonly #events: number[] = [];
 
-  const runsOnce = (step: Step<Call>) => step.touches.every(({ view }) => bufferOf(view).isConstant);
-  const [once, everyRun] = [s.steps.filter(runsOnce), s.steps.filter((step) => !runsOnce(step))];
-  const constants = new Set(
-    [...everyRun.flatMap(buffersRead), ...lowered.outputs.map(bufferOf)].filter(({ isConstant }) => isConstant),
-  );
-  const inArena = (views: readonly View[]) =>
-    views.map(bufferOf).filter((buffer) => !buffer.isConstant && !buffer.variable);
-  const moments = [lowered.inputs, ...everyRun.map(({ touches }) => touches.map(({ view }) => view)), lowered.outputs];
-  const { offsets, arenaBytes } = layOut(moments.map(inArena), alignment, arena);
-  const computed = new Set(once.flatMap(buffersWritten));
-  checkLimit(
-    'planBytes',
-    [...computed].reduce((sum, { bytes }) => sum + bytes, arenaBytes),
-    'the memory that these shapes need, in bytes,',
-  );
-  return { once, everyRun, constants, offsets, arenaBytes };
+  /** Takes the allocations that are in use at each moment. */
+  constructor(moments: readonly (readonly Allocation[])[]) {
+    const lastUse = new Map<Allocation, number>();
+    for (const [time, moment] of moments.entries()) for (const allocation of moment) lastUse.set(allocation, time);
+    this.allocations = [...lastUse.keys()];
+    for (const [index, allocation] of this.allocations.entries()) allocation.index = index;
+    let started = 0;
+    for (const [time, moment] of moments.entries()) {
+      for (const { index } of moment) if (index === started) this.#events.push(started++);
+      for (const allocation of moment) {
+        if (lastUse.get(allocation) !== time) continue;
+        this.#events.push(~allocation.index);
+        lastUse.delete(allocation);
+      }
+    }
+  }
+
+  /** Gives them places in which they do not meet, by their indices. */
+  layOut(numbers: Float64Array, alignment: number, arena: Allocator): number[] {
+    const places: number[] = [];
+    const sizes: number[] = [];
+    for (const event of this.#events) {
+      if (event < 0) {
+        arena.release(places[~event], sizes[~event]);
+        continue;
+      }
+      sizes[event] = Math.max(1, Math.ceil(numberIn(numbers, this.allocations[event].bytes) / alignment)) * alignment;
+      places[event] = arena.take(sizes[event]);
+    }
+    return places;
+  }
 }
+
+export class MemoryPlan {
+  /** The constants that runs read. */
+  readonly constants: readonly Allocation[];
+  /** Of those, what serves few other traces. */
+  readonly tableBytes: number;
+  readonly #computedBytes: number;
+  readonly #working: Lifetimes;
+
+  constructor(trace: Trace<unknown>) {
+    const first = trace.inputs.map(({ allocation }) => allocation);
+    const moments = [first];
+    addMoments(trace.everyRun, EVERY_RUN, moments);
+    moments.push(trace.outputs.map(({ allocation }) => allocation.owner));
+    const used = new Set(moments.flat());
+    for (const { region } of trace.uploads) if (used.has(region.allocation)) first.push(region.allocation);
+
+    const isWorking = ({ level, variable }: Allocation) => level !== CONSTANT && !variable;
+    this.#working = new Lifetimes(moments.map((moment) => moment.filter(isWorking)));
+    this.constants = [...used].filter(({ level }) => level === CONSTANT);
+    this.tableBytes = bytesOf(this.constants.filter(({ isTable }) => isTable));
+    this.#computedBytes = bytesOf([...new Set(trace.setUp.flatMap(touchedBy))].filter(({ data }) => !data));
+  }
+
+  /** The place of each allocation of working memory in one run, by its index. */
+  layOut(numbers: Float64Array, alignment: number, arena: Allocator): number[] {
+    const places = this.#working.layOut(numbers, alignment, arena);
+    checkLimit('planBytes', arena.size + this.#computedBytes, 'the memory that these shapes need, in bytes,');
+    return places;
+  }
+}
+
+const bytesOf = (constants: readonly Allocation[]): number =>
+  constants.reduce((sum, { bytes }) => sum + sampleOf(bytes), 0);

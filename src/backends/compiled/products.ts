@@ -1,12 +1,18 @@
 /** What matrix products and convolutions share on every device: a bias, and 16-bit floats computed in float32. */
+
 import { isHalf } from '../../ir/dtype.js';
 import { inputReplacer, Scalar } from '../../ir/scalar.js';
 import { repeat } from '../../ir/shape.js';
 import type { Epilogue } from '../../kernels/matmul.js';
 import type { View } from '../../kernels/schedule.js';
+import type { Size } from '../../kernels/sizes/tape.js';
 
 /** Puts a bias for each channel before an epilogue, and lets it take the float32 sums of 16-bit floats. */
-export function finishing(x: View, bias: View | undefined, given: Epilogue | undefined): Epilogue {
+export function finishing<U extends Size = number>(
+  x: View<U>,
+  bias: View<U> | undefined,
+  given: Epilogue<U> | undefined,
+): Epilogue<U> {
   const { operands, results } = given ?? { operands: [], results: [Scalar.input(0, x.dtype)] };
   const sumType = isHalf(x.dtype) ? 'float32' : x.dtype;
   let sum = Scalar.input(0, sumType);

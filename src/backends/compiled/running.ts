@@ -5,17 +5,22 @@ import { fail } from '../../ir/errors.js';
 import { describe } from '../../ir/inference.js';
 import { sizeOf } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
+import { numberIn } from '../../kernels/sizes/tape.js';
 import type { KernelTiming } from '../../runtime/backend.js';
 import { evaluateOp } from '../../runtime/evaluate.js';
-import { bufferOf, type FallbackCall, type Step } from './steps.js';
+import type { Sizes } from '../../runtime/sizes/sizes.js';
+import { type Action, allocationOf, layoutIn } from './actions.js';
+import type { FallbackCall } from './steps.js';
 
 /** Gives a tensor for each of the call's outputs. */
 export function evaluateFallback(
-  { op, outputs }: FallbackCall,
+  call: FallbackCall,
+  sizes: Sizes,
   inputs: readonly (Tensor | undefined)[],
   timings?: KernelTiming[],
 ): Tensor[] {
   const start = performance.now();
+  const op = sizes.op(call.op);
   const results = evaluateOp(op, inputs);
   timings?.push({
     kernel: `${op.definition.type} (reference)`,
@@ -24,28 +29,30 @@ export function evaluateFallback(
     flops: 0,
     bytes: 0,
   });
-  return outputs.map((view, position) => {
+  return op.outputs.map(({ dtype, dims }, position) => {
     const result = results[position] as Tensor;
     // A custom op's own code may give anything, and no byte may land outside its buffer.
-    if (result?.type !== view.dtype || result.size !== sizeOf(view.dims))
+    if (result?.type !== dtype || result.size !== sizeOf(dims))
       fail('SHAPE_MISMATCH', `${op}: its evaluate() does not give the ${op.outputs[position]} that its setup() said.`);
     return result;
   });
 }
 
-export function failAtIndex({ ops: [op] }: Step<unknown>): never {
+export function failAtIndex({ ops }: Action<unknown>, sizes: Sizes): never {
+  const op = sizes.op(ops[0]);
   return fail('INDEX_OUT_OF_RANGE', `${describe(op, op.inputs)}: an index is out of range.`);
 }
 
 export function timingOf(
-  { ops, touches }: Step<unknown>,
-  kernel: string,
-  milliseconds: number,
-  flops: number,
+  action: Action<unknown>,
+  numbers: Float64Array,
+  measured: Pick<KernelTiming, 'kernel' | 'milliseconds' | 'flops'>,
 ): KernelTiming {
-  const bytes = touches.reduce(
-    (sum, { view }) => sum + Math.min(bufferOf(view).bytes, byteLength(view.dtype, sizeOf(view.dims))),
-    0,
-  );
-  return { kernel, nodes: [...new Set(ops.map(({ owner }) => owner))], milliseconds, flops, bytes };
+  let bytes = 0;
+  for (const { view } of action.step.touches) {
+    const { dtype, dims } = layoutIn(numbers, view);
+    bytes += Math.min(numberIn(numbers, allocationOf(action, view).bytes), byteLength(dtype, sizeOf(dims)));
+  }
+  const { kernel, milliseconds, flops } = measured;
+  return { kernel, nodes: [...new Set(action.ops.map(({ owner }) => owner))], milliseconds, flops, bytes };
 }

@@ -1,46 +1,62 @@
-/** A graph as a list of steps over buffers: what lowering makes, and what memory is planned for, on any device. */
-import { byteLength, type DType } from '../../ir/dtype.js';
+/** What kernel recipes ask for, as a list of steps over buffers, on any device. */
+
+import type { DType } from '../../ir/dtype.js';
 import type { Op } from '../../ir/graph.js';
-import { type Dims, sizeOf } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import type { Access } from '../../kernels/language/index.js';
-import type { View } from '../../kernels/schedule.js';
+import type { OpenView, Unpack, View } from '../../kernels/schedule.js';
+import { bytesIn, productOf } from '../../kernels/sizes/arithmetic.js';
+import type { Size } from '../../kernels/sizes/tape.js';
 import { isDense, stridesIn } from '../../kernels/views.js';
-import type { Variable } from '../../runtime/backend.js';
 
-/** Memory, before it has a place. */
+/**
+ * A level says how often something is computed. Each loop around it that changes it adds one to `EVERY_RUN`. A step
+ * runs at the highest level of the memory that it touches, which lifts packing out of runs and out of loops alike.
+ */
+export const CONSTANT = 0;
+/** Tables that follow from a run's sizes. They come first in each run, and all tasks share them. */
+export const FROM_SIZES = 1;
+export const EVERY_RUN = 2;
+
+/** Memory, as the steps of one task know it. */
 export class Buffer {
-  /** The contents of a constant of the graph. */
+  /** The contents of a constant. */
   data: Tensor | undefined;
-  /** Set if the buffer is a variable's memory. */
-  variable: Variable | undefined;
-  /** Whether its contents are known when planning: it is a constant, or is so far written only from such. */
-  isConstant = true;
+  level = CONSTANT;
+  /** Set on a dense copy of another buffer. `layout` tells it from other copies of that one. */
+  copyOf: { readonly source: Buffer; readonly layout: string } | undefined;
+  /** Set if it holds the first bytes of another buffer, in another order. */
+  packingOf: { readonly source: Buffer; readonly bytes: Size; readonly unpack: Unpack } | undefined;
 
-  constructor(readonly bytes: number) {}
+  constructor(
+    /** Its position among the buffers of its recorder. */
+    readonly index: number,
+    readonly bytes: Size,
+  ) {}
 }
 
-export const bufferOf = (view: View): Buffer => view.buffer as Buffer;
+export const bufferOf = (view: OpenView): Buffer => view.buffer as Buffer;
 
 export interface Touch {
-  readonly view: View;
+  readonly view: OpenView;
   readonly access: Access;
 }
 
 /** An op that has no kernel, to be evaluated on dense copies. */
 export interface FallbackCall {
+  /** Its shapes may have symbols. */
   readonly op: Op;
-  readonly inputs: readonly (View | undefined)[];
-  readonly outputs: readonly View[];
+  readonly inputs: readonly (OpenView | undefined)[];
+  readonly outputs: readonly OpenView[];
 }
 
 /** `Call` is the device's own description of a launch. */
 export type Step<Call> = {
   readonly touches: readonly Touch[];
-  /** The ops whose work it is part of. */
-  readonly ops: readonly Op[];
   /** As in a schedule's `Work`. */
   readonly isPointwise?: boolean;
+  /** Set if its arguments have unknowns among them. */
+  readonly isOpen?: boolean;
 } & ({ readonly call: Call; readonly fallback?: undefined } | { readonly fallback: FallbackCall });
 
 export const buffersRead = ({ touches }: Step<unknown>): Buffer[] =>
@@ -51,21 +67,29 @@ export const buffersWritten = ({ touches }: Step<unknown>): Buffer[] =>
 /** Lists steps. A device's schedule extends it with its own way to launch. */
 export abstract class Recorder<Call> {
   readonly steps: Step<Call>[] = [];
-  /** The ops that are being lowered. */
-  ops: readonly Op[] = [];
-  readonly #copies = new Map<object, Map<string, View>>();
+  readonly buffers: Buffer[] = [];
+  /** The level of the run, or of the loop, that the steps are part of. */
+  level = EVERY_RUN;
+  readonly #copies = new Map<string, OpenView>();
 
   /** Writes the elements of one view, broadcast, to another. */
-  abstract copy(from: View, to: View): void;
+  abstract copy(from: OpenView, to: OpenView): void;
 
-  allocate(dtype: DType, dims: Dims, axisOrder?: readonly number[]): View {
-    return {
-      buffer: new Buffer(this.bytesFor(dtype, sizeOf(dims))),
-      offset: 0,
-      dims,
-      strides: stridesIn(dims, axisOrder),
-      dtype,
-    };
+  /** All of a call but the buffers that it touches. */
+  abstract callKey(call: Call): string;
+
+  /** Writes a row of a stack. `position` is an int64 scalar, which the plan keeps in range. */
+  abstract storeRow(row: OpenView, stack: OpenView, position: OpenView): void;
+
+  addBuffer(bytes: Size): Buffer {
+    const buffer = new Buffer(this.buffers.length, bytes);
+    this.buffers.push(buffer);
+    return buffer;
+  }
+
+  allocate<U extends Size = number>(dtype: DType, dims: readonly Size<U>[], axisOrder?: readonly number[]): View<U> {
+    const buffer = this.addBuffer(this.bytesFor(dtype, productOf(dims)));
+    return { buffer, offset: 0, dims, strides: stridesIn(dims, axisOrder), dtype };
   }
 
   constant(data: Tensor): View {
@@ -75,32 +99,50 @@ export abstract class Recorder<Call> {
   }
 
   /** A device that stores a type in another width says so here. */
-  protected bytesFor(dtype: DType, count: number): number {
-    return byteLength(dtype, count);
+  bytesFor(dtype: DType, count: Size): Size {
+    return bytesIn(dtype, count);
   }
 
-  dense(view: View, axisOrder?: readonly number[]): View {
+  dense<U extends Size = number>(view: View<U>, axisOrder?: readonly number[]): View<U> {
     const strides = stridesIn(view.dims, axisOrder);
     if (isDense(view, axisOrder)) return { ...view, strides };
-    // The forward and the backward pass often ask for the same copy.
-    const copies = this.#copies.get(view.buffer) ?? new Map<string, View>();
-    const key = `${view.offset} ${view.dims} ${view.strides} ${strides}`;
-    this.#copies.set(view.buffer, copies);
-    if (!copies.has(key)) {
-      const made = this.allocate(view.dtype, view.dims, axisOrder);
-      this.copy(view, made);
-      copies.set(key, made);
+    const source = bufferOf(view);
+    const layout = `${view.offset} ${view.dims} ${view.strides} ${strides}`;
+    let copy = this.#copies.get(`${source.index} ${layout}`);
+    if (!copy) {
+      copy = this.allocate(view.dtype, view.dims, axisOrder);
+      this.copy(view, copy);
+      bufferOf(copy).copyOf = { source, layout };
+      this.#copies.set(`${source.index} ${layout}`, copy);
     }
-    return { ...(copies.get(key) as View), dtype: view.dtype };
+    return { ...(copy as View<U>), dtype: view.dtype };
   }
 
-  isConstant(view: View): boolean {
-    return bufferOf(view).isConstant;
+  isConstant(view: OpenView): boolean {
+    return bufferOf(view).level < this.level;
+  }
+
+  notePacking(source: OpenView, packed: OpenView, unpack: Unpack): void {
+    const count = productOf(source.dims);
+    bufferOf(packed).packingOf = { source: bufferOf(source), bytes: this.bytesFor(source.dtype, count), unpack };
   }
 
   record(step: Step<Call>): void {
     this.steps.push(step);
-    if (buffersRead(step).some(({ isConstant }) => !isConstant))
-      for (const buffer of buffersWritten(step)) buffer.isConstant = false;
+    raiseResults(step);
   }
+}
+
+export function levelOf({ touches, isOpen }: Step<unknown>): number {
+  let level = isOpen ? FROM_SIZES : CONSTANT;
+  for (const { view } of touches) level = Math.max(level, bufferOf(view).level);
+  return level;
+}
+
+/** Gives what a step writes the step's level. Says whether that changed any. */
+export function raiseResults(step: Step<unknown>): boolean {
+  const level = levelOf(step);
+  const lower = buffersWritten(step).filter((buffer) => buffer.level < level);
+  for (const buffer of lower) buffer.level = level;
+  return lower.length > 0;
 }

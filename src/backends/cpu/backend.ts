@@ -1,18 +1,28 @@
 /** What `native` and `wasm` are, above their devices. */
+
 import { byteLength, type DType } from '../../ir/dtype.js';
 import type { Graph, Op } from '../../ir/graph.js';
 import { type Dims, sizeOf } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { bytesOf, tensorOfBytes } from '../../ir/tensor-tools.js';
-import type { Backend, BackendName, Bindings, KernelTiming, Segment, Variable } from '../../runtime/backend.js';
-import { finish, type Task } from '../../runtime/task.js';
+import {
+  type Backend,
+  type BackendName,
+  type Segment,
+  storageOf,
+  type Variable,
+  type VariablePorts,
+} from '../../runtime/backend.js';
+import { type Allocation, actionsIn } from '../compiled/actions.js';
 import { ConstantPool } from '../compiled/constant-pool.js';
-import { lower } from '../compiled/lower.js';
-import { planMemory } from '../compiled/memory.js';
-import type { Buffer } from '../compiled/steps.js';
-import { type Address, BLOCK_ALIGNMENT, type Block, type Device } from './device.js';
+import { Arena, type MemoryPlan } from '../compiled/memory.js';
+import { type Binding, CompiledSegment, type Runner } from '../compiled/segment.js';
+import { CONSTANT } from '../compiled/steps.js';
+import { TraceCache } from '../compiled/trace-cache.js';
+import type { Trace } from '../compiled/tracer.js';
+import { BLOCK_ALIGNMENT, type Block, type Device } from './device.js';
 import { CPU_KERNELS } from './kernels.js';
-import { Replay } from './replay.js';
+import { CpuRunner, WorkingMemory } from './runner.js';
 import { CpuSchedule, type KernelCall } from './schedule.js';
 import { computeConstants } from './set-up.js';
 
@@ -37,27 +47,19 @@ class BlockVariable implements Variable {
 }
 
 export class CpuBackend implements Backend {
-  readonly #constants: ConstantPool<KernelCall, Block>;
-  readonly #variables: BlockVariable[] = [];
-  /** The replays that point into the arena. */
-  readonly #replays = new Map<object, Replay>();
-  /** One for all plans, since they never run at the same time. */
-  #arena: Block | undefined;
+  readonly bindsSizes = true;
+  readonly #constants: ConstantPool<Block>;
+  readonly #variables = new Set<BlockVariable>();
+  readonly #traces = new TraceCache();
+  readonly #working: WorkingMemory;
 
   constructor(
     readonly name: BackendName,
     private readonly device: Device,
     private readonly without: ReadonlySet<string>,
   ) {
-    this.#constants = new ConstantPool({
-      allocate(bytes, data) {
-        const block = device.allocate(bytes);
-        if (data) device.bytes(block).set(bytesOf(data));
-        return block;
-      },
-      free: (block) => device.free(block),
-      callKey: ({ kernel, args, count }) => `${kernel.key} ${count} ${args.filter((arg) => typeof arg !== 'object')}`,
-    });
+    this.#constants = new ConstantPool((block) => device.free(block));
+    this.#working = new WorkingMemory(device);
   }
 
   get threads(): number {
@@ -69,83 +71,62 @@ export class CpuBackend implements Backend {
   }
 
   hasKernel(op: Op, inputs: Op['inputs']): boolean {
-    return CPU_KERNELS.roleOf(op, inputs) !== undefined;
+    return CPU_KERNELS.runs(op, inputs);
   }
 
   createVariable(initial: Tensor): Variable {
     const variable = new BlockVariable(this.device, initial.type, initial.dims);
     variable.write(initial);
-    this.#variables.push(variable);
+    this.#variables.add(variable);
     return variable;
   }
 
-  #arenaOf(bytes: number): Block {
-    if (this.#arena && this.#arena.byteLength >= bytes) return this.#arena;
-    this.#dropArena();
-    this.#arena = this.device.allocate(bytes);
-    return this.#arena;
+  freeVariable(variable: Variable): void {
+    if (this.#variables.delete(variable as BlockVariable)) this.device.free((variable as BlockVariable).block);
   }
 
-  #dropArena(): void {
-    for (const replay of this.#replays.values()) replay.dispose();
-    this.#replays.clear();
-    if (this.#arena) this.device.free(this.#arena);
-    this.#arena = undefined;
-  }
-
-  compile(graph: Graph, bindings: Bindings): Segment {
+  compile(graph: Graph, ports: VariablePorts): Segment {
     const { device, without } = this;
-    const schedule = new CpuSchedule(device.target, device.threads, without);
-    const lowered = lower<KernelCall, CpuSchedule>(graph, bindings, schedule, CPU_KERNELS, without);
-    const memory = planMemory(lowered, schedule, BLOCK_ALIGNMENT, without);
+    return new CompiledSegment<KernelCall, CpuSchedule>(graph, ports, {
+      kernels: CPU_KERNELS,
+      constants: this.#constants,
+      traces: this.#traces,
+      without,
+      takesUnknowns: !without.has('open-sizes'),
+      newSchedule: () => new CpuSchedule(device.target, device.threads, without),
+      load: (trace, memory, sample) => this.#load(trace, memory, sample),
+    });
+  }
+
+  #blockOf(allocation: Allocation): Block | undefined {
+    const { variable, level } = allocation;
+    if (variable) return (storageOf(variable) as BlockVariable).block;
+    return level === CONSTANT ? this.#constants.blockOf(allocation) : undefined;
+  }
+
+  #load(trace: Trace<KernelCall>, memory: MemoryPlan, sample: Binding): Runner {
+    const { device } = this;
+    // Shapes that need too much are refused before any constant is computed.
+    memory.layOut(sample.numbers, BLOCK_ALIGNMENT, new Arena());
     // All at once, so that the compiler is called once, on all cores.
-    device.compile(schedule.steps.flatMap((step) => (step.fallback ? [] : [step.call])));
-
-    const constants = this.#constants.borrow(memory, true);
-    const placeOf = (buffer: Buffer): Address => {
-      const block = (buffer.variable as BlockVariable | undefined)?.block ?? constants.blocks.get(buffer);
-      return block
-        ? { block, byteOffset: 0 }
-        : { block: this.#arena as Block, byteOffset: memory.offsets.get(buffer) as number };
-    };
-    try {
-      computeConstants(device, constants);
-      constants.commit();
-    } catch (error) {
-      constants.release();
-      throw error;
-    }
-
-    const { everyRun, arenaBytes } = memory;
-    function* runOn(
-      replay: Replay,
-      inputs: readonly Tensor[],
-      mayWait: boolean,
-      timings?: KernelTiming[],
-    ): Task<Tensor[]> {
-      for (const [position, view] of lowered.inputs.entries()) replay.write(view, inputs[position]);
-      yield* replay.run(mayWait, timings);
-      return lowered.outputs.map((view) => replay.read(view));
-    }
-    return {
-      arenaBytes,
-      ownsResults: true,
-      run: (inputs, mayWait, timings) => {
-        this.#arenaOf(arenaBytes);
-        const replay = this.#replays.get(memory) ?? new Replay(device, everyRun, placeOf);
-        this.#replays.set(memory, replay);
-        return finish(runOn(replay, inputs, mayWait, timings));
-      },
-      dispose: () => {
-        this.#replays.get(memory)?.dispose();
-        this.#replays.delete(memory);
-        constants.release();
-      },
-    };
+    device.compile(
+      [...trace.setUp, ...actionsIn(trace.everyRun)].flatMap(({ step }) => (step.fallback ? [] : step.call)),
+    );
+    const setUp = this.#constants.setUpFor(memory.constants, trace.setUp);
+    if (setUp.missing.size > 0) computeConstants(device, this.#constants, setUp, sample);
+    return new CpuRunner(
+      device,
+      trace,
+      memory,
+      this.#working,
+      (allocation) => this.#blockOf(allocation),
+      sample.numbers.length,
+    );
   }
 
   dispose(): void {
-    this.#dropArena();
-    for (const { block } of this.#variables.splice(0)) this.device.free(block);
+    this.#working.dispose();
+    this.#constants.dispose();
+    for (const variable of this.#variables) this.freeVariable(variable);
   }
 }

@@ -1,6 +1,4 @@
-/** What the runtime needs of a processor: memory, and a way to run lists of kernel launches. */
-import { isFloat } from '../../ir/dtype.js';
-import { type Kernel, PointerParameter, type Target } from '../../kernels/language/index.js';
+import type { Kernel, Target } from '../../kernels/language/index.js';
 
 export const BLOCK_ALIGNMENT = 64;
 
@@ -15,21 +13,36 @@ export interface Address {
   readonly byteOffset: number;
 }
 
+/** Stands for one of the numbers that a program is bound to: a size, or an address. */
+export interface Open {
+  readonly index: number;
+}
+
 export interface Launch {
   readonly kernel: Kernel;
   /** In the order of `flattenArguments`. */
-  readonly args: readonly (number | bigint | Address)[];
+  readonly args: readonly (number | bigint | Address | Open)[];
   /** As in a schedule's `Work`. */
-  readonly count: number;
-  readonly cost: number;
+  readonly count: number | Open;
+  readonly cost: number | Open;
 }
 
-/** Launches that are ready to replay. A run gives the position of the launch that failed and ended it, or -1. */
+/** Goes on at another instruction, unless there is a flag and the byte at it is set. */
+export interface Jump {
+  readonly to: number;
+  readonly unless?: Open;
+}
+
+export type Instruction = Launch | Jump;
+
+/** Instructions that are ready to replay. A run gives the position of the launch that failed and ended it, or -1. */
 export interface Program {
+  /** It must come before the first run. The caller keeps the memory at open addresses alive. */
+  bind(numbers: Float64Array): void;
   run(): number;
   /** The same, off the event loop where the device can. Its blocks must be left alone until it settles. */
   runAsync(): Promise<number>;
-  /** A run that also gives the milliseconds of each launch. */
+  /** A run that also gives the milliseconds of each instruction, over all its turns. */
   profile(): { failed: number; milliseconds: Float64Array };
   dispose(): void;
 }
@@ -47,7 +60,7 @@ export interface Device {
   bytes(block: Block, byteOffset?: number, byteLength?: number): Uint8Array;
   /** Compiles the kernels that are new. `prepare` does so too. */
   compile(launches: readonly Pick<Launch, 'kernel'>[]): void;
-  prepare(launches: readonly Launch[]): Program;
+  prepare(instructions: readonly Instruction[]): Program;
 }
 
 export const MOST_THREADS = 64;
@@ -58,33 +71,14 @@ export const MOST_CHUNKS = MOST_THREADS * CHUNKS_PER_THREAD;
 const LEAST_CHUNK_COST = 12_000;
 
 /** Into how many ranges a launch is cut. */
-export function chunkCount({ count, cost }: Launch, threads: number): number {
+export function chunkCount(count: number, cost: number, threads: number): number {
   if (threads === 1) return Math.min(count, 1);
   const most = Math.min(count, threads * CHUNKS_PER_THREAD, Math.max(1, Math.floor(cost / LEAST_CHUNK_COST)));
   return most > threads ? most - (most % threads) : most;
 }
 
-export const SLOT_BYTES = 8;
-
-const floatSlots = new Map<string, readonly boolean[]>();
-
-function holdsFloats(signature: unknown): boolean[] {
-  if (signature instanceof PointerParameter || signature === 'index') return [false];
-  if (typeof signature === 'string') return [isFloat(signature as Parameters<typeof isFloat>[0])];
-  return Object.values(signature as object).flatMap(holdsFloats);
-}
-
-/** Writes a launch's arguments as kernels read them: a slot each, with a float64 or an int64 in it. */
-export function writeArguments({ kernel, args }: Launch, memory: DataView, byteOffset: number): void {
-  const floats = floatSlots.get(kernel.key) ?? holdsFloats(kernel.signature);
-  floatSlots.set(kernel.key, floats);
-  if (floats.length !== args.length) throw new Error(`${kernel.name} takes ${floats.length} arguments.`);
-  args.forEach((arg, slot) => {
-    const at = byteOffset + slot * SLOT_BYTES;
-    if (floats[slot]) memory.setFloat64(at, Number(arg), true);
-    else memory.setBigInt64(at, BigInt(typeof arg === 'object' ? arg.block.address + arg.byteOffset : arg), true);
-  });
-}
+export const launchesIn = (instructions: readonly Instruction[]): Launch[] =>
+  instructions.filter((instruction) => 'kernel' in instruction);
 
 /** The distinct kernels of some launches that `compiled` lacks. */
 export function missingKernels(

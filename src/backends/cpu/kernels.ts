@@ -1,15 +1,32 @@
 /** The kernels of `native` and `wasm`. */
+
+import { FLOAT } from '../../ir/dtype.js';
 import { argExtreme } from '../../kernels/arg-extreme.js';
+import { writeCache } from '../../kernels/cache-rows.js';
 import * as convolutions from '../../kernels/conv/index.js';
 import * as indexing from '../../kernels/gather.js';
 import { runNest } from '../../kernels/loops/index.js';
 import { matMul } from '../../kernels/matmul.js';
 import * as pools from '../../kernels/pool.js';
+import { WriteCacheOp } from '../../ops/microsoft/kv-cache.js';
 import { kernelTable } from '../compiled/kernel-table.js';
-import { KernelRegistry } from '../compiled/lower.js';
+import { KernelRegistry } from '../compiled/registry.js';
+import { entryOf } from '../compiled/view-kernels.js';
 import type { CpuSchedule } from './schedule.js';
 
+const WRITE_CACHE = entryOf<CpuSchedule, WriteCacheOp>({
+  opClass: WriteCacheOp,
+  types: FLOAT,
+  lower(s, op, [past, fresh, kept, firstNew], { sizes }) {
+    const cache = s.allocate(past.dtype, sizes.dimsOf(op.outputs[0]));
+    writeCache(s, { past, fresh, cache }, { kept, firstNew }, false);
+    return [cache];
+  },
+  append: (s, _op, [past, fresh, kept, firstNew], cache) =>
+    writeCache(s, { past, fresh, cache }, { kept, firstNew }, true),
+});
+
 export const CPU_KERNELS = new KernelRegistry<CpuSchedule>(
-  kernelTable<CpuSchedule>({ runNest, matMul, argExtreme, ...convolutions, ...pools, ...indexing }),
+  [...kernelTable<CpuSchedule>({ runNest, matMul, argExtreme, ...convolutions, ...pools, ...indexing }), WRITE_CACHE],
   runNest,
 );

@@ -1,107 +1,191 @@
-/** Steps whose buffers have their places, ready to run on a device again and again. */
+/** Statements whose memory has its places, ready to run on a device again and again. */
+
 import { byteLength } from '../../ir/dtype.js';
 import { sizeOf } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { bytesOf, tensorOfBytes } from '../../ir/tensor-tools.js';
-import type { View } from '../../kernels/schedule.js';
+import type { OpenView } from '../../kernels/schedule.js';
+import { numberIn, type Size } from '../../kernels/sizes/tape.js';
 import type { KernelTiming } from '../../runtime/backend.js';
 import { settled, type Task } from '../../runtime/task.js';
+import { type Action, type Allocation, allocationOf, layoutIn, type Statement } from '../compiled/actions.js';
 import { evaluateFallback, failAtIndex, timingOf } from '../compiled/running.js';
-import { type Buffer, bufferOf, type FallbackCall, type Step } from '../compiled/steps.js';
-import type { Address, Device, Launch, Program } from './device.js';
-import type { KernelCall } from './schedule.js';
+import type { Binding } from '../compiled/segment.js';
+import { CONSTANT, type FallbackCall } from '../compiled/steps.js';
+import type { Address, Device, Instruction, Open, Program } from './device.js';
+import { isView, type KernelCall } from './schedule.js';
 
-type KernelStep = Step<KernelCall> & { readonly call: KernelCall };
+type Shaped = Omit<OpenView, 'buffer'>;
+type CpuAction = Action<KernelCall>;
 
-/** Kernels in a row run in one call. A fallback comes between such runs. */
-type Stretch =
-  { readonly steps: readonly KernelStep[]; readonly program: Program; readonly cost: number } | FallbackCall;
+/** An action that is a launch, with the counts of the loops around it. */
+interface Launched {
+  readonly action: CpuAction;
+  readonly call: KernelCall;
+  readonly trips: readonly Size[];
+}
+
+/** Kernels and loops in a row, which run in one call. A fallback comes between two such. */
+interface Stretch {
+  readonly program: Program;
+  /** By instruction. A jump has none. */
+  readonly launches: readonly (Launched | undefined)[];
+  cost: number;
+}
+
+/** An address that each binding gives anew. */
+interface Pointer extends Open {
+  readonly allocation: Allocation;
+  readonly offset: Size;
+  readonly elementBytes: number;
+}
 
 /** In vector instructions, a few milliseconds. Shorter work costs more to hand to another thread than it frees. */
 const LONG_WORK = 2e7;
 
-export class Replay {
-  readonly #stretches: Stretch[] = [];
+function timesOf({ trips }: Launched, numbers: Float64Array): number {
+  let times = 1;
+  for (const count of trips) times *= numberIn(numbers, count);
+  return times;
+}
 
+export class Replay {
+  readonly #parts: (Stretch | CpuAction)[] = [];
+  readonly #pointers: Pointer[] = [];
+  readonly #lastPointers = new Map<Allocation, Pointer>();
+  #binding!: Binding;
+
+  /** `placeOf` is asked for constants now, and for other memory at each binding. `tapeLength` counts a binding's numbers. */
   constructor(
     private readonly device: Device,
-    steps: readonly Step<KernelCall>[],
-    private readonly placeOf: (buffer: Buffer) => Address,
+    statements: readonly Statement<KernelCall>[],
+    private readonly placeOf: (allocation: Allocation) => Address,
+    private readonly tapeLength: number,
   ) {
-    let run: KernelStep[] = [];
-    const finishRun = () => {
-      const cost = run.reduce((sum, { call }) => sum + call.cost, 0);
-      if (run.length > 0)
-        this.#stretches.push({ steps: run, program: device.prepare(run.map(({ call }) => this.#launch(call))), cost });
-      run = [];
-    };
-    for (const step of steps) {
-      if (!step.fallback) run.push(step);
-      else {
-        finishRun();
-        this.#stretches.push(step.fallback);
-      }
+    let start = 0;
+    for (const [position, statement] of statements.entries()) {
+      if ('body' in statement || !statement.step.fallback) continue;
+      this.#addStretch(statements.slice(start, position));
+      this.#parts.push(statement);
+      start = position + 1;
     }
-    finishRun();
+    this.#addStretch(statements.slice(start));
+    this.#lastPointers.clear();
   }
 
-  #addressOf(view: View): Address {
-    const { block, byteOffset } = this.placeOf(bufferOf(view));
+  #addStretch(statements: readonly Statement<KernelCall>[]): void {
+    if (statements.length === 0) return;
+    const instructions: Instruction[] = [];
+    const launches: (Launched | undefined)[] = [];
+    const add = (statement: Statement<KernelCall>, trips: readonly Size[]): void => {
+      if (!('body' in statement)) {
+        const { call } = statement.step as { call: KernelCall };
+        if (call.count === 0) return;
+        const args = call.args.map((arg) => (isView(arg) ? this.#argumentFor(allocationOf(statement, arg), arg) : arg));
+        instructions.push({ kernel: call.kernel, count: call.count, cost: call.cost, args });
+        launches.push({ action: statement, call, trips });
+        return;
+      }
+      const exit = { to: -1, unless: this.#pointerTo(statement.going.owner, { dtype: 'bool', offset: 0 }) };
+      const head = instructions.push(exit) - 1;
+      launches.push(undefined);
+      for (const inner of statement.body) add(inner, [...trips, statement.trips ?? 1]);
+      exit.to = instructions.push({ to: head });
+      launches.push(undefined);
+    };
+    for (const statement of statements) add(statement, []);
+    this.#parts.push({ program: this.device.prepare(instructions), launches, cost: 0 });
+  }
+
+  #argumentFor(allocation: Allocation, view: OpenView): Address | Open {
+    if (allocation.level !== CONSTANT || typeof view.offset !== 'number') return this.#pointerTo(allocation, view);
+    const { block, byteOffset } = this.placeOf(allocation);
     return { block, byteOffset: byteOffset + byteLength(view.dtype, view.offset) };
   }
 
-  #launch({ kernel, args, count, cost }: KernelCall): Launch {
-    return { kernel, count, cost, args: args.map((arg) => (typeof arg === 'object' ? this.#addressOf(arg) : arg)) };
+  #pointerTo(allocation: Allocation, { dtype, offset }: Pick<OpenView, 'dtype' | 'offset'>): Open {
+    const last = this.#lastPointers.get(allocation);
+    if (last?.offset === offset) return last;
+    const pointer = {
+      index: this.tapeLength + this.#pointers.length,
+      allocation,
+      offset,
+      elementBytes: byteLength(dtype, 1),
+    };
+    this.#pointers.push(pointer);
+    this.#lastPointers.set(allocation, pointer);
+    return pointer;
   }
 
-  #memoryOf(view: View): Uint8Array {
-    const length = byteLength(view.dtype, sizeOf(view.dims));
-    if (length === 0) return new Uint8Array();
-    const { block, byteOffset } = this.#addressOf(view);
-    return this.device.bytes(block, byteOffset, length);
-  }
-
-  /** The view must be dense. */
-  write(view: View, data: Tensor): void {
-    this.#memoryOf(view).set(bytesOf(data));
-  }
-
-  read(view: View): Tensor {
-    return tensorOfBytes(view.dtype, this.#memoryOf(view), view.dims);
-  }
-
-  *run(mayWait: boolean, timings?: KernelTiming[]): Task<void> {
-    for (const stretch of this.#stretches) {
-      if ('op' in stretch) {
-        this.#fallBack(stretch, timings);
-        continue;
-      }
-      const { steps, program, cost } = stretch;
-      const failed = timings
-        ? timed(steps, program, timings)
-        : mayWait && cost > LONG_WORK
-          ? yield* settled(program.runAsync())
-          : program.run();
-      if (failed >= 0) failAtIndex(steps[failed]);
+  bind(binding: Binding): void {
+    this.#binding = binding;
+    const numbers = new Float64Array(this.tapeLength + this.#pointers.length);
+    numbers.set(binding.numbers);
+    for (const { index, allocation, offset, elementBytes } of this.#pointers) {
+      const { block, byteOffset } = this.placeOf(allocation);
+      numbers[index] = block.address + byteOffset + elementBytes * numberIn(numbers, offset);
+    }
+    for (const part of this.#parts) {
+      if ('step' in part) continue;
+      part.program.bind(numbers);
+      part.cost = 0;
+      for (const launch of part.launches)
+        if (launch) part.cost += numberIn(numbers, launch.call.cost) * timesOf(launch, numbers);
     }
   }
 
-  #fallBack(call: FallbackCall, timings?: KernelTiming[]): void {
-    const inputs = call.inputs.map((view) => view && this.read(view));
-    for (const [position, result] of evaluateFallback(call, inputs, timings).entries())
-      this.write(call.outputs[position], result);
+  #memoryOf(allocation: Allocation, { dtype, offset, dims }: ReturnType<typeof layoutIn>): Uint8Array {
+    const length = byteLength(dtype, sizeOf(dims));
+    if (length === 0) return new Uint8Array();
+    const { block, byteOffset } = this.placeOf(allocation.owner);
+    return this.device.bytes(block, byteOffset + byteLength(dtype, offset), length);
+  }
+
+  /** The layout must be dense. */
+  write(allocation: Allocation, layout: Shaped, data: Tensor): void {
+    this.#memoryOf(allocation, layoutIn(this.#binding.numbers, layout)).set(bytesOf(data));
+  }
+
+  read(allocation: Allocation, layout: Shaped): Tensor {
+    const sized = layoutIn(this.#binding.numbers, layout);
+    return tensorOfBytes(sized.dtype, this.#memoryOf(allocation, sized), sized.dims);
+  }
+
+  *run(mayWait: boolean, timings?: KernelTiming[]): Task<void> {
+    for (const part of this.#parts) {
+      if ('step' in part) {
+        this.#fallBack(part, timings);
+        continue;
+      }
+      let failed: number;
+      if (timings) failed = timed(part, this.#binding.numbers, timings);
+      else if (mayWait && part.cost > LONG_WORK) failed = yield* settled(part.program.runAsync());
+      else failed = part.program.run();
+      if (failed >= 0) failAtIndex(part.launches[failed]?.action as CpuAction, this.#binding.sizes);
+    }
+  }
+
+  #fallBack(action: CpuAction, timings?: KernelTiming[]): void {
+    const call = action.step.fallback as FallbackCall;
+    const inputs = call.inputs.map((view) => view && this.read(allocationOf(action, view), view));
+    for (const [position, result] of evaluateFallback(call, this.#binding.sizes, inputs, timings).entries())
+      this.write(allocationOf(action, call.outputs[position]), call.outputs[position], result);
   }
 
   dispose(): void {
-    for (const stretch of this.#stretches) if ('program' in stretch) stretch.program.dispose();
+    for (const part of this.#parts) if ('program' in part) part.program.dispose();
   }
 }
 
-function timed(steps: readonly KernelStep[], program: Program, timings: KernelTiming[]): number {
+function timed({ program, launches }: Stretch, numbers: Float64Array, timings: KernelTiming[]): number {
   const { failed, milliseconds } = program.profile();
-  steps.forEach((step, position) => {
-    const { count, kernel, flops = 0 } = step.call;
-    if (count > 0) timings.push(timingOf(step, kernel.name, milliseconds[position], flops));
-  });
+  for (const [position, launch] of launches.entries()) {
+    if (!launch || numberIn(numbers, launch.call.count) === 0) continue;
+    const { kernel, flops = 0 } = launch.call;
+    const work = numberIn(numbers, flops) * timesOf(launch, numbers);
+    timings.push(
+      timingOf(launch.action, numbers, { kernel: kernel.name, milliseconds: milliseconds[position], flops: work }),
+    );
+  }
   return failed;
 }

@@ -1,16 +1,19 @@
 /** The device that runs kernels as compiled C. */
+
 import { fail, OnnxgradError } from '../../ir/errors.js';
 import { SLACK_BYTES, TARGETS, type Target } from '../../kernels/language/index.js';
+import { numberIn } from '../../kernels/sizes/tape.js';
+import { ArgumentTable, SLOT_BYTES, wordsOf, writeSlot } from '../cpu/arguments.js';
 import {
   BLOCK_ALIGNMENT,
   type Block,
   chunkCount,
   type Device,
+  type Instruction,
   type Launch,
+  launchesIn,
   MOST_THREADS,
   type Program,
-  SLOT_BYTES,
-  writeArguments,
 } from '../cpu/device.js';
 import type { NativeTargetName } from './compiler.js';
 import { availableCores } from './cores.js';
@@ -24,11 +27,19 @@ export interface NativeOptions {
   readonly target?: NativeTargetName;
 }
 
+const LARGE_PAGE_BYTES = 2 ** 21;
+
 /** Blocks are JavaScript's memory, so C never sees a dangling pointer: a program holds on to what it uses. */
 const memories = new WeakMap<Block, { buffer: ArrayBuffer; start: number }>();
 
 function memoryOf(block: Block): { buffer: ArrayBuffer; start: number } {
   return memories.get(block) ?? fail('DISPOSED', 'This memory has been freed.');
+}
+
+interface Encoded {
+  readonly table: Uint8Array;
+  readonly held: readonly object[];
+  bind(numbers: Float64Array): void;
 }
 
 class NativeDevice implements Device {
@@ -51,7 +62,7 @@ class NativeDevice implements Device {
     }
     const first = Number(this.toolchain.koffi.address(new Uint8Array(buffer, 0, 1)));
     const block = { address: Math.ceil(first / BLOCK_ALIGNMENT) * BLOCK_ALIGNMENT, byteLength };
-    this.toolchain.runtime.preferLargePages(block.address, byteLength);
+    if (byteLength >= LARGE_PAGE_BYTES) this.toolchain.runtime.preferLargePages(block.address, byteLength);
     memories.set(block, { buffer, start: block.address - first });
     return block;
   }
@@ -69,13 +80,14 @@ class NativeDevice implements Device {
     this.toolchain.link(this.targetName, launches);
   }
 
-  prepare(launches: readonly Launch[]): Program {
+  prepare(instructions: readonly Instruction[]): Program {
     const { threads, toolchain } = this;
     const { run } = toolchain.runtime;
-    const count = launches.length;
-    let state: { table: Uint8Array; held: object[] } | undefined = this.#encode(launches);
+    const count = instructions.length;
+    let state: Encoded | undefined = this.#encode(instructions);
     const live = () => state ?? fail('DISPOSED', 'This program has been disposed.');
     return {
+      bind: (numbers) => live().bind(numbers),
       run: () => run(live().table, count, threads, null),
       runAsync: () =>
         new Promise((resolve, reject) => {
@@ -94,24 +106,41 @@ class NativeDevice implements Device {
     };
   }
 
-  /** The launch records, followed by their arguments. */
-  #encode(launches: readonly Launch[]): { table: Uint8Array; held: object[] } {
+  /** A record for each instruction, followed by the launches' arguments. */
+  #encode(instructions: readonly Instruction[]): Encoded {
+    const { threads } = this;
+    const launches = launchesIn(instructions);
     const addresses = this.toolchain.link(this.targetName, launches);
-    const block = this.allocate(launches.reduce((sum, { args }) => sum + LAUNCH_FIELDS + args.length, 1) * SLOT_BYTES);
+    const recordSlots = instructions.length * LAUNCH_FIELDS;
+    const block = this.allocate((recordSlots + ArgumentTable.slotsOf(launches) + 1) * SLOT_BYTES);
     const table = this.bytes(block);
-    const view = new DataView(table.buffer, table.byteOffset, table.byteLength);
-    const held = new Set<object>();
-    let next = launches.length * LAUNCH_FIELDS * SLOT_BYTES;
-    launches.forEach((launch, position) => {
-      const code = addresses.get(launch.kernel.key) as number | bigint;
-      [code, block.address + next, launch.count, chunkCount(launch, this.threads)].forEach((field, index) => {
-        view.setBigInt64((position * LAUNCH_FIELDS + index) * SLOT_BYTES, BigInt(field), true);
-      });
-      writeArguments(launch, view, next);
-      next += launch.args.length * SLOT_BYTES;
-      for (const arg of launch.args) if (typeof arg === 'object') held.add(memoryOf(arg.block));
-    });
-    return { table, held: [...held] };
+    const words = wordsOf(table);
+    const args = new ArgumentTable(launches, words, recordSlots);
+    const starts = args.starts.values();
+    for (const [position, instruction] of instructions.entries()) {
+      if ('to' in instruction) continue;
+      writeSlot(words, position * LAUNCH_FIELDS, Number(addresses.get(instruction.kernel.key)));
+      writeSlot(words, position * LAUNCH_FIELDS + 1, block.address + (starts.next().value as number) * SLOT_BYTES);
+    }
+    const bind = (numbers: Float64Array) => {
+      args.bind(words, numbers);
+      for (let position = 0; position < instructions.length; position++) {
+        const instruction = instructions[position];
+        const record = position * LAUNCH_FIELDS;
+        if ('to' in instruction) {
+          writeSlot(words, record + 1, numberIn(numbers, instruction.unless ?? 0));
+          writeSlot(words, record + 2, instruction.to);
+          continue;
+        }
+        const count = numberIn(numbers, instruction.count);
+        writeSlot(words, record + 2, count);
+        writeSlot(words, record + 3, chunkCount(count, numberIn(numbers, instruction.cost), threads));
+      }
+    };
+    const used = launches.flatMap(({ args }) =>
+      args.flatMap((arg) => (typeof arg === 'object' && 'block' in arg ? arg.block : [])),
+    );
+    return { table, held: Array.from(new Set(used), memoryOf), bind };
   }
 }
 

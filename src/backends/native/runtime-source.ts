@@ -14,6 +14,7 @@ export const RUNTIME_SOURCE = `
 
 typedef long long int64;
 typedef int (*kernel)(const void *arguments, int64 begin, int64 end, int64 thread);
+/* Without a kernel it is a jump to the record "count", unless "arguments" points to a byte that is set. */
 typedef struct { kernel run; const void *arguments; int64 count, chunks; } launch;
 
 /* A waiting thread spins, then offers its core to others, and after this long a worker sleeps. */
@@ -141,6 +142,10 @@ int run(const launch *launches, int count, int threads, double *times) {
   int failed = -1;
   for (int i = 0; i < count && failed < 0; i++) {
     const launch *job = launches + i;
+    if (!job->run) {
+      if (!job->arguments || !*(const char *)job->arguments) i = job->count - 1;
+      continue;
+    }
     double start = times ? milliseconds() : 0;
     /* While another program has the pool, this one works alone. The results are the same. */
     if (job->chunks > 1 && !pthread_mutex_trylock(&owner)) {
@@ -149,7 +154,7 @@ int run(const launch *launches, int count, int threads, double *times) {
     } else if (job->chunks > 0 && job->run(job->arguments, 0, job->count, 0)) {
       failed = i;
     }
-    if (times) times[i] = milliseconds() - start;
+    if (times) times[i] += milliseconds() - start;
   }
   set_float_mode(mode);
   return failed;

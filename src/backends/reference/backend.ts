@@ -1,8 +1,16 @@
 /** Runs each op's own `evaluate()`: slow, plain, and the oracle for every other backend. */
 import type { Graph, Op, Value } from '../../ir/graph.js';
 import type { Tensor } from '../../ir/tensor.js';
-import { copyOf } from '../../ir/tensor-tools.js';
-import type { Backend, Bindings, KernelTiming, Segment, Variable } from '../../runtime/backend.js';
+import { copyOf, resized } from '../../ir/tensor-tools.js';
+import {
+  type Backend,
+  isState,
+  type KernelTiming,
+  type Segment,
+  type State,
+  type Variable,
+  type VariablePorts,
+} from '../../runtime/backend.js';
 import { evaluateOp } from '../../runtime/evaluate.js';
 
 class HeldTensor implements Variable {
@@ -25,16 +33,22 @@ class HeldTensor implements Variable {
   }
 }
 
-function compile(graph: Graph, { reads, writes }: Bindings): Segment {
+const contentsOf = (variable: Variable | State | undefined): Tensor | undefined =>
+  variable instanceof HeldTensor ? variable.data : (variable?.read() as Tensor | undefined);
+
+function store(variable: Variable | State, data: Tensor): void {
+  if (isState(variable)) variable.storage.write(resized(data, variable.storage.dims));
+  else variable.write(data);
+}
+
+function compile(graph: Graph, { reads, writes }: VariablePorts): Segment {
   const lastReader = new Map<Value | undefined, Op | undefined>();
   for (const op of graph.ops) for (const input of op.inputs) lastReader.set(input, op);
   for (const output of graph.outputs) lastReader.delete(output);
 
-  function run(inputs: readonly Tensor[], _mayWait: boolean, timings?: KernelTiming[]): Tensor[] {
+  function run(_sizes: unknown, inputs: readonly Tensor[], _mayWait: boolean, timings?: KernelTiming[]): Tensor[] {
     let next = 0;
-    const held = new Map(
-      graph.inputs.map((value, i) => [value, (reads[i] as HeldTensor | undefined)?.data ?? inputs[next++]]),
-    );
+    const held = new Map(graph.inputs.map((value, i) => [value, contentsOf(reads[i]) ?? inputs[next++]]));
     const dataOf = (value: Value) => value.constant ?? (held.get(value) as Tensor);
     for (const op of graph.ops) {
       const start = performance.now();
@@ -53,7 +67,7 @@ function compile(graph: Graph, { reads, writes }: Bindings): Segment {
       });
     }
     const outputs = graph.outputs.map(dataOf);
-    for (const [position, variable] of writes.entries()) variable?.write(outputs[position]);
+    for (const [position, variable] of writes.entries()) if (variable) store(variable, outputs[position]);
     return outputs.filter((_, position) => !writes[position]);
   }
 
@@ -64,9 +78,12 @@ export function createReferenceBackend(): Backend {
   return {
     name: 'reference',
     threads: 1,
+    // Planning each shape on its own keeps this an oracle for the symbols too.
+    bindsSizes: false,
     hasKernel: (op) => op.evaluate !== undefined,
     compile,
     createVariable: (initial) => new HeldTensor(copyOf(initial)),
+    freeVariable() {},
     dispose() {},
   };
 }

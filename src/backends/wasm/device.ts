@@ -1,16 +1,20 @@
 /** The device that runs kernels as WebAssembly. */
+
 import { fail } from '../../ir/errors.js';
 import { defineKernel, fma, TARGETS, type Target, updates } from '../../kernels/language/index.js';
+import { numberIn } from '../../kernels/sizes/tape.js';
+import { ArgumentTable, SLOT_BYTES, wordsOf } from '../cpu/arguments.js';
 import {
   type Block,
   chunkCount,
   type Device,
+  type Instruction,
+  type Jump,
   type Launch,
+  launchesIn,
   MOST_THREADS,
   missingKernels,
   type Program,
-  SLOT_BYTES,
-  writeArguments,
 } from '../cpu/device.js';
 import { Heap } from './heap.js';
 import { encodeModule, instantiate } from './module.js';
@@ -84,36 +88,63 @@ class WasmDevice implements Device {
     return this.engine.heap.bytes(block, byteOffset, byteLength);
   }
 
-  prepare(launches: readonly Launch[]): Program {
+  prepare(instructions: readonly Instruction[]): Program {
     const { heap, pool } = this.engine;
+    const launches = launchesIn(instructions);
     const kernels = this.compile(launches);
-    const table = heap.allocate(launches.reduce((sum, { args }) => sum + args.length * SLOT_BYTES, 0));
-    const view = new DataView(heap.memory.buffer);
-    let next = table.address;
-    const jobs = launches.map((launch): Job => {
-      const { run, kernel } = kernels.get(launch.kernel.key) as Job;
-      const args = next;
-      writeArguments(launch, view, args);
-      next += launch.args.length * SLOT_BYTES;
-      return { run, kernel, args: args | 0, count: launch.count, chunks: chunkCount(launch, this.threads) };
+    const table = heap.allocate(ArgumentTable.slotsOf(launches) * SLOT_BYTES);
+    const words = () => wordsOf(heap.bytes(table, 0, table.byteLength));
+    const args = new ArgumentTable(launches, words(), 0);
+    const starts = args.starts.values();
+    const jobs = instructions.map((instruction): Job | { to: number; flag: number } => {
+      if ('to' in instruction) return { to: instruction.to, flag: 0 };
+      const { run, kernel } = kernels.get(instruction.kernel.key) as Job;
+      return {
+        run,
+        kernel,
+        args: (table.address + (starts.next().value as number) * SLOT_BYTES) | 0,
+        count: 0,
+        chunks: 0,
+      };
     });
-    if (jobs.some(({ chunks }) => chunks > 1)) this.#staff();
-
-    // While the program lives, its launches keep their blocks from being collected.
-    let held: readonly Launch[] | undefined = launches;
-    const run = (times?: Float64Array) => {
-      if (!held) fail('DISPOSED', 'This program has been disposed.');
+    const bind = (numbers: Float64Array) => {
+      args.bind(words(), numbers);
+      let isShared = false;
       for (let position = 0; position < jobs.length; position++) {
         const job = jobs[position];
+        if ('to' in job) {
+          job.flag = numberIn(numbers, (instructions[position] as Jump).unless ?? 0);
+          continue;
+        }
+        const { count, cost } = instructions[position] as Launch;
+        job.count = numberIn(numbers, count);
+        job.chunks = chunkCount(job.count, numberIn(numbers, cost), this.threads);
+        isShared ||= job.chunks > 1;
+      }
+      if (isShared) this.#staff();
+    };
+
+    // While the program lives, its launches keep their blocks from being collected.
+    let held: readonly Instruction[] | undefined = instructions;
+    const run = (times?: Float64Array) => {
+      if (!held) fail('DISPOSED', 'This program has been disposed.');
+      const memory = new Uint8Array(heap.memory.buffer);
+      for (let position = 0; position < jobs.length; position++) {
+        const job = jobs[position];
+        if ('to' in job) {
+          if (!job.flag || !memory[job.flag]) position = job.to - 1;
+          continue;
+        }
         const start = times ? performance.now() : 0;
         const failed =
           job.chunks > 1 ? pool?.share(job, this.threads) : job.chunks > 0 && job.run(job.args, 0, job.count, 0);
-        if (times) times[position] = performance.now() - start;
+        if (times) times[position] += performance.now() - start;
         if (failed) return position;
       }
       return -1;
     };
     return {
+      bind,
       run: () => run(),
       runAsync: async () => run(),
       profile() {

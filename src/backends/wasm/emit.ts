@@ -11,7 +11,7 @@ import {
   type Register,
   type RegisterType,
 } from '../../kernels/language/program.js';
-import { SLOT_BYTES } from '../cpu/device.js';
+import { SLOT_BYTES } from '../cpu/arguments.js';
 import {
   CONTROL,
   LANE_STORES,

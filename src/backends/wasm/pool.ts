@@ -16,8 +16,8 @@ export interface Job {
   /** The kernel's position among all that were published. */
   readonly kernel: number;
   readonly args: number;
-  readonly count: number;
-  readonly chunks: number;
+  count: number;
+  chunks: number;
 }
 
 /** Positions on the board. Those that different threads write lie a cache line apart. */

@@ -1,6 +1,6 @@
 /** A GPU, with its limits and its pipelines. All backends on one `GPU` object share one, until it is lost. */
 import { fail, OnnxgradError } from '../../ir/errors.js';
-import { roundUp } from '../../kernels/contraction/axes.js';
+import { roundUp } from '../../kernels/sizes/arithmetic.js';
 import { RecentMap } from '../../runtime/recent.js';
 import { Storage, WORD_BYTES } from './storage.js';
 

@@ -3,7 +3,7 @@
  * reads nothing back, goes to the GPU in one submission with the gradients of the next step.
  */
 import { OnnxgradError } from '../../ir/errors.js';
-import { roundUp } from '../../kernels/contraction/axes.js';
+import { roundUp } from '../../kernels/sizes/arithmetic.js';
 import { type Device, USAGE } from './device.js';
 import { WORD_BYTES } from './storage.js';
 

@@ -1,24 +1,47 @@
-/** Steps whose buffers have their places, with pipelines and bind groups, ready to run again and again. */
+/** Statements whose memory has its places, with pipelines and bind groups, ready to run again and again. */
+
 import { sizeOf } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
-import { roundUp } from '../../kernels/contraction/axes.js';
-import type { View } from '../../kernels/schedule.js';
+import type { OpenView } from '../../kernels/schedule.js';
+import { roundUp } from '../../kernels/sizes/arithmetic.js';
+import { numberIn } from '../../kernels/sizes/tape.js';
 import type { KernelTiming } from '../../runtime/backend.js';
 import { settled, type Task } from '../../runtime/task.js';
+import {
+  type Action,
+  type Allocation,
+  actionsIn,
+  allocationOf,
+  denseLayout,
+  type Loop,
+  layoutIn,
+  type Statement,
+} from '../compiled/actions.js';
 import { evaluateFallback, failAtIndex, timingOf } from '../compiled/running.js';
-import { type Buffer, bufferOf, type Step } from '../compiled/steps.js';
+import type { Binding } from '../compiled/segment.js';
+import type { FallbackCall } from '../compiled/steps.js';
 import { type Device, USAGE } from './device.js';
 import type { Dispatch, Queue } from './queue.js';
 import { WORD_BYTES } from './storage.js';
 import { moduleOf, type ShaderCall, uniformWords } from './wgsl/module.js';
 
 export interface Placed {
-  readonly steps: readonly Step<ShaderCall>[];
-  placeOf(buffer: Buffer): GPUBuffer;
+  readonly statements: readonly Statement<ShaderCall>[];
+  readonly binding: Binding;
+  placeOf(allocation: Allocation): GPUBuffer;
+}
+
+/** Dense elements in an allocation. */
+interface Dense {
+  readonly allocation: Allocation;
+  readonly layout: Omit<OpenView, 'buffer'>;
 }
 
 export class Replay {
-  readonly #dispatches = new Map<Step<ShaderCall>, Dispatch>();
+  /** That of the run at hand. */
+  binding: Binding;
+  readonly #actions: readonly Action<ShaderCall>[];
+  readonly #dispatches = new Map<Action<ShaderCall>, Dispatch>();
   /** The sizes of all steps. */
   readonly #uniforms: GPUBuffer;
   readonly #uniformRanges: { readonly offset: number; readonly size: number }[] = [];
@@ -31,7 +54,9 @@ export class Replay {
     private readonly queue: Queue,
     private readonly placed: Placed,
   ) {
-    const { steps } = placed;
+    this.binding = placed.binding;
+    this.#actions = actionsIn(placed.statements);
+    const steps = this.#actions.map(({ step }) => step);
     const contents = steps.map((step, i) => (step.fallback ? [] : uniformWords(step.call, steps.length - i)));
     let total = 0;
     for (const { length } of contents) {
@@ -48,75 +73,109 @@ export class Replay {
 
   async compile(): Promise<void> {
     const { device, placed } = this;
-    const launches = placed.steps.flatMap((step, i) => {
+    const launches = this.#actions.flatMap((action, i) => {
+      const { step, allocations } = action;
       if (step.fallback) return [];
       const { code, bound } = moduleOf(
         step.call,
-        step.call.ports.map(({ buffer }) => placed.placeOf(buffer)),
+        step.call.ports.map(({ buffer }) => placed.placeOf(allocations[buffer.index].owner)),
       );
       if (step.call.mayFail) bound.push(this.#failure as GPUBuffer);
       const resources = [{ buffer: this.#uniforms, ...this.#uniformRanges[i] }, ...bound.map((buffer) => ({ buffer }))];
-      return [{ step, code, entries: resources.map((resource, binding) => ({ binding, resource })) }];
+      return [
+        {
+          action,
+          groups: step.call.groups,
+          code,
+          entries: resources.map((resource, binding) => ({ binding, resource })),
+        },
+      ];
     });
     const pipelines = await Promise.all(launches.map(({ code }) => device.pipeline(code)));
     const { verdict } = device.checked(() =>
-      launches.forEach(({ step, entries }, i) => {
+      launches.forEach(({ action, groups, entries }, i) => {
         const bindings = device.handle.createBindGroup({ layout: pipelines[i].getBindGroupLayout(0), entries });
-        this.#dispatches.set(step, { pipeline: pipelines[i], bindings, grid: device.gridOf(step.call.groups) });
+        this.#dispatches.set(action, { pipeline: pipelines[i], bindings, grid: device.gridOf(groups) });
       }),
     );
     const error = await verdict;
     if (error) throw error;
   }
 
-  /** The view must be dense, and start its buffer. */
-  write(view: View, data: Tensor): void {
-    this.queue.write(this.placed.placeOf(bufferOf(view)), this.device.storage.encode(data));
+  write(allocation: Allocation, data: Tensor): void {
+    this.queue.write(this.placed.placeOf(allocation.owner), this.device.storage.encode(data));
   }
 
-  /** The views must be dense. It fails if a step before has. */
-  async #read(views: readonly View[]): Promise<Tensor[]> {
+  /** It fails if a step before has. */
+  async #read(wanted: readonly Dense[]): Promise<Tensor[]> {
     const { storage } = this.device;
-    const { steps, placeOf } = this.placed;
-    const regions = views.map((view) => ({
-      buffer: placeOf(bufferOf(view)),
-      offset: storage.byteLength(view.dtype, view.dims.includes(0) ? 0 : view.offset),
-      bytes: storage.byteLength(view.dtype, sizeOf(view.dims)),
+    const { sizes, numbers } = this.binding;
+    const layouts = wanted.map(({ layout }) => layoutIn(numbers, layout));
+    const regions = layouts.map(({ dtype, dims, offset }, position) => ({
+      buffer: this.placed.placeOf(wanted[position].allocation.owner),
+      offset: storage.byteLength(dtype, dims.includes(0) ? 0 : offset),
+      bytes: storage.byteLength(dtype, sizeOf(dims)),
     }));
     const flag = this.#failure ? [{ buffer: this.#failure, offset: 0, bytes: WORD_BYTES }] : [];
     const results = await this.queue.read([...flag, ...regions], (bytes, position) => {
-      const view = views[position - flag.length];
-      if (view) return [storage.decode(view.dtype, bytes, view.dims)];
+      const layout = layouts[position - flag.length];
+      if (layout) return [storage.decode(layout.dtype, bytes, layout.dims)];
       const [stepsLeft] = new Uint32Array(bytes.slice().buffer);
-      return stepsLeft > 0 ? failAtIndex(steps[steps.length - stepsLeft]) : [];
+      return stepsLeft > 0 ? failAtIndex(this.#actions[this.#actions.length - stepsLeft], sizes) : [];
     });
     return results.flat();
   }
 
-  /** It waits only if something has to be read back: outputs, the inputs of a fallback, or whether an index was bad. */
-  *run(outputs: readonly View[], timings?: KernelTiming[]): Task<Tensor[]> {
-    const { queue } = this;
-    if (this.#failure) queue.clear(this.#failure);
-    if (timings) yield* settled(queue.finish());
-    for (const step of this.placed.steps) {
-      if (step.fallback) {
-        const { inputs, outputs: targets } = step.fallback;
-        const read = yield* settled(this.#read(inputs.filter((view) => view !== undefined)));
-        const results = evaluateFallback(
-          step.fallback,
-          inputs.map((view) => view && read.shift()),
-          timings,
-        );
-        for (const [position, result] of results.entries()) this.write(targets[position], result);
+  /**
+   * It waits only if something has to be read back: outputs, the inputs of a fallback, the condition of a loop, or whether
+   * an index was bad.
+   */
+  *run(outputs: readonly Dense[], timings?: KernelTiming[]): Task<Tensor[]> {
+    if (this.#failure) this.queue.clear(this.#failure);
+    if (timings) yield* settled(this.queue.finish());
+    yield* this.#runAll(this.placed.statements, timings);
+    return outputs.length > 0 || this.#failure ? yield* settled(this.#read(outputs)) : [];
+  }
+
+  *#runAll(statements: readonly Statement<ShaderCall>[], timings?: KernelTiming[]): Task<void> {
+    for (const statement of statements) {
+      if ('body' in statement) {
+        for (let trip = 0; yield* this.#goesOn(statement, trip); trip++) yield* this.#runAll(statement.body, timings);
         continue;
       }
-      queue.dispatch(this.#dispatches.get(step) as Dispatch);
+      const { step } = statement;
+      if (step.fallback) {
+        yield* this.#fallBack(statement, step.fallback, timings);
+        continue;
+      }
+      this.queue.dispatch(this.#dispatches.get(statement) as Dispatch);
       if (!timings) continue;
       const start = performance.now();
-      yield* settled(queue.finish());
-      timings.push(timingOf(step, step.call.name, performance.now() - start, step.call.flops));
+      yield* settled(this.queue.finish());
+      timings.push(
+        timingOf(statement, this.binding.numbers, {
+          kernel: step.call.name,
+          milliseconds: performance.now() - start,
+          flops: step.call.flops,
+        }),
+      );
     }
-    return outputs.length > 0 || this.#failure ? yield* settled(this.#read(outputs)) : [];
+  }
+
+  *#goesOn({ trips, going }: Loop<ShaderCall>, trip: number): Task<boolean> {
+    if (trips !== undefined) return trip < numberIn(this.binding.numbers, trips);
+    const [flag] = yield* settled(this.#read([{ allocation: going, layout: denseLayout('bool', []) }]));
+    return flag.data[0] !== 0;
+  }
+
+  *#fallBack(action: Action<ShaderCall>, call: FallbackCall, timings?: KernelTiming[]): Task<void> {
+    const given = call.inputs.filter((view) => view !== undefined);
+    const read = yield* settled(
+      this.#read(given.map((view) => ({ allocation: allocationOf(action, view), layout: view }))),
+    );
+    const inputs = call.inputs.map((view) => view && read.shift());
+    for (const [position, result] of evaluateFallback(call, this.binding.sizes, inputs, timings).entries())
+      this.write(allocationOf(action, call.outputs[position]), result);
   }
 
   dispose(): void {

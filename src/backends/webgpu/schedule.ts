@@ -1,5 +1,7 @@
 import type { DType } from '../../ir/dtype.js';
 import type { View } from '../../kernels/schedule.js';
+import { pinned } from '../../kernels/sizes/arithmetic.js';
+import type { Size } from '../../kernels/sizes/tape.js';
 import { asBits } from '../../kernels/views.js';
 import { Recorder } from '../compiled/steps.js';
 import type { Storage } from './storage.js';
@@ -25,8 +27,12 @@ export abstract class GpuSchedule extends Recorder<ShaderCall> {
     super();
   }
 
-  protected override bytesFor(dtype: DType, count: number): number {
-    return this.storage.byteLength(dtype, count);
+  override bytesFor(dtype: DType, count: Size): number {
+    return this.storage.byteLength(dtype, pinned(count));
+  }
+
+  override callKey({ body, sizes, groups }: ShaderCall): string {
+    return `${body} ${sizes} ${groups}`;
   }
 
   /** For work that only moves elements, which WGSL can then do for types that it cannot compute with. */
@@ -43,7 +49,6 @@ export abstract class GpuSchedule extends Recorder<ShaderCall> {
     this.record({
       call: { name, shared, body, ports, sizes, groups, mayFail, flops },
       touches,
-      ops: this.ops,
       isPointwise,
     });
   }

@@ -2,7 +2,7 @@
  * Working memory. A shader may not bind one buffer both to read and to write, and a buffer's size is limited, so in place
  * of one arena a plan takes whole buffers, called slots, and reuses them by liveness.
  */
-import { roundUp } from '../../kernels/contraction/axes.js';
+import { roundUp } from '../../kernels/sizes/arithmetic.js';
 import type { Allocator } from '../compiled/memory.js';
 
 /** Sizes go up in this many steps from one power of two to the next, so that plans for other shapes can share slots. */

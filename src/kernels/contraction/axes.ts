@@ -1,21 +1,30 @@
 /** Views as lists of axes, which recipes cut and join to say what is multiplied with what. */
 import type { View } from '../schedule.js';
+import { isEqual, plus, productOf, times } from '../sizes/arithmetic.js';
+import type { Size } from '../sizes/tape.js';
 
-export interface Axis {
-  readonly size: number;
-  readonly stride: number;
+export interface Axis<U extends Size = number> {
+  readonly size: Size<U>;
+  readonly stride: Size<U>;
 }
 
-export const axesOf = ({ dims, strides }: View): Axis[] => dims.map((size, axis) => ({ size, stride: strides[axis] }));
+export type OpenAxis = Axis<Size>;
+
+export const axesOf = <U extends Size = number>({ dims, strides }: View<U>): Axis<U>[] =>
+  dims.map((size, axis) => ({ size, stride: strides[axis] }));
 
 /** The same memory under other axes, from `shift` elements further on. */
-export function withAxes(view: View, axes: readonly Axis[], shift = 0): View {
+export function withAxes<U extends Size = number>(
+  view: View<U>,
+  axes: readonly Axis<U>[],
+  shift: Size<U> = 0,
+): View<U> {
   const [dims, strides] = [axes.map(({ size }) => size), axes.map(({ stride }) => stride)];
-  return { buffer: view.buffer, dtype: view.dtype, offset: view.offset + shift, dims, strides };
+  return { buffer: view.buffer, dtype: view.dtype, offset: plus(view.offset, shift), dims, strides };
 }
 
 /** An axis along which nothing changes. */
-export const repeated = (size: number): Axis => ({ size, stride: 0 });
+export const repeated = <U extends Size = number>(size: Size<U>): Axis<U> => ({ size, stride: 0 });
 
 /** An axis as `count` equal parts, and the positions within a part. */
 export function divided({ size, stride }: Axis, count: number): [Axis, Axis] {
@@ -26,33 +35,39 @@ export function divided({ size, stride }: Axis, count: number): [Axis, Axis] {
 }
 
 /** `size` positions of one axis of a view: every `step`th, from `first`. */
-export function along(view: View, axis: number, first: number, size: number, step = 1): View {
+export function along<U extends Size = number>(
+  view: View<U>,
+  axis: number,
+  first: Size<U>,
+  size: Size<U>,
+  step: Size<U> = 1,
+): View<U> {
   const stride = view.strides[axis];
-  return withAxes(view, axesOf(view).with(axis, { size, stride: step * stride }), first * stride);
+  return withAxes(view, axesOf(view).with(axis, { size, stride: times(step, stride) }), times(first, stride));
 }
 
-export const volume = (axes: readonly Axis[]): number => axes.reduce((count, { size }) => count * size, 1);
+export const volume = <U extends Size = number>(axes: readonly Axis<U>[]): Size<U> =>
+  productOf(axes.map(({ size }) => size));
 
 /** By ONNX's rule: axes align at the end, and those of size 1 repeat. */
-export function broadcast(view: View, dims: readonly number[]): View {
+export function broadcast<U extends Size = number>(view: View<U>, dims: readonly Size<U>[]): View<U> {
   const own = axesOf(view);
   const axes = dims.map((size, axis) => {
     const given = own[axis - dims.length + own.length];
-    return given?.size === size ? given : repeated(size);
+    return { size, stride: given && isEqual(given.size, size) ? given.stride : 0 };
   });
   return withAxes(view, axes);
 }
 
 /** As few axes as visit the same elements in the same order. */
-export function merged(axes: readonly Axis[]): Axis[] {
-  const result: Axis[] = [];
-  for (const { size, stride } of axes.filter((axis) => axis.size !== 1)) {
-    const joins = result.at(-1)?.stride === size * stride;
-    result.push({ size: size * (joins ? (result.pop() as Axis).size : 1), stride });
+export function merged<U extends Size = number>(axes: readonly Axis<U>[]): Axis<U>[] {
+  const result: Axis<U>[] = [];
+  for (const { size, stride } of axes.filter((axis) => !isEqual(axis.size, 1))) {
+    const outer = result.at(-1);
+    const joins = outer && isEqual(outer.stride, times(size, stride));
+    result.push({ size: joins ? times(size, (result.pop() as Axis<U>).size) : size, stride });
   }
   return result;
 }
 
-export const divideUp = (count: number, by: number): number => Math.ceil(count / by);
-export const roundUp = (count: number, multiple: number): number => divideUp(count, multiple) * multiple;
 export const range = (count: number): number[] => Array.from({ length: count }, (_, index) => index);

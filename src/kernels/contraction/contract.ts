@@ -1,7 +1,20 @@
 /** Sums of products over any axes of two views: what matrix products and convolutions have in common. */
-import { byteLength } from '../../ir/dtype.js';
-import type { Schedule, View } from '../schedule.js';
-import { type Axis, axesOf, divideUp, merged, range, repeated, roundUp, volume } from './axes.js';
+
+import { byteLength, type DType } from '../../ir/dtype.js';
+import type { OpenView, Schedule } from '../schedule.js';
+import {
+  bytesIn,
+  divideUp,
+  isEqual,
+  isLess,
+  magnitudeOf,
+  productOf,
+  roundUp,
+  times,
+  workedOut,
+} from '../sizes/arithmetic.js';
+import type { Size } from '../sizes/tape.js';
+import { axesOf, merged, type OpenAxis, range, repeated, volume } from './axes.js';
 import { type Destination, planEpilogue } from './epilogue.js';
 import { multiplyKernel, singleRowPanels } from './multiply.js';
 import { offsetsOf, offsetTable } from './offsets.js';
@@ -11,13 +24,13 @@ import { lanesFor, type Matrices, packPanels } from './pack.js';
 export interface Contraction {
   /** For profiles. */
   readonly name: string;
-  readonly a: View;
-  readonly b: View;
+  readonly a: OpenView;
+  readonly b: OpenView;
   /** How many axes the depth has. Those before them are the outer ones. */
   readonly depthRank: number;
-  readonly destination: Destination;
+  readonly destination: Destination<Size>;
   /** Cuts the depth into parts that threads can share. The destination then has one more axis, in front, for them. */
-  readonly slices?: number;
+  readonly slices?: Size;
   /** Contractions with the same B, one after another, may share this record. Then only the first packs B. */
   readonly shared?: { panels?: ReturnType<typeof arrangeB> };
 }
@@ -37,8 +50,10 @@ const FEW_STRIPS = 2;
 const FEW_PANELS = 4;
 const CACHE_LINE_BYTES = 64;
 
+type Machine = Pick<Schedule, 'target' | 'threads'>;
+
 /** How many blocks to cut the columns and the rows into. */
-function chooseBlocks(s: Schedule, tiles: { panels: number; strips: number }, least: typeof tiles, others: number) {
+function chooseBlocks(s: Machine, tiles: { panels: number; strips: number }, least: typeof tiles, others: number) {
   let { panels: across, strips: down } = least;
   const wanted = s.threads === 1 ? 1 : s.threads * ITEMS_PER_THREAD;
   const isUneven = (count: number) => count < wanted || (count % s.threads !== 0 && count < wanted * ITEMS_PER_THREAD);
@@ -51,11 +66,13 @@ function chooseBlocks(s: Schedule, tiles: { panels: number; strips: number }, le
   return [across, down];
 }
 
-function arrangeB(s: Schedule, b: Matrices, width: number, strips: number) {
+const isNear = (type: DType, stride: Size): boolean => !isLess(NEAR_BYTES, bytesIn(type, magnitudeOf(stride)));
+
+function arrangeB(s: Schedule, b: Matrices<Size>, width: number, strips: Size) {
   const [depth = repeated(1), ...moreDepths] = merged(b.depths);
-  const isReadable = moreDepths.length === 0 && (b.columns.stride === 1 || b.columns.size === 1);
-  const isNear = byteLength(b.data.dtype, Math.abs(depth.stride)) <= NEAR_BYTES;
-  const staysPut = isReadable && !s.isConstant(b.data) && (isNear || strips <= FEW_STRIPS);
+  const isReadable = moreDepths.length === 0 && (isEqual(b.columns.stride, 1) || isEqual(b.columns.size, 1));
+  const staysPut =
+    !s.isConstant(b.data) && isReadable && (isNear(b.data.dtype, depth.stride) || !isLess(FEW_STRIPS, strips));
   // Packing nothing still compiles the kernel, so that another batch size will not have to.
   const packed = packPanels(s, staysPut ? { ...b, batches: [repeated(0)] } : b, width);
   if (staysPut) return { data: b.data, batches: offsetsOf(s, b.batches), panelStride: width, step: depth.stride };
@@ -64,12 +81,18 @@ function arrangeB(s: Schedule, b: Matrices, width: number, strips: number) {
 }
 
 /** A is read in place, unless it is transposed: then a strip takes a little of many cache lines, for each panel. */
-function arrangeA(s: Schedule, data: View, batches: Axis[], rows: Axis[], depths: Axis[], panels: number) {
-  const inBytes = ({ size, stride }: Axis) => ({ size, stride: byteLength(data.dtype, 1) * stride });
+function arrangeA(
+  s: Schedule,
+  data: OpenView,
+  batches: OpenAxis[],
+  rows: OpenAxis[],
+  depths: OpenAxis[],
+  panels: Size,
+) {
+  const inBytes = ({ size, stride }: OpenAxis) => ({ size, stride: bytesIn(data.dtype, stride) });
   const [columns = repeated(1), ...moreRows] = merged(rows);
-  const isTransposed = moreRows.length === 0 && columns.stride === 1;
-  const isFar = byteLength(data.dtype, Math.abs(merged(depths).at(-1)?.stride ?? 0)) > NEAR_BYTES;
-  if (!(isTransposed && isFar && panels > FEW_PANELS)) {
+  const isTransposed = moreRows.length === 0 && isEqual(columns.stride, 1);
+  if (!isTransposed || isNear(data.dtype, merged(depths).at(-1)?.stride ?? 0) || !isLess(FEW_PANELS, panels)) {
     const depthBytes = offsetTable(s, depths.map(inBytes));
     return { data, rows: offsetsOf(s, [...batches, ...rows]), rowsPerBatch: volume(rows), depthBytes };
   }
@@ -79,30 +102,23 @@ function arrangeA(s: Schedule, data: View, batches: Axis[], rows: Axis[], depths
   return {
     data: packed,
     rows: offsetsOf(s, [matrices, strips, { size: height, stride: 1 }]),
-    rowsPerBatch: strips.size * height,
+    rowsPerBatch: times(strips.size, height),
     depthBytes: offsetTable(s, [inBytes(depth)]),
   };
 }
 
-export function contract(s: Schedule, contraction: Contraction): void {
-  const { name, a, b, depthRank, destination, slices, shared = {} } = contraction;
-  const type = a.dtype;
-  const [aAxes, bAxes] = [axesOf(a), axesOf(b)];
-  const outer = range(aAxes.length - depthRank);
-  // Where B does not change, an axis only adds rows to one product.
-  const isBatch = (axis: number) => bAxes[axis].stride !== 0 && bAxes[axis].size !== 1;
-  const batchesIn = (axes: Axis[]) => outer.filter(isBatch).map((axis) => axes[axis]);
-  const rowsIn = (axes: Axis[]) => outer.filter((axis) => !isBatch(axis)).map((axis) => axes[axis]);
-  const [aDepths, columnAxis] = [aAxes.slice(outer.length), bAxes[aAxes.length]];
-  const [batches, rows] = [volume(batchesIn(aAxes)), volume(rowsIn(aAxes))];
-  const [columns, depth] = [columnAxis.size, volume(aDepths)];
-  if (batches * rows * columns === 0) return;
+type Extents = Record<'parts' | 'batches' | 'rows' | 'depth' | 'panels' | 'strips', number>;
 
-  const { tile } = s.target;
-  const lanes = lanesFor(s.target, type);
-  const width = tile.vectors * lanes;
-  const tiles = { panels: divideUp(columns, width), strips: divideUp(rows, tile.rows) };
-  const parts = slices ?? 1;
+/** Cuts a product into blocks that stay in cache and that threads can share. */
+function blockingOf(
+  machine: Machine,
+  type: DType,
+  { parts, batches, rows, depth, ...tiles }: Extents,
+  epilogueCost: number,
+) {
+  const { target } = machine;
+  const { tile } = target;
+  const width = tile.vectors * lanesFor(target, type);
   const sliceDepth = Math.max(1, divideUp(depth, parts));
   const passes = divideUp(sliceDepth, MOST_PASS_DEPTH);
   const passDepth = divideUp(sliceDepth, passes);
@@ -113,36 +129,62 @@ export function contract(s: Schedule, contraction: Contraction): void {
     panels: divideUp(tiles.panels, mostPanels),
     strips: passes === 1 ? 1 : divideUp(tiles.strips, mostStrips),
   };
-  const [across, down] = chooseBlocks(s, tiles, least, parts * batches);
-
+  const [across, down] = chooseBlocks(machine, tiles, least, parts * batches);
   // One cache line more keeps the lines of a strip from falling into the same cache sets.
-  const pitch =
-    roundUp(divideUp(tiles.panels, across), singleRowPanels(s.target)) * width + fitting(CACHE_LINE_BYTES, 1);
-  const threadStride = pitch * tile.rows * (passes === 1 ? 1 : divideUp(tiles.strips, down));
-  const scratch = { data: s.allocate(type, [s.threads, threadStride]), threadStride, pitch };
+  const pitch = roundUp(divideUp(tiles.panels, across), singleRowPanels(target)) * width + fitting(CACHE_LINE_BYTES, 1);
+  return {
+    across,
+    down,
+    passDepth,
+    pitch,
+    threadStride: pitch * tile.rows * (passes === 1 ? 1 : divideUp(tiles.strips, down)),
+    rowStep: passes === 1 ? 0 : pitch,
+    count: parts * batches * across * down,
+    cost: batches * tiles.panels * tile.vectors * (tiles.strips * tile.rows * depth + rows * epilogueCost),
+  };
+}
+
+export function contract(s: Schedule, contraction: Contraction): void {
+  const { name, a, b, depthRank, destination, slices, shared = {} } = contraction;
+  const { target, threads } = s;
+  const type = a.dtype;
+  const [aAxes, bAxes] = [axesOf(a), axesOf(b)];
+  const outer = range(aAxes.length - depthRank);
+  // Where B does not change, an axis only adds rows to one product.
+  const isBatch = (axis: number) => !isEqual(bAxes[axis].stride, 0) && !isEqual(bAxes[axis].size, 1);
+  const batchesIn = (axes: OpenAxis[]) => outer.filter(isBatch).map((axis) => axes[axis]);
+  const rowsIn = (axes: OpenAxis[]) => outer.filter((axis) => !isBatch(axis)).map((axis) => axes[axis]);
+  const [aDepths, columnAxis] = [aAxes.slice(outer.length), bAxes[aAxes.length]];
+  const [batches, rows] = [volume(batchesIn(aAxes)), volume(rowsIn(aAxes))];
+  const [columns, depth] = [columnAxis.size, volume(aDepths)];
+  if (isEqual(productOf([batches, rows, columns]), 0)) return;
 
   const epilogue = planEpilogue(s, destination, (axes) => {
     const [sliceAxes, rest] = slices ? [axes.slice(0, 1), axes.slice(1)] : [[], axes];
     return [...sliceAxes, ...batchesIn(rest), ...rowsIn(rest)];
   });
+  const width = target.tile.vectors * lanesFor(target, type);
+  const parts = slices ?? 1;
+  const panels = divideUp(columns, width);
+  const strips = divideUp(rows, target.tile.rows);
+  const epilogueCost = epilogue.cost;
+  const { across, down, passDepth, pitch, threadStride, rowStep, count, cost } = workedOut(
+    { parts, batches, rows, depth, panels, strips },
+    (extents) => blockingOf({ target, threads }, type, extents, epilogueCost),
+  );
   const matrices = { data: b, batches: batchesIn(bAxes), depths: bAxes.slice(outer.length, -1), columns: columnAxis };
-  shared.panels ??= arrangeB(s, matrices, width, tiles.strips);
-  const { panels } = shared;
+  shared.panels ??= arrangeB(s, matrices, width, strips);
   s.launch(
-    multiplyKernel(name, s.target, type, epilogue),
+    multiplyKernel(name, target, type, epilogue),
     {
-      a: arrangeA(s, a, batchesIn(aAxes), rowsIn(aAxes), aDepths, tiles.panels),
-      b: { ...panels, stepBytes: byteLength(type, 1) * panels.step },
+      a: arrangeA(s, a, batchesIn(aAxes), rowsIn(aAxes), aDepths, panels),
+      b: { ...shared.panels, stepBytes: bytesIn(type, shared.panels.step) },
       size: { rows, columns, depth },
       grid: [parts, batches, across, down],
       passDepth,
-      scratch: { ...scratch, rowStep: passes === 1 ? 0 : pitch },
+      scratch: { data: s.allocate(type, [threads, threadStride]), threadStride, pitch, rowStep },
       destination: epilogue.args,
     },
-    {
-      count: parts * batches * across * down,
-      cost: batches * tiles.panels * tile.vectors * (roundUp(rows, tile.rows) * depth + rows * epilogue.cost),
-      flops: 2 * batches * rows * columns * depth,
-    },
+    { count, cost, flops: productOf([2, batches, rows, columns, depth]) },
   );
 }

@@ -1,4 +1,5 @@
 /** Elementwise work on the sums of a product while they are still in cache: a bias, an activation, a residual. */
+
 import type { DType } from '../../ir/dtype.js';
 import { inputReplacer, Scalar, scalarFolder, scalarKey } from '../../ir/scalar.js';
 import {
@@ -11,29 +12,32 @@ import {
   vectorizes,
   writes,
 } from '../language/index.js';
-import type { Schedule, View } from '../schedule.js';
-import { type Axis, axesOf, broadcast } from './axes.js';
+import type { OpenView, Schedule, View } from '../schedule.js';
+import { isEqual } from '../sizes/arithmetic.js';
+import type { Size } from '../sizes/tape.js';
+import { columnLayout } from '../views.js';
+import { axesOf, broadcast, type OpenAxis } from './axes.js';
 import { offsetAt, offsetsOf, offsetsParameter } from './offsets.js';
 
-export interface Epilogue {
+export interface Epilogue<U extends Size = number> {
   /** They broadcast to the dims of the product. */
-  readonly operands: readonly View[];
+  readonly operands: readonly View<U>[];
   /** Input 0 is the sum, and input i + 1 is operand i. Each result has an output of its own. */
   readonly results: readonly Scalar[];
 }
 
 /** An epilogue with its outputs. All views have the same dims, and the outputs have the same strides. */
-export interface Destination extends Epilogue {
-  readonly outputs: readonly View[];
+export interface Destination<U extends Size = number> extends Epilogue<U> {
+  readonly outputs: readonly View<U>[];
 }
 
-export function allocateDestination(
+export function allocateDestination<U extends Size = number>(
   s: Pick<Schedule, 'allocate'>,
   type: DType,
-  dims: readonly number[],
+  dims: readonly Size<U>[],
   axisOrder?: readonly number[],
-  { operands, results }: Epilogue = { operands: [], results: [Scalar.input(0, type)] },
-): Destination {
+  { operands, results }: Epilogue<U> = { operands: [], results: [Scalar.input(0, type)] },
+): Destination<U> {
   return {
     results,
     operands: operands.map((operand) => broadcast(operand, dims)),
@@ -54,13 +58,13 @@ const CHEAP_KINDS = /^(add|sub|mul|min|max|neg|abs|select|less|lessOrEqual|equal
  * What a kernel needs to write a destination. The last axis is the columns, along which outputs are contiguous.
  * `rowAxes` puts the other axes in the order in which the kernel numbers its rows.
  */
-export function planEpilogue(s: Schedule, destination: Destination, rowAxes = (axes: Axis[]) => axes) {
+export function planEpilogue(s: Schedule, destination: Destination<Size>, rowAxes = (axes: OpenAxis[]) => axes) {
   const { operands, outputs, results } = destination;
-  const rowsOf = (view: View) => offsetsOf(s, rowAxes(axesOf(view).slice(0, -1)));
-  const columnStride = (view: View) => view.strides[view.strides.length - 1];
-  const layouts = operands.map((view) => (['repeated', 'contiguous'] as const)[columnStride(view)] ?? 'strided');
+  const rowsOf = (view: OpenView) => offsetsOf(s, rowAxes(axesOf(view).slice(0, -1)));
+  const columnStride = (view: OpenView) => view.strides[view.strides.length - 1];
+  const layouts = operands.map((view) => columnLayout(columnStride(view)));
   // A bias or a bound is the same in every row. Short rows would spend much of their time finding it.
-  const isShared = operands.map(({ strides }) => strides.slice(0, -1).every((stride) => stride === 0));
+  const isShared = operands.map(({ strides }) => strides.slice(0, -1).every((stride) => isEqual(stride, 0)));
   const rows = offsetsParameter(s.target);
   const signature = {
     operands: operands.map(({ dtype }) => ({ data: reads(dtype), rows, columnStride: 'index' as const })),

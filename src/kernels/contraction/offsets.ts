@@ -1,7 +1,8 @@
 /**
- * Any number of axes as one flat index. A table, filled once when planning, gives the offset at each index. This is
+ * Any number of axes as one flat index. A table gives the offset at each index. This is
  * why one kernel serves matrix products and convolutions of every rank and layout.
  */
+
 import type { Scalar } from '../../ir/scalar.js';
 import {
   type Arguments,
@@ -12,8 +13,9 @@ import {
   type Variables,
   writes,
 } from '../language/index.js';
-import type { Schedule, View } from '../schedule.js';
-import { type Axis, merged, repeated, volume } from './axes.js';
+import type { OpenView, Schedule } from '../schedule.js';
+import { maxOf, times } from '../sizes/arithmetic.js';
+import { merged, type OpenAxis, repeated, volume } from './axes.js';
 
 /** Tables of up to this many axes share a kernel. */
 const USUAL_RANK = 5;
@@ -28,23 +30,23 @@ const fillTable = ({ index }: Target, rank: number) =>
       k.for(k.begin, k.end, (entry) => table.store(entry, k.offset(k.unravel(entry, dims), strides))),
   );
 
-const tables = new WeakMap<Schedule, Map<string, View>>();
+const tables = new WeakMap<Schedule, Map<string, OpenView>>();
 
 /** The offset of every element of these axes, in row-major order. */
-export function offsetTable(s: Schedule, axes: readonly Axis[]): View {
+export function offsetTable(s: Schedule, axes: readonly OpenAxis[]): OpenView {
   const fewest = merged(axes);
-  const known = tables.get(s) ?? new Map<string, View>();
+  const known = tables.get(s) ?? new Map<string, OpenView>();
   tables.set(s, known);
   const key = fewest.map(({ size, stride }) => `${size}*${stride}`).join();
   if (!known.has(key)) {
     const count = volume(fewest);
-    const table = s.allocate(s.target.index, [Math.max(count, 1)]);
+    const table = s.allocate(s.target.index, [maxOf(count, 1)]);
     while (fewest.length < USUAL_RANK) fewest.unshift(repeated(1));
     const args = { table, dims: fewest.map(({ size }) => size), strides: fewest.map(({ stride }) => stride) };
-    s.launch(fillTable(s.target, fewest.length), args, { count, cost: count * COST_PER_ENTRY });
+    s.launch(fillTable(s.target, fewest.length), args, { count, cost: times(count, COST_PER_ENTRY) });
     known.set(key, table);
   }
-  return known.get(key) as View;
+  return known.get(key) as OpenView;
 }
 
 /** Axes that merge into one need only a stride. Their `tableStep` is 0, and the table is a single zero. */
@@ -52,7 +54,7 @@ export const offsetsParameter = ({ index }: Target) =>
   ({ table: reads(index), tableStep: 'index', stride: 'index' }) as const;
 type Offsets = ReturnType<typeof offsetsParameter>;
 
-export function offsetsOf(s: Schedule, axes: readonly Axis[]): Arguments<Offsets, View> {
+export function offsetsOf(s: Schedule, axes: readonly OpenAxis[]): Arguments<Offsets, OpenView> {
   const fewest = merged(axes);
   if (fewest.length > 1) return { table: offsetTable(s, fewest), tableStep: 1, stride: 0 };
   return { table: offsetTable(s, []), tableStep: 0, stride: fewest[0]?.stride ?? 0 };

@@ -1,9 +1,12 @@
 /** Copies matrices into narrow panels, which a product then reads from end to end. */
+
 import type { DType } from '../../ir/dtype.js';
 import type { Scalar } from '../../ir/scalar.js';
 import { defineKernel, hasVectors, indices, reads, type Target, writes } from '../language/index.js';
-import type { Schedule, View } from '../schedule.js';
-import { type Axis, divideUp, merged, range, roundUp, volume } from './axes.js';
+import type { Schedule, Unpack, View } from '../schedule.js';
+import { divideUp, isEqual, productOf, roundUp } from '../sizes/arithmetic.js';
+import type { Size } from '../sizes/tape.js';
+import { type Axis, merged, range, volume, withAxes } from './axes.js';
 import { offsetAt, offsetsOf, offsetsParameter } from './offsets.js';
 
 export const lanesFor = (target: Target, type: DType): number => (hasVectors(type) ? target.lanes : 1);
@@ -59,29 +62,61 @@ function packKernel(target: Target, type: DType) {
   });
 }
 
-export interface Matrices {
-  readonly data: View;
-  readonly batches: readonly Axis[];
-  readonly depths: readonly Axis[];
-  readonly columns: Axis;
+export interface Matrices<U extends Size = number> {
+  readonly data: View<U>;
+  readonly batches: readonly Axis<U>[];
+  readonly depths: readonly Axis<U>[];
+  readonly columns: Axis<U>;
+}
+
+/** Whether these are plain numbers, whose axes visit the first so many elements of their buffer, each once. */
+function isContiguous(matrices: Matrices<Size>): matrices is Matrices {
+  const axes = [...matrices.batches, ...matrices.depths, matrices.columns];
+  if (!axes.every((axis): axis is Axis => typeof axis.size === 'number' && typeof axis.stride === 'number'))
+    return false;
+  const [line, ...others] = merged(axes.toSorted((a, b) => b.stride - a.stride));
+  return matrices.data.offset === 0 && others.length === 0 && line?.stride === 1;
+}
+
+const offsetsIn = (axes: readonly Axis[]): number[] =>
+  axes.reduce((starts, { size, stride }) => starts.flatMap((start) => range(size).map((i) => start + i * stride)), [0]);
+
+function unpacker({ batches, depths, columns }: Matrices, width: number, pitch: number): Unpack {
+  return (packed, source) => {
+    const lines = offsetsIn(depths);
+    let at = 0;
+    for (const matrix of offsetsIn(batches)) {
+      for (let first = 0; first < columns.size; first += width) {
+        const count = Math.min(width, columns.size - first);
+        for (const line of lines) {
+          for (let i = 0; i < count; i++) source[matrix + line + (first + i) * columns.stride] = packed[at + i];
+          at += pitch;
+        }
+      }
+    }
+  };
 }
 
 /** Gives a dense [batch, panel, depth, pitch] view with `width` columns in a panel. The pitch is whole vectors. */
-export function packPanels(s: Schedule, { data, batches, depths, columns }: Matrices, width: number): View {
+export function packPanels<U extends Size = number>(s: Schedule, matrices: Matrices<U>, width: number): View<U> {
+  const { data, batches, depths, columns } = matrices;
   const lanes = lanesFor(s.target, data.dtype);
-  const [depth, panels, pitch] = [volume(depths), divideUp(columns.size, width), roundUp(width, lanes)];
+  const depth = volume(depths);
+  const panels = divideUp(columns.size, width);
+  const pitch = roundUp(width, lanes);
   const packed = s.allocate(data.dtype, [volume(batches), panels, depth, pitch]);
-  const block = columns.stride === 1 ? ACROSS : ALONG;
+  const isAcross = isEqual(columns.stride, 1);
+  const block = isAcross ? ACROSS : ALONG;
   const grid = [volume(batches), divideUp(depth, block.depth), divideUp(panels, block.panels)];
   const source = { data, batches: offsetsOf(s, batches), depths: offsetsOf(s, depths), columnStride: columns.stride };
-  const gathers = columns.stride !== 1 && merged(depths).at(-1)?.stride !== 1;
+  const gathers = !isAcross && !isEqual(merged(depths).at(-1)?.stride ?? 0, 1);
+  const vectorCost = COST_PER_VECTOR + (gathers ? 2 * lanes : 0);
   s.launch(
     packKernel(s.target, data.dtype),
     { source, packed, size: { depth, columns: columns.size, panels, width, pitch }, block, grid },
-    {
-      count: grid[0] * grid[1] * grid[2],
-      cost: ((grid[0] * panels * depth * pitch) / lanes) * (COST_PER_VECTOR + (gathers ? 2 * lanes : 0)),
-    },
+    { count: productOf(grid), cost: productOf([grid[0], panels, depth, pitch / lanes, vectorCost]) },
   );
+  if (isContiguous(matrices))
+    s.notePacking(withAxes(data, [...batches, ...depths, columns]), packed, unpacker(matrices, width, pitch));
   return packed;
 }

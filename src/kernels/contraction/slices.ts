@@ -1,8 +1,11 @@
 /** Long sums with few results are cut into slices, which threads share. The slices are then added in order. */
+
 import type { DType } from '../../ir/dtype.js';
 import { defineKernel, reads, writes } from '../language/index.js';
 import type { Schedule, View } from '../schedule.js';
-import { axesOf, divideUp, volume, withAxes } from './axes.js';
+import { divideUp, isEqual, productOf } from '../sizes/arithmetic.js';
+import type { Size } from '../sizes/tape.js';
+import { axesOf, volume, withAxes } from './axes.js';
 import { lanesFor } from './pack.js';
 
 const SLICES_PER_THREAD = 2;
@@ -31,11 +34,16 @@ const addSlices = (type: DType) =>
   );
 
 /** Sums a dense row-major view over its first axis. */
-export function sumSlices(s: Schedule, parts: View): View {
+export function sumSlices<U extends Size = number>(s: Schedule, parts: View<U>): View<U> {
   const [{ size: slices }, ...axes] = axesOf(parts);
   // With one slice the kernel gets no work, but is compiled for the batch sizes that will need it.
-  const size = slices === 1 ? 0 : volume(axes);
-  const total = s.allocate(parts.dtype, slices === 1 ? [0] : parts.dims.slice(1));
-  s.launch(addSlices(parts.dtype), { parts, total, slices, size }, { count: size, cost: (size * slices) / 2 });
-  return slices === 1 ? withAxes(parts, axes) : total;
+  const isWhole = isEqual(slices, 1);
+  const size = isWhole ? 0 : volume(axes);
+  const total = s.allocate<U>(parts.dtype, isWhole ? [0] : parts.dims.slice(1));
+  s.launch(
+    addSlices(parts.dtype),
+    { parts, total, slices, size },
+    { count: size, cost: productOf([size, slices, 1 / 2]) },
+  );
+  return isWhole ? withAxes(parts, axes) : total;
 }

@@ -1,7 +1,7 @@
 /** Convolutions with one channel in each group. Vectors run across the channels, and taps in the padding are skipped. */
 import type { DType } from '../../ir/dtype.js';
 import type { Scalar } from '../../ir/scalar.js';
-import { axesOf, range, roundUp, volume, withAxes } from '../contraction/axes.js';
+import { axesOf, range, volume, withAxes } from '../contraction/axes.js';
 import { type EpiloguePlan, planEpilogue } from '../contraction/epilogue.js';
 import { lanesFor } from '../contraction/pack.js';
 import { sliceCount, sumSlices } from '../contraction/slices.js';
@@ -16,6 +16,7 @@ import {
   writes,
 } from '../language/index.js';
 import type { Schedule, View } from '../schedule.js';
+import { roundUp } from '../sizes/arithmetic.js';
 import { type Correlation, imageAxes, type Window } from './geometry.js';
 
 /** Sums in flight: enough to hide the latency of an addition, at two loads for each. */

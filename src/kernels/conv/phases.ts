@@ -2,8 +2,9 @@
  * A transposed convolution as plain ones. Outputs that are a stride apart meet the same taps, so each remainder, or
  * phase, is a correlation of stride 1 with some of the taps in reverse order.
  */
-import { along, divideUp, range } from '../contraction/axes.js';
+import { along, range } from '../contraction/axes.js';
 import { mapViews } from '../contraction/epilogue.js';
+import { divideUp } from '../sizes/arithmetic.js';
 import type { Correlation, Window } from './geometry.js';
 
 function splitAxis({ windows, weights, destination }: Correlation, axis: number): Correlation[] {

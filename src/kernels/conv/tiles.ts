@@ -3,10 +3,11 @@
  * channels at once. One goes from an image to planes, [position in a tile, tile, channel], and the other goes back.
  */
 import type { Scalar } from '../../ir/scalar.js';
-import { divideUp, range, roundUp } from '../contraction/axes.js';
+import { range } from '../contraction/axes.js';
 import { type Destination, type EpiloguePlan, planEpilogue } from '../contraction/epilogue.js';
 import { defineKernel, fma, indices, type KernelBuilder, type Pointer, reads, writes } from '../language/index.js';
 import type { Schedule, View } from '../schedule.js';
+import { divideUp, roundUp } from '../sizes/arithmetic.js';
 
 export type Matrix = readonly (readonly number[])[];
 

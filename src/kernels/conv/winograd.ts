@@ -7,11 +7,12 @@
  */
 import { byteLength } from '../../ir/dtype.js';
 import { Scalar } from '../../ir/scalar.js';
-import { along, axesOf, divideUp, range, repeated, withAxes } from '../contraction/axes.js';
+import { along, axesOf, range, repeated, withAxes } from '../contraction/axes.js';
 import { type Contraction, contract } from '../contraction/contract.js';
 import { type Destination, mapViews } from '../contraction/epilogue.js';
 import { sumSlices } from '../contraction/slices.js';
 import type { Schedule, View } from '../schedule.js';
+import { divideUp } from '../sizes/arithmetic.js';
 import type { Correlation, Window } from './geometry.js';
 import { allocatePlanes, fromPlanes, type Matrix, type Tiling, toPlanes } from './tiles.js';
 

@@ -1,6 +1,8 @@
 /** Kernels and their parameters. */
+
 import type { DType } from '../../ir/dtype.js';
 import type { Scalar } from '../../ir/scalar.js';
+import type { Size } from '../sizes/tape.js';
 import { KernelBuilder } from './builder.js';
 import { Lowering } from './lower.js';
 import { Pointer } from './pointer.js';
@@ -35,7 +37,7 @@ type Mapped<S, Value, Memory> = S extends string
 /** What a kernel's body gets for its parameters. */
 export type Variables<S> = Mapped<S, Scalar, Pointer>;
 /** What a launch gives for them, with `Memory` for each pointer. */
-export type Arguments<S, Memory> = Mapped<S, number | bigint, Memory>;
+export type Arguments<S, Memory> = Mapped<S, Size | bigint, Memory>;
 
 export interface Kernel<S = unknown> {
   /** For profiles. */
@@ -53,8 +55,8 @@ const isParameter = (signature: unknown): signature is Parameter =>
 export function flattenArguments<Memory>(
   kernel: Kernel,
   args: unknown,
-): { parameter: Parameter; value: number | bigint | Memory }[] {
-  const flat: { parameter: Parameter; value: number | bigint | Memory }[] = [];
+): { parameter: Parameter; value: Size | bigint | Memory }[] {
+  const flat: { parameter: Parameter; value: Size | bigint | Memory }[] = [];
   const visit = (signature: unknown, value: unknown, name: string) => {
     if (value === undefined) throw new Error(`A launch of ${kernel.name} lacks the argument ${name}.`);
     if (isParameter(signature)) flat.push({ parameter: signature, value: value as Memory });

@@ -1,10 +1,24 @@
 /** Lays a nest over memory: picks the order of its axes, the tiles, and how sums are shared between threads. */
+
 import { Scalar, scalarFolder } from '../../ir/scalar.js';
-import { type Dims, range, sizeOf } from '../../ir/shape.js';
-import { broadcast, divideUp, roundUp } from '../contraction/axes.js';
-import type { Schedule, View } from '../schedule.js';
-import { asBits, axisOrderOf, repeats, stridesIn } from '../views.js';
-import { type ColumnLayout, keptValues, type LoopShape, lanesOf, loopKernel, sumType } from './kernel.js';
+import { range } from '../../ir/shape.js';
+import { broadcast } from '../contraction/axes.js';
+import type { OpenView, Schedule, View } from '../schedule.js';
+import {
+  divideUp,
+  isEqual,
+  isLess,
+  magnitudeOf,
+  maxOf,
+  minOf,
+  plus,
+  productOf,
+  roundUp,
+  times,
+} from '../sizes/arithmetic.js';
+import type { Size } from '../sizes/tape.js';
+import { asBits, axisOrderOf, type ColumnLayout, columnLayout, repeats, stridesIn } from '../views.js';
+import { keptValues, type LoopShape, lanesOf, loopKernel, sumType } from './kernel.js';
 import { copyNest, type Nest, type Step, singleStep, usesReductions } from './nest.js';
 
 /** Elements in a tile: enough to hide the divisions that find it, and few enough for threads to share the work. */
@@ -21,30 +35,31 @@ const FUNCTION_COST = 12;
 
 /** An axis of the nest, with its stride in each operand and then in each output. */
 interface LoopAxis {
-  readonly size: number;
-  readonly strides: readonly number[];
+  readonly size: Size;
+  readonly strides: readonly Size[];
   readonly isReduced: boolean;
 }
 
-function loopAxes({ dims, reducedAxes }: Nest, views: readonly View[], order: readonly number[]): LoopAxis[] {
+function loopAxes({ dims, reducedAxes }: Nest<Size>, views: readonly OpenView[], order: readonly number[]): LoopAxis[] {
   const axes: LoopAxis[] = [];
-  for (const axis of order.filter((axis) => dims[axis] !== 1)) {
+  for (const axis of order.filter((axis) => !isEqual(dims[axis], 1))) {
     const [strides, isReduced, outer] = [
       views.map((view) => view.strides[axis]),
       reducedAxes.includes(axis),
       axes.at(-1),
     ];
     const joins =
-      outer?.isReduced === isReduced && strides.every((stride, i) => outer.strides[i] === stride * dims[axis]);
-    axes.push({ size: dims[axis] * (joins ? (axes.pop() as LoopAxis).size : 1), strides, isReduced });
+      outer?.isReduced === isReduced &&
+      strides.every((stride, i) => isEqual(outer.strides[i], times(stride, dims[axis])));
+    axes.push({ size: times(dims[axis], joins ? (axes.pop() as LoopAxis).size : 1), strides, isReduced });
   }
   return axes;
 }
 
-const unitAxis = (strides: readonly number[], isReduced = false): LoopAxis => ({ size: 1, strides, isReduced });
+const unitAxis = (strides: readonly Size[], isReduced = false): LoopAxis => ({ size: 1, strides, isReduced });
 
 /** The order in memory that most of the full-sized operands have. */
-export function commonOrder(dims: Dims, operands: readonly View[]): number[] {
+export function commonOrder(dims: readonly Size[], operands: readonly OpenView[]): number[] {
   const orders = operands.filter((view) => !repeats(view)).map(axisOrderOf);
   const votes = (order: number[]) => orders.filter((other) => other.every((axis, i) => axis === order[i])).length;
   return orders.reduce(
@@ -67,7 +82,7 @@ interface Tiling {
   readonly outer: readonly LoopAxis[];
   readonly rows: LoopAxis;
   readonly columns: LoopAxis;
-  readonly tile: { readonly rows: number; readonly columns: number };
+  readonly tile: { readonly rows: Size; readonly columns: Size };
 }
 
 function tiling(
@@ -75,17 +90,18 @@ function tiling(
   rows: LoopAxis,
   columns: LoopAxis,
   mostColumns: number,
-  tileRows?: number,
+  tileRows?: Size,
 ): Tiling {
   const outer = axes.filter((axis) => axis !== rows && axis !== columns);
   while (outer.length < LEAST_OUTER_RANK) outer.unshift(unitAxis(rows.strides.map(() => 0)));
-  const width = Math.max(1, Math.min(columns.size, mostColumns));
+  const width = maxOf(1, minOf(columns.size, mostColumns));
   return { outer, rows, columns, tile: { rows: tileRows ?? divideUp(TILE_ELEMENTS, width), columns: width } };
 }
 
 /** An axis of nothing still has one tile if it is reduced, in which the neutral element is written. */
-const tilesAlong = ({ size, isReduced }: LoopAxis, step: number) => Math.max(isReduced ? 1 : 0, divideUp(size, step));
-const gridOf = ({ outer, rows, columns, tile }: Tiling): number[] => [
+const tilesAlong = ({ size, isReduced }: LoopAxis, step: Size): Size =>
+  isReduced ? maxOf(1, divideUp(size, step)) : divideUp(size, step);
+const gridOf = ({ outer, rows, columns, tile }: Tiling): Size[] => [
   ...outer.map(({ size }) => size),
   tilesAlong(rows, tile.rows),
   tilesAlong(columns, tile.columns),
@@ -95,18 +111,18 @@ const gridOf = ({ outer, rows, columns, tile }: Tiling): number[] => [
 function launchTiles(
   s: Schedule,
   steps: readonly Step[],
-  operands: readonly View[],
-  outputs: readonly View[],
+  operands: readonly OpenView[],
+  outputs: readonly OpenView[],
   plan: Tiling,
-  partStrides?: Dims,
+  partStrides?: readonly Size[],
 ): void {
   const { outer, rows, columns, tile } = plan;
   const outputSteps = steps.filter(({ isOutput }) => isOutput);
   const layoutOf = (port: number): ColumnLayout => {
     const step = outputSteps[port - operands.length];
     // The stride of a lone column says nothing, and must not call for another kernel than a longer row would.
-    if (step && columns.size === 1) return step.isReduced && columns.isReduced ? 'repeated' : 'contiguous';
-    return (['repeated', 'contiguous'] as const)[columns.strides[port]] ?? 'strided';
+    if (step && isEqual(columns.size, 1)) return step.isReduced && columns.isReduced ? 'repeated' : 'contiguous';
+    return columnLayout(columns.strides[port]);
   };
   const views = [...operands, ...outputs];
   const described = views.map(({ dtype }, port) => ({ type: dtype, layout: layoutOf(port) }));
@@ -119,23 +135,24 @@ function launchTiles(
   };
   const ports = views.map((data, port) => {
     const [row, column] = [rows.strides[port], columns.strides[port]];
-    const moves = [...outer.map(({ strides }) => strides[port]), row * tile.rows, column * tile.columns];
+    const moves = [...outer.map(({ strides }) => strides[port]), times(row, tile.rows), times(column, tile.columns)];
     const isPartial = partStrides && outputSteps[port - operands.length]?.reduction;
     // With both reduced, each row of a tile has a partial result of its own.
-    const rowPart = isPartial && columns.isReduced && rows.isReduced ? partStrides[outer.length] / tile.rows : 0;
+    const rowPart =
+      isPartial && columns.isReduced && rows.isReduced ? divideUp(partStrides[outer.length], tile.rows) : 0;
     return {
       data,
-      row: row + rowPart,
+      row: plus(row, rowPart),
       column,
-      tile: isPartial ? moves.map((move, i) => move + partStrides[i]) : moves,
+      tile: isPartial ? moves.map((move, i) => plus(move, partStrides[i])) : moves,
     };
   });
-  const scratchPitch = roundUp(columns.size, s.target.lanes) + s.target.lanes;
+  const scratchPitch = plus(roundUp(columns.size, s.target.lanes), s.target.lanes);
   const grid = gridOf(plan);
   const strided = described.filter(({ layout }) => layout === 'strided').length;
-  const elements = sizeOf([...outer, rows, columns].map(({ size }) => size));
+  const lines = productOf([...outer, rows].map(({ size }) => size));
   const lanes = lanesOf(s.target.lanes, shape);
-  const vectors = (elements / Math.max(1, columns.size)) * divideUp(columns.size, lanes);
+  const vectors = times(lines, divideUp(columns.size, lanes));
   s.launch(
     loopKernel(shape),
     {
@@ -150,29 +167,33 @@ function launchTiles(
       tile,
     },
     {
-      count: sizeOf(grid),
-      cost: vectors * (costOf(steps) + 2 * views.length + strided * lanes),
-      flops: elements * steps.filter(({ formula, reduction }) => reduction || formula.kind !== 'input').length,
+      count: productOf(grid),
+      cost: times(vectors, costOf(steps) + 2 * views.length + strided * lanes),
+      flops: productOf([
+        lines,
+        columns.size,
+        steps.filter(({ formula, reduction }) => reduction || formula.kind !== 'input').length,
+      ]),
       isPointwise: steps.every(({ reduction }) => !reduction),
     },
   );
 }
 
 /** Where all axes have one element, an operand that has the last axis counts as lying along it, as it would if longer. */
-const innermost = (axes: readonly LoopAxis[], views: readonly View[], isReduced = false): LoopAxis =>
+const innermost = (axes: readonly LoopAxis[], views: readonly OpenView[], isReduced = false): LoopAxis =>
   axes.at(-1) ??
   unitAxis(
-    views.map(({ strides }) => ((strides.at(-1) ?? 0) === 0 ? 0 : 1)),
+    views.map(({ strides }) => (isEqual(strides.at(-1) ?? 0, 0) ? 0 : 1)),
     isReduced,
   );
 
-function map(s: Schedule, nest: Nest, operands: readonly View[], outputs: readonly View[]): void {
+function map(s: Schedule, nest: Nest<Size>, operands: readonly OpenView[], outputs: readonly OpenView[]): void {
   const views = [...operands, ...outputs];
   const axes = loopAxes(nest, views, axisOrderOf(outputs[0]));
   const columns = innermost(axes, views);
   // A transposed operand is read in narrow tiles, down the axis along which it is contiguous.
   const across = axes.find(({ strides }) =>
-    strides.some((stride, port) => stride === 1 && Math.abs(columns.strides[port]) > 1),
+    strides.some((stride, port) => isEqual(stride, 1) && isLess(1, magnitudeOf(columns.strides[port]))),
   );
   const rows = across ?? axes.at(-2) ?? unitAxis(views.map(() => 0));
   launchTiles(
@@ -187,9 +208,9 @@ function map(s: Schedule, nest: Nest, operands: readonly View[], outputs: readon
 /** Each tile reduces its own part, and a second launch combines the parts in a fixed order. */
 function reduceInParts(
   s: Schedule,
-  nest: Nest,
-  operands: readonly View[],
-  outputs: readonly View[],
+  nest: Nest<Size>,
+  operands: readonly OpenView[],
+  outputs: readonly OpenView[],
   order: readonly number[],
 ): void {
   const views = [...operands, ...outputs.map((view) => broadcast(view, nest.dims))];
@@ -197,20 +218,20 @@ function reduceInParts(
   const still = views.map(() => 0);
   const columns = innermost(axes, views, true);
   const reduced = axes.filter((axis) => axis.isReduced);
-  const longest = reduced.reduce((a, b) => (b.size > a.size ? b : a), reduced[0] ?? unitAxis(still, true));
+  const longest = reduced.reduce((a, b) => (isLess(a.size, b.size) ? b : a), reduced[0] ?? unitAxis(still, true));
   const plan = columns.isReduced
     ? tiling(axes, axes.at(-2) ?? unitAxis(still), columns, TILE_ELEMENTS)
     : tiling(axes, longest, columns, MOST_SUMMED_COLUMNS, MOST_SUMMED_ROWS);
 
   const steps = nest.steps.filter(({ isOutput }) => isOutput);
-  const resultSize = sizeOf(nest.dims.filter((_, axis) => !nest.reducedAxes.includes(axis)));
+  const resultSize = productOf(nest.dims.filter((_, axis) => !nest.reducedAxes.includes(axis)));
   const bothReduced = columns.isReduced && plan.rows.isReduced;
   const counts = gridOf(plan).with(-2, bothReduced ? plan.rows.size : (gridOf(plan).at(-2) ?? 1));
   const partCounts = [...plan.outer, plan.rows, columns].map(({ isReduced }, i) => (isReduced ? counts[i] : 1));
-  const partStrides = stridesIn(partCounts).map((stride, i) => (partCounts[i] === 1 ? 0 : stride * resultSize));
-  if (bothReduced) partStrides[plan.outer.length] *= plan.tile.rows;
+  const partStrides = stridesIn(partCounts).map((stride, i) => (partCounts[i] === 1 ? 0 : times(stride, resultSize)));
+  if (bothReduced) partStrides[plan.outer.length] = times(partStrides[plan.outer.length], plan.tile.rows);
   const parts = outputs.map((view, slot) =>
-    steps[slot].reduction ? s.allocate(sumType(view.dtype), [sizeOf(partCounts), resultSize]) : view,
+    steps[slot].reduction ? s.allocate(sumType(view.dtype), [productOf(partCounts), resultSize]) : view,
   );
   launchTiles(s, nest.steps, operands, parts, plan, partStrides);
 
@@ -221,7 +242,7 @@ function reduceInParts(
     const line = { size: resultSize, strides: [1, 1], isReduced: false };
     const total = all.dtype === outputs[slot].dtype ? outputs[slot] : s.allocate(all.dtype, [resultSize]);
     const step = { formula: Scalar.input(0, all.dtype), reduction, isReduced: true, isOutput: true };
-    launchTiles(s, [step], [all], [total], tiling([], rows, line, MOST_SUMMED_COLUMNS, Math.max(1, rows.size)));
+    launchTiles(s, [step], [all], [total], tiling([], rows, line, MOST_SUMMED_COLUMNS, maxOf(1, rows.size)));
     if (total === outputs[slot]) return;
     const flat = { ...outputs[slot], dims: total.dims, strides: total.strides };
     map(s, singleStep(total.dims, Scalar.input(0, total.dtype).cast(flat.dtype)), [total], [flat]);
@@ -233,7 +254,12 @@ function reduceInParts(
  * It gives nothing if steps use the result of a reduction but the layout does not let a row stay in cache meanwhile.
  * `rowMajor` asks for outputs in that order, rather than in the operands'.
  */
-export function runNest(s: Schedule, nest: Nest, given: readonly View[], rowMajor = false): View[] | undefined {
+export function runNest<U extends Size = number>(
+  s: Schedule,
+  nest: Nest<U>,
+  given: readonly View<U>[],
+  rowMajor = false,
+): View<U>[] | undefined {
   const { dims, reducedAxes, steps } = nest;
   const operands = given.map((view) => broadcast(view, dims));
   const reduces = steps.some(({ reduction }) => reduction);
@@ -258,7 +284,7 @@ export function runNest(s: Schedule, nest: Nest, given: readonly View[], rowMajo
     const columns =
       reduced[0] ??
       unitAxis(
-        views.map(({ strides }, port) => (port < operands.length && strides.at(-1) ? 1 : 0)),
+        views.map(({ strides }, port) => (port < operands.length && !isEqual(strides.at(-1) ?? 0, 0) ? 1 : 0)),
         true,
       );
     const rows = axes.findLast(({ isReduced }) => !isReduced) ?? unitAxis(still);
@@ -271,12 +297,12 @@ export function runNest(s: Schedule, nest: Nest, given: readonly View[], rowMajo
 }
 
 /** Writes the elements of one view, broadcast, to another. */
-export function copy(s: Schedule, from: View, to: View): void {
+export function copy(s: Schedule, from: OpenView, to: OpenView): void {
   const [source, target] = [asBits(broadcast(from, to.dims)), asBits(to)];
   map(s, copyNest(to.dims, source.dtype), [source], [target]);
 }
 
-export function fillWithZeros(s: Schedule, to: View): void {
+export function fillWithZeros(s: Schedule, to: OpenView): void {
   const target = asBits(to);
   map(s, singleStep(to.dims, Scalar.constant(0, target.dtype)), [], [target]);
 }

@@ -2,6 +2,7 @@
  * The one kernel behind all elementwise work, copies and reductions. Its axes are some outer ones, rows and columns.
  * A work item is a tile of rows and columns, and vectors run along the columns.
  */
+
 import { type DType, isHalf } from '../../ir/dtype.js';
 import { inputReplacer, Scalar } from '../../ir/scalar.js';
 import { type Combination, neutralElement } from '../../ops/reduce/reduce.js';
@@ -16,10 +17,8 @@ import {
   vectorizes,
   writes,
 } from '../language/index.js';
+import type { ColumnLayout } from '../views.js';
 import { nestKey, passesOf, readsOf, type Step } from './nest.js';
-
-/** How an operand moves from column to column. */
-export type ColumnLayout = 'contiguous' | 'repeated' | 'strided';
 
 export interface LoopShape {
   readonly steps: readonly Step[];
@@ -84,11 +83,13 @@ function emitRow(k: KernelBuilder, shape: LoopShape, row: Row): void {
     if (slot >= 0) row.outputs[slot].data.store(0, converted(fixed.get(value) as Scalar, shape.outputs[slot].type));
   };
 
+  // In a row of one column, an operand counts as contiguous although it is the same along the row.
+  const fixedValue = (value: number) => fixed.get(value) ?? row.operands[value].data.load();
+
   for (let pass = 0; pass <= Math.max(...passes); pass++) {
     const now = numbered.filter(({ value, reduction }) => passes[value] === pass + (reduction ? 1 : 0));
     for (const step of now) {
-      if (step.isReduced && !step.reduction)
-        fix(step, inputReplacer((value) => fixed.get(value) as Scalar)(step.formula));
+      if (step.isReduced && !step.reduction) fix(step, inputReplacer(fixedValue)(step.formula));
     }
     const sweeping = now.filter(({ isReduced, reduction }) => reduction || !isReduced);
     if (sweeping.length === 0) continue;

@@ -1,7 +1,8 @@
 /** Elementwise work and reductions over one set of dims, fused: what every backend's loop kernel is made from. */
+
 import { inputReplacer, Scalar, scalarFolder, scalarKey } from '../../ir/scalar.js';
-import type { Dims } from '../../ir/shape.js';
 import type { Combination } from '../../ops/reduce/reduce.js';
+import type { Size } from '../sizes/tape.js';
 
 /** One value of a nest. Values are numbered: first the operands, then the steps. */
 export interface Step {
@@ -14,8 +15,8 @@ export interface Step {
   readonly isOutput: boolean;
 }
 
-export interface Nest {
-  readonly dims: Dims;
+export interface Nest<U extends Size = number> {
+  readonly dims: readonly Size<U>[];
   /** The axes that all its reductions run over. */
   readonly reducedAxes: readonly number[];
   readonly steps: readonly Step[];
@@ -48,14 +49,15 @@ export function composed(steps: readonly Step[], operands: readonly Scalar[]): S
 }
 
 /** The nest that writes one expression. */
-export const singleStep = (dims: Dims, formula: Scalar): Nest => ({
+export const singleStep = <U extends Size = number>(dims: readonly Size<U>[], formula: Scalar): Nest<U> => ({
   dims,
   reducedAxes: [],
   steps: [{ formula, isReduced: false, isOutput: true }],
 });
 
 /** The nest that copies its one operand. */
-export const copyNest = (dims: Dims, type: Scalar['type']): Nest => singleStep(dims, Scalar.input(0, type));
+export const copyNest = <U extends Size = number>(dims: readonly Size<U>[], type: Scalar['type']): Nest<U> =>
+  singleStep(dims, Scalar.input(0, type));
 
 /** Whether any step goes on from the result of a reduction. */
 export const usesReductions = (steps: readonly Step[], operandCount: number): boolean =>

@@ -6,13 +6,7 @@ import type { Graph, Op, Value } from '../../ir/graph.js';
 import { range } from '../../ir/shape.js';
 import { addData, holdsFloats } from '../core/data-arithmetic.js';
 import type { GradContext } from '../core/grad-op.js';
-import { knownNumber } from '../core/shape-tools.js';
-import { type Carry, carriedInto, isUsed, ownInputCount } from './subgraph.js';
-
-function draws(op: Op): boolean {
-  const isIdle = op.definition.type === 'Dropout' && (!op.inputs[2] || knownNumber(op.inputs[2]) === 0);
-  return (!!op.definition.random && !isIdle) || op.subgraphs.some((graph) => graph.ops.some(draws));
-}
+import { type Carry, carriedInto, draws, isUsed, ownInputCount } from './subgraph.js';
 
 /** A subgraph's gradient computes its values again, so it would not see the random numbers that were drawn. */
 export function subgraphGradient(context: GradContext, graph: Graph, of: number[], wrt: number[]): Graph {
@@ -36,7 +30,8 @@ export class BodyGradient {
   readonly captured: number[];
   /** The carried values that the gradient reads, so that their earlier states have to be kept. */
   readonly read: number[];
-  private readonly graph: Graph;
+  /** Takes the body's inputs and the gradients of `carried` and `stacked`. Gives those of `carried`, `scanned` and `captured`. */
+  readonly graph: Graph;
 
   constructor(context: GradContext, op: Op, body: Graph, carry: Carry) {
     const { count, firstInput, firstOutput } = carry;

@@ -1,5 +1,5 @@
 import { REQUIRED } from '../../ir/attributes.js';
-import { GraphBuilder } from '../../ir/builder.js';
+import { GraphBuilder, type PlanBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
 import { fail } from '../../ir/errors.js';
 import { type EvaluateContext, type Graph, graphAttribute, Op, type Value } from '../../ir/graph.js';
@@ -8,7 +8,7 @@ import { type Data, type Tensor, tensor } from '../../ir/tensor.js';
 import { zeros } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import type { GradContext, GradOp } from '../core/grad-op.js';
-import { knownNumber } from '../core/shape-tools.js';
+import { entriesOf, int64s, knownNumber } from '../core/shape-tools.js';
 import type { FileNode } from '../core/upgrade.js';
 import { stackTensors } from '../shape/concat.js';
 import { BodyGradient } from './body-gradient.js';
@@ -17,14 +17,19 @@ import { type AppendLoop, LoopGradOp } from './loop-gradient.js';
 import {
   type Carry,
   carriedInto,
+  dimsOfNoTrips,
+  draws,
   expectInputs,
+  isUsed,
   joinTypes,
   looseType,
   ownInputCount,
   partOf,
+  retyped,
   settled,
+  standInsFor,
 } from './subgraph.js';
-import { cutsPlans, dimsOfNoTrips, emptyStack, mostUnrolledTrips, stack } from './unroll.js';
+import { cutsPlans, mostUnrolledTrips } from './unroll.js';
 
 interface LoopInputs<T, Any = T> {
   readonly trips: T | undefined;
@@ -44,7 +49,8 @@ export class LoopOp extends Op<typeof LoopOp.definition> {
     inputs: ['trips?: int64', 'cond?: bool', '...carried: any'],
     outputs: ['...outputs: any'],
     attributes: { body: graphAttribute(REQUIRED) },
-    byValue: ['trips', 'cond'],
+    byValue: ['trips'],
+    sizeInputs: ['trips'],
     method: false,
   });
 
@@ -114,22 +120,79 @@ export class LoopOp extends Op<typeof LoopOp.definition> {
     return undefined;
   }
 
-  override specialize(b: GraphBuilder, inputs: LoopInputs<Value>): Value[] | undefined {
+  /** Whether the condition, if there is one, stays true whatever the data. */
+  private alwaysGoesOn({ cond, carried, all }: LoopInputs<Value>): boolean {
+    if (!cond) return true;
+    if (knownNumber(cond) !== 1) return false;
+    const facts = [{ type: TRIP }, cond, ...carried.map(({ type }) => ({ type }))];
+    const part = partOf(this.attrs.body, [0]);
+    return knownNumber(retyped(part, [...facts, ...this.capturedBy(this.attrs.body, all)]).outputs[0]) === 1;
+  }
+
+  override specialize(b: PlanBuilder, inputs: LoopInputs<Value>): Value[] | undefined {
+    if (!b.runsLoops) return undefined;
+    const isCounted = !!inputs.trips && this.alwaysGoesOn(inputs);
+    const most = mostUnrolledTrips(b, this.attrs.body);
+    const fixed = this.countTrips(isCounted ? { ...inputs, cond: undefined } : inputs, most);
+    const limit = fixed === undefined ? inputs.trips && b.max([b.reshape(inputs.trips, []), 0]) : int64s(b, fixed);
+    return this.repeated(b, inputs, limit, isCounted || fixed !== undefined) ?? this.unrolled(b, inputs, fixed);
+  }
+
+  /** The backend's own loop carries its flag and its counter first, and then what the body does. */
+  private repeated(
+    b: PlanBuilder,
+    inputs: LoopInputs<Value>,
+    limit: Value | undefined,
+    isCounted: boolean,
+  ): Value[] | undefined {
     const { body } = this.attrs;
-    const typed = this.typed(inputs);
+    const { cond = b.constant(true, 'bool'), carried, all } = inputs;
+    const goesOn = (on: GraphBuilder, flag: Value, counter: Value, end: Value | undefined) => {
+      if (!end) return on.reshape(flag, []);
+      return isCounted ? on.less(counter, end) : on.and(on.reshape(flag, []), on.less(counter, end));
+    };
+    const captures = this.capturedBy(body, all);
+    const readsFlag = isUsed(body.inputs[1]) && isCounted && !inputs.cond;
+    const results = b.repeat({
+      carried: [goesOn(b, cond, int64s(b, 0), limit), int64s(b, 0), ...carried, ...(readsFlag ? [cond] : [])],
+      captures: [...captures, ...(limit ? [limit] : [])],
+      limit: limit && entriesOf(limit)[0],
+      isCounted,
+      reversed: body.outputs.slice(1 + carried.length).map(() => false),
+      trip(inner, [, counter, ...states], outer) {
+        // Where the condition counts, a trip only ever sees it true.
+        const going = states[carried.length] ?? inner.reshape(inner.constant(true, 'bool'), cond.dims);
+        const formals = [counter, going, ...states.slice(0, carried.length), ...outer.slice(0, captures.length)];
+        const [flag, ...outputs] = inner.inline(body, formals);
+        const next = inner.add(counter, 1);
+        return [
+          goesOn(inner, flag, next, outer[captures.length]),
+          next,
+          ...outputs.toSpliced(carried.length, 0, ...(readsFlag ? [flag] : [])),
+        ];
+      },
+    });
+    if (!results) return undefined;
+    const stacks = results.slice(2 + carried.length + Number(readsFlag));
+    const filled = (stack: Value) => (isCounted ? stack : b.slice(stack, [0], b.reshape(results[1], [1]), [0]));
+    return [...results.slice(2, 2 + carried.length), ...stacks.map(filled)];
+  }
+
+  /** For values that change their shapes from trip to trip, and for sequences. */
+  private unrolled(b: GraphBuilder, inputs: LoopInputs<Value>, trips: number | undefined): Value[] | undefined {
+    const { body } = this.attrs;
+    if (!trips || body.ops.some(draws)) return undefined;
     const captures = this.capturedBy(body, inputs.all);
     const isData = [false, false, ...[...inputs.carried, ...captures].map((value) => !value.known)];
-    const trips = this.countTrips(inputs, mostUnrolledTrips(b, body));
-    if (trips === undefined || (trips > 1 && cutsPlans(typed, isData, this.carry))) return undefined;
+    if (trips > 1 && cutsPlans(this.typed(inputs), isData, this.carry)) return undefined;
     let [going, ...states] = [inputs.cond ?? b.constant(true, 'bool'), ...inputs.carried];
-    const outputs = typed.outputs.slice(1 + states.length);
-    const parts = outputs.map((): Value[] => []);
+    const parts = body.outputs.slice(1 + states.length).map((): Value[] => []);
     for (let trip = 0; trip < trips; trip++) {
       const results = b.inline(body, [b.constant(trip, 'int64'), going, ...states, ...captures]);
       [going, ...states] = results.splice(0, 1 + states.length);
-      parts.forEach((list, at) => void list.push(results[at]));
+      parts.forEach((list, at) => void list.push(b.unsqueeze(results[at], [0])));
     }
-    return [...states, ...parts.map((list, at) => (trips > 0 ? stack(b, list, 0) : emptyStack(b, outputs[at], 0)))];
+    return [...states, ...parts.map((list) => b.concat(list, { axis: 0 }))];
   }
 
   override evaluate({ trips, cond, carried, all }: LoopInputs<Tensor, Data>, context: EvaluateContext): Data[] {
@@ -147,7 +210,9 @@ export class LoopOp extends Op<typeof LoopOp.definition> {
     }
     const stacked = parts.map((list, at) => {
       if (list.length > 0) return stackTensors(list, 0);
-      const part = this.typed(this.nameInputs(this.inputs) as LoopInputs<Value>).outputs[1 + states.length + at];
+      const part = this.typed(this.nameInputs(standInsFor(this, all)) as LoopInputs<Value>).outputs[
+        1 + states.length + at
+      ];
       return zeros(part.dtype, dimsOfNoTrips(part, 0));
     });
     return [...states, ...stacked];

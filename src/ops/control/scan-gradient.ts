@@ -1,12 +1,15 @@
-/** The gradient of a Scan: one Scan goes forward again and keeps each trip's states, and one goes back over them. */
+/** The gradient of a Scan: one Scan goes forward again and keeps some of each trip's values, and one goes back over them. */
+
 import type { GraphBuilder } from '../../ir/builder.js';
+import { extract } from '../../ir/extract.js';
 import type { Graph, Op, Value } from '../../ir/graph.js';
-import { range } from '../../ir/shape.js';
+import { range, repeat } from '../../ir/shape.js';
 import type { ValueType } from '../../ir/value-type.js';
-import { zerosLikeData } from '../core/data-arithmetic.js';
+import { addData, zerosLikeData } from '../core/data-arithmetic.js';
 import { forwardIn, type GradInputs, GradOp, gradOut } from '../core/grad-op.js';
 import type { BodyGradient } from './body-gradient.js';
-import { type Carry, carriedInto, partOf, pick } from './subgraph.js';
+import { type ScanStages, scanStages } from './scan-stages.js';
+import { type Carry, pick } from './subgraph.js';
 
 /** How a scan input is read, or a scan output written. */
 export interface Walk {
@@ -65,38 +68,53 @@ export class ScanGradOp extends GradOp {
     return pick(all, this.gradOutToNonGradIn()).map(({ type }) => type);
   }
 
-  /** The states before each trip, of the carried values that the gradient reads. */
-  private history(b: GraphBuilder, all: readonly Value[]): Value[] {
-    const { body, carry, gradient, reads, appendScan } = this.scan;
-    if (gradient.read.length === 0) return [];
+  /** A stack for each kept value. It carries all that the forward Scan does, so that a plan can make one loop of the two. */
+  private history(b: GraphBuilder, all: readonly Value[], { forward }: ScanStages): Value[] {
+    const { body, carry, reads, appendScan } = this.scan;
+    if (forward.outputs.length === 0) return [];
     const { count } = carry;
-    const kept = [...new Set([...gradient.read, ...carriedInto(body, gradient.read, carry)])];
-    const plan = { states: pick(all, kept), inputs: all.slice(count, count + reads.length), reads };
+    const plan = { states: all.slice(0, count), inputs: all.slice(count, count + reads.length), reads };
     return appendScan(b, plan, (inner, states, slices) => {
-      const before = range(0, count).map((at) => states[kept.indexOf(at)]);
-      const inputs = [...before, ...slices, ...all.slice(count + reads.length)];
-      return [...inner.inline(partOf(body, kept), inputs), ...pick(before, gradient.read)];
-    }).slice(kept.length);
+      const inputs = [...states, ...slices, ...all.slice(count + reads.length)];
+      const step = extract(body, { outputs: body.outputs.slice(0, count) }).graph;
+      return [...inner.inline(step, inputs), ...inner.inline(forward, inputs)];
+    }).slice(count);
   }
 
   override expand(b: GraphBuilder, { all, carried, stacked }: GradInputs<ScanGradOp>): Value[] {
-    const { carry, gradient, reads, writes, appendScan } = this.scan;
+    const { body, carry, gradient, reads, writes, appendScan } = this.scan;
     const { count } = carry;
-    const history = this.history(b, all);
+    const stages = scanStages(body, gradient, count);
+    const { summed, products } = stages;
+    const history = this.history(b, all, stages);
     const plan = {
-      states: [...carried, ...gradient.captured.map((at) => zerosLikeData(b, all[at]))],
+      states: [...carried, ...summed.map((at) => zerosLikeData(b, all[at]))],
       inputs: [...all.slice(count, count + reads.length), ...history, ...stacked],
       reads: [...reads, ...history.map(() => FORWARD), ...gradient.stacked.map((at) => writes[at - count])].map(
         reversed,
       ),
-      writes: gradient.scanned.map((at) => reversed(reads[at - count])),
+      writes: [...gradient.scanned.map((at) => reads[at - count]), ...products.map(() => FORWARD)].map(reversed),
     };
-    return appendScan(b, plan, (inner, running, slices) => {
-      const [own, states] = [slices.slice(0, reads.length), slices.slice(reads.length, reads.length + history.length)];
-      const before = range(0, count).map((at) => states[gradient.read.indexOf(at)]);
-      const inputs = [...before, ...own, ...all.slice(count + reads.length)];
-      const trip = gradient.trip(inner, inputs, running, slices.slice(reads.length + history.length));
-      return [...trip.next, ...trip.slices];
+    const results = appendScan(b, plan, (inner, running, slices) => {
+      const kept = slices.slice(reads.length, reads.length + history.length);
+      const forward = [
+        ...repeat(undefined, count),
+        ...slices.slice(0, reads.length),
+        ...all.slice(count + reads.length),
+      ];
+      const seeds = [...running.slice(0, carried.length), ...slices.slice(reads.length + history.length)];
+      const gradients = inner.inline(stages.backward, [...forward, ...seeds, ...kept] as Value[]);
+      const next = gradients.splice(0, carried.length);
+      const parts = gradients.splice(gradient.scanned.length, summed.length);
+      return [...next, ...parts.map((part, at) => addData(inner, running[carried.length + at], part)), ...gradients];
     });
+
+    const ofCaptures = new Map(results.splice(carried.length, summed.length).map((sum, at) => [summed[at], sum]));
+    const rows = (stack: Value) => b.flatten(stack, { axis: 2 });
+    for (const [at, dy] of results.splice(carried.length + gradient.scanned.length).entries()) {
+      const { capture, left } = products[at];
+      ofCaptures.set(capture, b.matMul(b.transpose(rows(history[left])), rows(dy)));
+    }
+    return results.toSpliced(carried.length, 0, ...gradient.captured.map((at) => ofCaptures.get(at) as Value));
   }
 }

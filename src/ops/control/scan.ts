@@ -1,5 +1,5 @@
 import { attribute, REQUIRED } from '../../ir/attributes.js';
-import type { GraphBuilder } from '../../ir/builder.js';
+import type { GraphBuilder, PlanBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
 import { fail } from '../../ir/errors.js';
 import { type EvaluateContext, Graph, graphAttribute, Op, type Value } from '../../ir/graph.js';
@@ -8,22 +8,19 @@ import type { Data, Tensor } from '../../ir/tensor.js';
 import { zeros } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import type { GradContext, GradOp } from '../core/grad-op.js';
-import { castTo, dimOf, joinSizes, shapeOf, sizeMath, zerosOfShape } from '../core/shape-tools.js';
+import { castTo, dimOf, int64s, joinSizes, shapeOf, sizeMath, zerosOfShape } from '../core/shape-tools.js';
 import type { FileNode } from '../core/upgrade.js';
 import { takeAlong } from '../indexing/gather.js';
-import { concatenate, stackTensors } from '../shape/concat.js';
+import { stackTensors } from '../shape/concat.js';
 import { BodyGradient } from './body-gradient.js';
 import { type AppendScan, ScanGradOp, type Walk } from './scan-gradient.js';
-import { aloneInGraph, type Carry, expectInputs, type Facts, retyped } from './subgraph.js';
-import { cutsPlans, dimsOfNoTrips, emptyStack, mostUnrolledTrips, sliceOf, stack } from './unroll.js';
-
-/** A Scan that is not unrolled runs in stretches, which share one short plan but pay for copies in and out. */
-const MOST_UNROLLED_TRIPS = 2048;
-const TRIPS_OF_A_STRETCH = 64;
+import { type Carry, dimsOfNoTrips, expectInputs, type Facts, retyped, standInsFor } from './subgraph.js';
 
 type ScanInputs<T> = { readonly values: readonly T[]; readonly all: readonly T[] };
 
-const indexAt = ({ reverse }: Walk, trip: number, trips: number): number => (reverse ? trips - 1 - trip : trip);
+function withFirstAxisAt(b: GraphBuilder, x: Value, axis: number): Value {
+  return b.transpose(x, { perm: range(1, x.rank).toSpliced(normalizeAxis(axis, x.rank), 0, 0) });
+}
 
 const sliceType = (x: Value, axis: number): ValueType =>
   tensorType(x.dtype, x.maybeShape?.toSpliced(normalizeAxis(axis, x.rank), 1));
@@ -112,77 +109,52 @@ export class ScanOp extends Op<typeof ScanOp.definition> {
     return [...values.slice(0, count).map(({ type }, at) => stateType(type, body.outputs[at].type)), ...stacked];
   }
 
-  /** Runs the trips on values or on data alike. Gives the last states, and the parts of each scan output in order. */
-  private run<T>(
-    all: readonly T[],
-    trips: number,
-    slice: (x: T, walk: Walk, trip: number) => T,
-    trip: (inputs: T[]) => T[],
-  ): { states: T[]; parts: T[][] } {
+  override specialize(b: PlanBuilder, { all }: ScanInputs<Value>): Value[] | undefined {
     const { count } = this.carry();
     const { reads, writes } = this.walks();
-    const captures = all.slice(count + reads.length);
-    let states = all.slice(0, count);
-    const parts = writes.map((): T[] => []);
-    for (let i = 0; i < trips; i++) {
-      const slices = reads.map((walk, at) => slice(all[count + at], walk, i));
-      const results = trip([...states, ...slices, ...captures]);
-      states = results.slice(0, count);
-      parts.forEach((list, at) => void list.push(results[count + at]));
-    }
-    return { states, parts: parts.map((list, at) => (writes[at].reverse ? list.reverse() : list)) };
-  }
-
-  override specialize(b: GraphBuilder, { all }: ScanInputs<Value>): Value[] | undefined {
-    const { body, trips } = this.typed(all);
-    if (typeof trips !== 'number' || trips > Math.min(MOST_UNROLLED_TRIPS, mostUnrolledTrips(b, body)))
-      return undefined;
-    const isData = all.map((value) => !value.known);
-    if (cutsPlans(body, isData, this.carry())) return undefined;
-    const { states, parts } = this.run(
-      all,
-      trips,
-      (x, walk, trip) => sliceOf(b, x, normalizeAxis(walk.axis, x.rank), indexAt(walk, trip, trips)),
-      (inputs) => b.inline(this.attrs.body, inputs),
-    );
-    const stacked = this.walks().writes.map(({ axis }, at) =>
-      trips > 0 ? stack(b, parts[at], axis) : emptyStack(b, body.outputs[states.length + at], axis),
-    );
-    return [...states, ...stacked];
-  }
-
-  /** Runs the op itself on one stretch of the scan inputs after another. */
-  private runStretches(all: readonly Data[], trips: number, context: EvaluateContext): Data[] {
-    const { writes } = this.walks();
-    const stretches = Math.ceil(trips / TRIPS_OF_A_STRETCH);
-    const cut = (data: Data, { axis, reverse }: Walk, stretch: number) => {
-      const [start, end] = [stretch, stretch + 1].map((at) => Math.min(at * TRIPS_OF_A_STRETCH, trips));
-      const x = data as Tensor;
-      return takeAlong(
-        x,
-        normalizeAxis(axis, x.dims.length),
-        reverse ? range(trips - end, trips - start) : range(start, end),
-      );
-    };
-    const { states, parts } = this.run(all, stretches, cut, (inputs) => context.runGraph(aloneInGraph(this), inputs));
-    const join = (list: Tensor[], { axis }: Walk) => concatenate(list, normalizeAxis(axis, list[0].dims.length));
-    return [...states, ...writes.map((walk, at) => join(parts[at] as Tensor[], walk))];
+    const scanned = all.slice(count, count + reads.length);
+    const axes = reads.map(({ axis }, at) => normalizeAxis(axis, scanned[at].rank));
+    const [trips, ...others] = scanned.map(({ shape }, at) => shape[axes[at]]);
+    if (!others.every((length) => b.assumeEqual(trips, length)))
+      fail('SHAPE_MISMATCH', 'its scan inputs differ in length.');
+    const limit = b.reshape(b.sizesOf([trips]), []);
+    const results = b.repeat({
+      carried: [b.greater(limit, 0), int64s(b, 0), ...all.slice(0, count)],
+      captures: [limit, b.sub(limit, 1), ...all.slice(count)],
+      limit: trips,
+      isCounted: true,
+      reversed: writes.map(({ reverse }) => reverse),
+      trip: (inner, [, counter, ...states], [end, last, ...outer]) => {
+        const slices = reads.map(({ reverse }, at) =>
+          inner.gather(outer[at], reverse ? inner.sub(last, counter) : counter, { axis: axes[at] }),
+        );
+        const next = inner.add(counter, 1);
+        const outputs = inner.inline(this.attrs.body, [...states, ...slices, ...outer.slice(reads.length)]);
+        return [inner.less(next, end), next, ...outputs];
+      },
+    });
+    return results?.slice(2).map((y, at) => (at < count ? y : withFirstAxisAt(b, y, writes[at - count].axis)));
   }
 
   override evaluate({ all }: ScanInputs<Data>, context: EvaluateContext): Data[] {
     const { reads, writes } = this.walks();
     const { count } = this.carry();
-    const trips = (all[count] as Tensor).dims.at(reads[0].axis) as number;
-    if (trips > TRIPS_OF_A_STRETCH) return this.runStretches(all, trips, context);
-    const slice = (data: Data, walk: Walk, trip: number) => {
-      const x = data as Tensor;
-      const axis = normalizeAxis(walk.axis, x.dims.length);
-      return takeAlong(x, axis, [indexAt(walk, trip, trips)], x.dims.toSpliced(axis, 1));
-    };
-    const { states, parts } = this.run(all, trips, slice, (inputs) => context.runGraph(this.attrs.body, inputs));
-    const stacked = writes.map(({ axis }, at) => {
-      if (trips > 0) return stackTensors(parts[at] as Tensor[], axis);
-      const part = this.typed(this.inputs as Value[]).body.outputs[count + at];
+    const scanned = all.slice(count, count + reads.length) as Tensor[];
+    const trips = scanned[0].dims.at(reads[0].axis) as number;
+    let states = all.slice(0, count);
+    const parts = writes.map((): Tensor[] => []);
+    for (let trip = 0; trip < trips; trip++) {
+      const slices = scanned.map((x, at) => {
+        const axis = normalizeAxis(reads[at].axis, x.dims.length);
+        return takeAlong(x, axis, [reads[at].reverse ? trips - 1 - trip : trip], x.dims.toSpliced(axis, 1));
+      });
+      const results = context.runGraph(this.attrs.body, [...states, ...slices, ...all.slice(count + reads.length)]);
+      states = results.slice(0, count);
+      parts.forEach((list, at) => void list.push(results[count + at] as Tensor));
+    }
+    const stacked = writes.map(({ axis, reverse }, at) => {
+      if (trips > 0) return stackTensors(reverse ? parts[at].reverse() : parts[at], axis);
+      const part = this.typed(standInsFor(this, all)).body.outputs[count + at];
       return zeros(part.dtype, dimsOfNoTrips(part, axis));
     });
     return [...states, ...stacked];

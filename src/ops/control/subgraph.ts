@@ -5,8 +5,9 @@ import { ancestorsOf, extract } from '../../ir/extract.js';
 import { Graph, type Op, type Value } from '../../ir/graph.js';
 import { rebuild } from '../../ir/rebuild.js';
 import { range, type Shape } from '../../ir/shape.js';
-import type { Tensor } from '../../ir/tensor.js';
-import { eitherType, formatType, tensorType, type ValueType } from '../../ir/value-type.js';
+import { type Data, Tensor } from '../../ir/tensor.js';
+import { eitherType, formatType, tensorType, typeOfData, type ValueType } from '../../ir/value-type.js';
+import { knownNumber } from '../core/shape-tools.js';
 
 /** What is known of a value that a subgraph gets. */
 export type Facts = { readonly type: ValueType; readonly known?: Tensor; readonly entries?: Shape };
@@ -98,17 +99,23 @@ export function carriedInto(body: Graph, outputs: readonly number[], carry: Carr
 export const partOf = (graph: Graph, outputs: readonly number[]): Graph =>
   extract(graph, { outputs: pick(graph.outputs, outputs) }).graph;
 
-const graphsOfOps = new WeakMap<Op, Graph>();
-
-/** A graph of just this op. It is the same one each time, so that its plans are kept. */
-export function aloneInGraph(op: Op): Graph {
-  const earlier = graphsOfOps.get(op);
-  if (earlier) return earlier;
+/** An op's inputs with the shapes that its data has. */
+export function standInsFor(op: Op, data: readonly (Data | undefined)[]): Value[] {
   const graph = new Graph();
-  const inputs = op.inputs.map((input) => input && graph.addInput(input.name, input.type));
-  graph.outputs = graph.addOp(op.clone(), inputs, op.outputs);
-  graphsOfOps.set(op, graph);
-  return graph;
+  const standIn = (input: Value, given: Data | undefined) =>
+    given instanceof Tensor ? graph.addInput(input.name, typeOfData(given)) : input;
+  return op.inputs.map((input, position) => input && standIn(input, data[position])) as Value[];
+}
+
+/** The sizes of a scan output after no trips. Those that only a trip could tell are 0. */
+export const dimsOfNoTrips = ({ maybeShape = [] }: Value, axis: number): number[] =>
+  maybeShape
+    .map((dim) => (typeof dim === 'number' ? dim : 0))
+    .toSpliced(axis < 0 ? axis + maybeShape.length + 1 : axis, 0, 0);
+
+export function draws(op: Op): boolean {
+  const isIdle = op.definition.type === 'Dropout' && (!op.inputs[2] || knownNumber(op.inputs[2]) === 0);
+  return (!!op.definition.random && !isIdle) || op.subgraphs.some((graph) => graph.ops.some(draws));
 }
 
 export const isUsed = (input: Value): boolean => input.uses.length > 0 || input.graph.outputs.includes(input);

@@ -1,8 +1,7 @@
-/** Writing out a loop's trips, so that they are planned and fused like any other ops. */
+/** When to write out the trips of a loop that kernels cannot run by themselves, and whose count the model fixes. */
 import type { GraphBuilder } from '../../ir/builder.js';
 import type { Graph, Value } from '../../ir/graph.js';
 import { isStatic, range } from '../../ir/shape.js';
-import { zerosOfShape } from '../core/shape-tools.js';
 import type { Carry } from './subgraph.js';
 
 /** Past these, planning the trips would cost more than running the body once for each. */
@@ -44,29 +43,3 @@ export function cutsPlans(body: Graph, isData: readonly boolean[], { count, firs
   }
   return false;
 }
-
-/** A backward pass reads the trips of a forward one. Handing it the very values lets their recomputation be merged. */
-const stacks = new WeakMap<Value, { readonly axis: number; readonly parts: readonly Value[] }>();
-
-export function stack(b: GraphBuilder, parts: readonly Value[], axis: number): Value {
-  const stacked = b.concat(
-    parts.map((part) => b.unsqueeze(part, [axis])),
-    { axis },
-  );
-  stacks.set(stacked, { axis, parts });
-  return stacked;
-}
-
-export function sliceOf(b: GraphBuilder, x: Value, axis: number, index: number): Value {
-  const made = stacks.get(x);
-  return made?.axis === axis ? made.parts[index] : b.squeeze(b.slice(x, [index], [index + 1], [axis]), [axis]);
-}
-
-/** The sizes of a scan output after no trips. Those that only a trip could tell are 0. */
-export const dimsOfNoTrips = ({ maybeShape = [] }: Value, axis: number): number[] =>
-  maybeShape
-    .map((dim) => (typeof dim === 'number' ? dim : 0))
-    .toSpliced(axis < 0 ? axis + maybeShape.length + 1 : axis, 0, 0);
-
-export const emptyStack = (b: GraphBuilder, part: Value, axis: number): Value =>
-  zerosOfShape(b, b.constant(dimsOfNoTrips(part, axis), 'int64'), part.dtype);

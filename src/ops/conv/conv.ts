@@ -135,7 +135,8 @@ export class ConvGradInputOp extends FirstInputGradOp<ConvOp> {
     return typeof shape.maybeShape?.[0] === 'number' ? shapeIn(shape) : dy.shape.map(() => null);
   }
 
-  override setup({ dy, shape }: GradInputs<ConvGradInputOp>): ValueType[] {
+  override setup({ dy, w, shape }: GradInputs<ConvGradInputOp>): ValueType[] {
+    if (w.maybeShape) this.checkGradient(dy, [this.inputShape(dy, shape), w]);
     return [tensorType(dy.dtype, this.inputShape(dy, shape))];
   }
 
@@ -204,7 +205,9 @@ export class ConvGradWeightOp extends GradOp<ConvOp | ConvTransposeOp> {
       : transposedGeometry(this.attrs, spatialShape(dy, weights), weights.slice(2));
   }
 
-  override setup({ dy, shape }: GradInputs<ConvGradWeightOp>): ValueType[] {
+  override setup({ x, dy, shape }: GradInputs<ConvGradWeightOp>): ValueType[] {
+    const [input, gradient] = this.forward instanceof ConvOp ? [x, dy] : [dy, x];
+    if (input.maybeShape) this.checkGradient(gradient, [input, shapeIn(shape)]);
     return [tensorType(dy.dtype, shapeIn(shape))];
   }
 

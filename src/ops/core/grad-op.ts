@@ -1,6 +1,8 @@
 import type { GraphBuilder } from '../../ir/builder.js';
 import { INTERNAL_DOMAIN, type OpDefinition } from '../../ir/definition.js';
-import { type Graph, Op, type Value } from '../../ir/graph.js';
+import { type Graph, Op, Value } from '../../ir/graph.js';
+import { type Shape, unifyShapes } from '../../ir/shape.js';
+import { tensorType } from '../../ir/value-type.js';
 
 /** Where a grad op's input comes from: the forward op's input or output, its shape, or an output's gradient. */
 export interface GradInput<Optional extends boolean = boolean> {
@@ -78,6 +80,18 @@ export abstract class GradOp<Forward extends Op = Op> extends Op {
     return `${this.forward.definition.type}Grad`;
   }
 
+  /**
+   * Refuses a gradient that has another shape than the forward op gives for these inputs. A kernel would read or write
+   * past its memory on one. @internal
+   */
+  protected checkGradient(dy: Value, inputs: readonly (Value | Shape | undefined)[]): void {
+    const standIn = (input: Value | Shape) =>
+      input instanceof Value ? input : new Value(dy.graph, '', tensorType(dy.dtype, input));
+    const [result] =
+      this.forward.setup?.(this.forward.nameInputs(inputs.map((input) => input && standIn(input)))) ?? [];
+    if (dy.maybeShape && result.kind === 'tensor' && result.shape) unifyShapes(dy.shape, result.shape);
+  }
+
   /** @internal */
   private get wired(): NonNullable<GradOp['wiring']> {
     if (!this.wiring) {
@@ -116,6 +130,12 @@ export abstract class GradOp<Forward extends Op = Op> extends Op {
   override needsValue(position: number): boolean {
     const { source, index } = this.gradInputs[position];
     return source === 'InShape' || (source === 'In' && this.forward.needsValue(index, this.forward.inputs.length));
+  }
+
+  /** @internal */
+  override takesSizes(position: number): boolean {
+    const { source, index } = this.gradInputs[position];
+    return source === 'InShape' || this.forward.takesSizes(index);
   }
 }
 

@@ -1,13 +1,23 @@
 /** Shape arithmetic for `setup()` and `expand()`. It gives constants where sizes are static, and ops where not. */
-import type { GraphBuilder } from '../../ir/builder.js';
+import type { GraphBuilder, PlanBuilder } from '../../ir/builder.js';
 import { type DType, isHalf } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { Value } from '../../ir/graph.js';
 import { checkLimit } from '../../ir/limits.js';
-import { type Dim, isStatic, normalizeAxis, padShape, range, repeat, type Shape, unifyShapes } from '../../ir/shape.js';
+import {
+  type Dim,
+  formatShape,
+  isStatic,
+  normalizeAxis,
+  padShape,
+  range,
+  repeat,
+  type Shape,
+  unifyShapes,
+} from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { listOf, zeros } from '../../ir/tensor-tools.js';
-import { tensorType } from '../../ir/value-type.js';
+import { type TensorType, tensorType, type ValueType } from '../../ir/value-type.js';
 
 /** A size: a number, or an int64 vector of one element. */
 export type Size = number | Value;
@@ -108,6 +118,10 @@ export function reshapeTo(b: GraphBuilder, x: Value, sizes: readonly Size[]): Va
   return b.reshape(x, joinSizes(b, sizes), { allowzero: true });
 }
 
+/** In a plan, a reshape to the shape that it has worked out for a result. */
+export const reshapeLike = (b: PlanBuilder, x: Value, type: ValueType): Value =>
+  reshapeTo(b, x, [b.sizesOf((type as TensorType).shape as Shape)]);
+
 export const castTo = (b: GraphBuilder, x: Value, type: DType): Value =>
   x.dtype === type ? x : b.cast(x, { to: type });
 
@@ -128,6 +142,13 @@ export function withRank(x: Value, rank: number): Value {
 /** Checks that `x` can have this shape. */
 export function expectShape(x: Value, shape: Shape): void {
   unifyShapes(withRank(x, shape.length).shape, shape);
+}
+
+/** As `expectShape`, in the expansion of an op without a `setup()`. A plan then checks the sizes of each run too. */
+export function requireShape(b: GraphBuilder | PlanBuilder, x: Value, shape: Shape): void {
+  expectShape(x, shape);
+  if ('assumeEqual' in b && !shape.every((dim, axis) => b.assumeEqual(dim, x.shape[axis])))
+    fail('SHAPE_MISMATCH', `${x} must have the shape ${formatShape(shape)}.`);
 }
 
 export function swapAxes(b: GraphBuilder, x: Value, first = -2, second = -1): Value {

@@ -134,6 +134,10 @@ export class ElementWiseGradOp extends GradOp implements Pointwise {
   }
 }
 
+/** Whether an op asks no more of its inputs' shapes than that they broadcast. */
+export const onlyBroadcasts = ({ setup }: Op): boolean =>
+  setup === ElementWiseOp.prototype.setup || setup === ElementWiseGradOp.prototype.setup;
+
 /** What the derivative of a unary op is written with: its input, its result, and the result's gradient. */
 export type UnaryPoint = Readonly<Record<'x' | 'y' | 'dy', Scalar>>;
 

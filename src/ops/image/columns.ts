@@ -44,6 +44,7 @@ export class Col2ImOp extends Op<typeof Col2ImOp.definition> {
     types: { T: COMPUTABLE },
     attributes: WINDOW,
     byValue: ['imageShape', 'blockShape'],
+    sizeInputs: ['imageShape'],
   });
 
   override expand(b: GraphBuilder, { x, imageShape: image, blockShape: block }: Inputs<Col2ImOp>): Value[] {

@@ -103,6 +103,7 @@ export class AffineGridOp extends Op<typeof AffineGridOp.definition> {
     types: { T: FLOAT },
     attributes: { align_corners: attribute.flag(false) },
     byValue: ['size'],
+    sizeInputs: ['size'],
   });
 
   override expand(b: GraphBuilder, { theta, size }: Inputs<AffineGridOp>): Value[] {

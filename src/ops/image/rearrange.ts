@@ -69,6 +69,7 @@ export class CenterCropPadOp extends Op<typeof CenterCropPadOp.definition> {
     types: { T: ANY, Tind: INDEX },
     attributes: { axes: attribute.ints() },
     byValue: ['shape'],
+    sizeInputs: ['shape'],
   });
 
   override expand(b: GraphBuilder, { x, shape }: Inputs<CenterCropPadOp>): Value[] {

@@ -65,6 +65,7 @@ export class ResizeOp extends Op<typeof ResizeOp.definition> {
     types: { T1: [...COMPUTABLE, 'string'], T2: FLOAT },
     attributes: RESIZE_ATTRIBUTES,
     byValue: ['scales', 'sizes'],
+    sizeInputs: ['sizes'],
   });
 
   /** At opset 10, as onnxruntime reads it, `nearest` rounds down where an axis grows and up where it shrinks. */

@@ -8,7 +8,7 @@ import type { Tensor } from '../../ir/tensor.js';
 import { aroundAxis, copySlots, fillSlots, listOf, slotsOf } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { FirstInputGradOp, forwardIn, forwardInShape, type GradInputs, type GradOp, gradOut } from '../core/grad-op.js';
-import { entryOf, joinSizes, knownList, maybeEntries, reshapeTo, zerosOfShape } from '../core/shape-tools.js';
+import { entryOf, joinSizes, knownList, maybeEntries, reshapeTo, shapeIn, zerosOfShape } from '../core/shape-tools.js';
 import { resolveIndex } from './positions.js';
 
 /** The slices of `x` along an axis at these indices, under the shape `dims`. */
@@ -72,6 +72,11 @@ export function scatterAdd(b: GraphBuilder, slices: Value, indices: Value, shape
 export class GatherGradOp extends FirstInputGradOp<GatherOp> {
   override gradInputInfo() {
     return { dy: gradOut(0), indices: forwardIn(1), shape: forwardInShape(0) };
+  }
+
+  override setup({ dy, indices, shape }: GradInputs<GatherGradOp>): ValueType[] {
+    if (indices.maybeShape) this.checkGradient(dy, [shapeIn(shape), indices]);
+    return [tensorType(dy.dtype, shapeIn(shape))];
   }
 
   override expand(b: GraphBuilder, { dy, indices, shape }: GradInputs<GatherGradOp>): Value[] {

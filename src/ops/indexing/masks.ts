@@ -66,6 +66,7 @@ export class OneHotOp extends Op<typeof OneHotOp.definition> {
     types: { T1: [...INTEGER, ...FLOAT], T2: [...INTEGER, ...FLOAT], T3: [...COMPUTABLE, 'string'] },
     attributes: { axis: attribute.int(-1) },
     byValue: ['depth'],
+    sizeInputs: ['depth'],
   });
 
   override setup({ indices, depth, values }: Inputs<OneHotOp>): ValueType[] {

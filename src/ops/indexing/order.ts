@@ -53,6 +53,7 @@ export class TopKOp extends Op<typeof TopKOp.definition> {
     types: { T: NUMERIC },
     attributes: { axis: attribute.int(-1), largest: attribute.flag(true), sorted: attribute.flag(true) },
     byValue: ['k'],
+    sizeInputs: ['k'],
   });
 
   /** Opset 1 had `k` as an attribute. */

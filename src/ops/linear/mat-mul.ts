@@ -1,5 +1,5 @@
 import { attribute } from '../../ir/attributes.js';
-import type { GraphBuilder } from '../../ir/builder.js';
+import type { GraphBuilder, PlanBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
 import { DTYPES, FLOAT, INDEX, isFloat } from '../../ir/dtype.js';
 import type { Slots } from '../../ir/elements.js';
@@ -11,7 +11,17 @@ import type { Tensor } from '../../ir/tensor.js';
 import { broadcastStrides, elementsOf, forEachOffset, tensorOf } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { forwardIn, type GradInputs, GradOp, gradOut } from '../core/grad-op.js';
-import { castTo, dimOf, int64s, reshapeTo, shapeOf, sumToShape, swapAxes, withRank } from '../core/shape-tools.js';
+import {
+  castTo,
+  dimOf,
+  int64s,
+  reshapeLike,
+  reshapeTo,
+  shapeOf,
+  sumToShape,
+  swapAxes,
+  withRank,
+} from '../core/shape-tools.js';
 import { appendCurrentForm, type FileNode, withoutAttributes } from '../core/upgrade.js';
 
 const MATRIX_TYPES = { T: [...FLOAT, ...INDEX, 'uint32', 'uint64'] } as const;
@@ -33,12 +43,13 @@ export class MatMulOp extends Op<typeof MatMulOp.definition> {
   }
 
   /** Kernels see matrices only. */
-  override specialize(b: GraphBuilder, inputs: Inputs<MatMulOp>): Value[] | undefined {
-    const { left, right } = inputs;
+  override specialize(
+    b: PlanBuilder,
+    { left, right }: Inputs<MatMulOp>,
+    [result]: readonly ValueType[],
+  ): Value[] | undefined {
     if (left.rank !== 1 && right.rank !== 1) return undefined;
-    const [type] = this.setup(inputs);
-    const product = b.matMul(...asMatrices(b, left, right));
-    return [reshapeTo(b, product, (type.kind === 'tensor' ? type.shape : []) as number[])];
+    return [reshapeLike(b, b.matMul(...asMatrices(b, left, right)), result)];
   }
 
   override evaluate({ left, right }: Tensors<MatMulOp>): Tensor[] {
@@ -89,7 +100,7 @@ const asMatrices = (b: GraphBuilder, left: Value, right: Value): [Value, Value] 
   right.rank === 1 ? b.unsqueeze(right, [1]) : right,
 ];
 
-class MatMulGradOp extends GradOp<MatMulOp> {
+export class MatMulGradOp extends GradOp<MatMulOp> {
   override gradInputInfo() {
     return { dy: gradOut(0), left: forwardIn(0), right: forwardIn(1) };
   }

@@ -10,8 +10,8 @@ import {
   alongChannels,
   castTo,
   dimOf,
-  expectShape,
   iota,
+  requireShape,
   shapeOf,
   sizeAs,
   widened,
@@ -45,8 +45,8 @@ class Labels {
     if (withRank(scores, scores.maybeShape?.length ?? labels.rank + 1).rank < 2) {
       fail('SHAPE_MISMATCH', 'the scores need a batch axis and a class axis.');
     }
-    expectShape(labels, scores.shape.toSpliced(1, 1));
-    if (weights) expectShape(weights, [scores.shape[1]]);
+    requireShape(b, labels, scores.shape.toSpliced(1, 1));
+    if (weights) requireShape(b, weights, [scores.shape[1]]);
     this.scores = widened(b, scores);
     const given = b.unsqueeze(castTo(b, labels, 'int64'), [1]);
     // Gathers count a negative index from the end. Moved past the end, such a label is refused like any other.

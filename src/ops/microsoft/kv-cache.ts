@@ -1,19 +1,24 @@
 /** GroupQueryAttention's cache of keys or values, [batch, heads, rows, size], which each sample fills on its own. */
+
 import type { GraphBuilder } from '../../ir/builder.js';
-import type { DType } from '../../ir/dtype.js';
+import { define, INTERNAL_DOMAIN } from '../../ir/definition.js';
+import { type DType, FLOAT } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
-import type { Value } from '../../ir/graph.js';
+import { type Inputs, Op, type Value } from '../../ir/graph.js';
+import { broadcastShapes, unifyDims, unifyShapes } from '../../ir/shape.js';
+import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { paddedTo } from '../attention/heads.js';
 import {
   castTo,
   dimOf,
+  entriesOf,
   iota,
   joinSizes,
   reshapeTo,
   type Size,
   shapeOf,
   sizeMath,
-  zerosOfShape,
+  withRank,
 } from '../core/shape-tools.js';
 
 /** Where the tokens of one step lie. A value with an entry for each sample is [batch, 1]. */
@@ -75,15 +80,43 @@ export function windowLayout(b: GraphBuilder, step: Step, capacity: Size, window
 /** [batch, rows] as [batch, 1, rows, 1]. */
 const alongRows = (b: GraphBuilder, x: Value): Value => b.unsqueeze(x, [1, 3]);
 
+/** The first `kept` rows of the past and then zeros, up to `rows` in all, with the new ones over those from `firstNew` on. */
+export class WriteCacheOp extends Op<typeof WriteCacheOp.definition> {
+  static readonly definition = define({
+    domain: INTERNAL_DOMAIN,
+    type: 'WriteCache',
+    since: [1],
+    inputs: ['past: T', 'fresh: T', 'kept: int64', 'firstNew: int64', 'rows: int64'],
+    outputs: ['cache: T'],
+    types: { T: FLOAT },
+    byValue: ['rows'],
+    sizeInputs: ['rows'],
+  });
+
+  override setup({ past, fresh, kept, firstNew, rows }: Inputs<WriteCacheOp>): ValueType[] {
+    const [batch, heads, , size] = unifyShapes(past.shape.with(2, null), fresh.shape.with(2, null));
+    const [length] = entriesOf(rows);
+    broadcastShapes([[batch, 1], kept.shape, firstNew.shape]).forEach(
+      (dim, axis) => void unifyDims(dim, [batch, 1][axis]),
+    );
+    if (typeof length === 'number' && Number(past.shape[2]) > length)
+      fail('SHAPE_MISMATCH', `${past} has more rows than the ${length} of the cache.`);
+    return [tensorType(past.dtype, [batch, heads, length, size])];
+  }
+
+  override expand(b: GraphBuilder, { past, fresh, kept, firstNew, rows }: Inputs<WriteCacheOp>): Value[] {
+    // The rest of a cache may hold anything, even NaN, which a weight of 0 would not hide.
+    const room = b.where(alongRows(b, b.less(iota(b, rows), kept)), paddedTo(b, past, 2, rows, 0), 0);
+    const targets = alongRows(b, b.add(firstNew, iota(b, dimOf(b, fresh, 2))));
+    return [b.scatterElements(room, b.expand(targets, shapeOf(b, fresh)), fresh, { axis: 2 })];
+  }
+}
+
 /** The rows that the queries attend over: those of the past, then the new ones, then zeros. */
 export function appended(b: GraphBuilder, past: Value | undefined, fresh: Value, layout: CacheLayout): Value {
   const { rows, kept, firstNew } = layout;
-  // The rest of a cache may hold anything, even NaN, which a weight of 0 would not hide.
-  const room = past
-    ? b.where(alongRows(b, b.less(iota(b, rows), kept)), paddedTo(b, past, 2, rows, 0), 0)
-    : zerosOfShape(b, joinSizes(b, [shapeOf(b, fresh, 0, 2), rows, dimOf(b, fresh, 3)]), fresh.dtype);
-  const targets = alongRows(b, b.add(firstNew, iota(b, dimOf(b, fresh, 2))));
-  return b.scatterElements(room, b.expand(targets, shapeOf(b, fresh)), fresh, { axis: 2 });
+  const earlier = past ?? b.slice(fresh, [0], [0], [2]);
+  return b.append(new WriteCacheOp(), [earlier, withRank(fresh, 4), kept, firstNew, joinSizes(b, [rows])])[0];
 }
 
 /** What the next step gets of those rows. */
@@ -138,4 +171,13 @@ export function quantizedCodec(b: GraphBuilder, type: DType, scale: Value, heads
     round: (fresh) => valuesOf(levelsOf(fresh)),
     write: (cache) => b.cast(type === 'uint8' ? pack(levelsOf(cache)) : levelsOf(cache), { to: type }),
   };
+}
+
+/** onnxruntime-genai leaves the size of a head open in the cache, but its attention node shows it. */
+export function headSizeOf({ uses }: Value): number | undefined {
+  const op = uses.find((use) => use.op.definition.type === 'GroupQueryAttention')?.op;
+  const width = op?.inputs[0]?.maybeShape?.at(-1);
+  if (!op || typeof width !== 'number') return undefined;
+  const { numHeads, kvNumHeads } = op.attrs as { numHeads: number; kvNumHeads: number };
+  return width / (op.inputs[1] ? numHeads : numHeads + 2 * kvNumHeads);
 }

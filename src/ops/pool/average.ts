@@ -129,6 +129,7 @@ export class AveragePoolGradOp extends FirstInputGradOp<AveragePoolOp> {
   }
 
   override setup({ dy, shape }: GradInputs<AveragePoolGradOp>): ValueType[] {
+    this.checkGradient(dy, [this.inputShape(shape)]);
     return [tensorType(dy.dtype, this.inputShape(shape))];
   }
 

@@ -92,7 +92,8 @@ export class MaxPoolGradOp extends FirstInputGradOp<MaxPoolOp> {
     return poolGeometry(this.attrs, this.inputs[0] as Value);
   }
 
-  override setup({ x }: GradInputs<MaxPoolGradOp>): ValueType[] {
+  override setup({ x, dy }: GradInputs<MaxPoolGradOp>): ValueType[] {
+    if (x.maybeShape) this.checkGradient(dy, [x]);
     return [x.type];
   }
 
@@ -114,6 +115,7 @@ export class MaxUnpoolOp extends Op<typeof MaxUnpoolOp.definition> {
     types: { T: FLOAT },
     attributes: { kernel_shape: attribute.ints(REQUIRED), pads: attribute.ints(), strides: attribute.ints() },
     byValue: ['shape'],
+    sizeInputs: ['shape'],
   });
 
   /** The indices are offsets in the result, whichever way its shape is given: MaxPool made them for that shape. */

@@ -10,9 +10,9 @@ import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { SCRAMBLE_MULTIPLIERS } from '../../ir/random.js';
 import type { Scalar } from '../../ir/scalar.js';
-import { sizeOf } from '../../ir/shape.js';
+import { range } from '../../ir/shape.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
-import { castTo, iota, reshapeTo } from '../core/shape-tools.js';
+import { castTo, dimOf, iota, reshapeTo, shapeOf, sizeAs, sizeMath } from '../core/shape-tools.js';
 import { ElementWiseOp } from '../elementwise/template.js';
 
 /** A new key on each run. The runtime supplies it. */
@@ -84,10 +84,12 @@ export class RandomUniformLikeOp extends Op<typeof RandomUniformLikeOp.definitio
     const { dtype = like.dtype, low, high, seed } = this.attrs;
     const [key] = b.append(new RandomKeyOp({ seed }), []);
     // Positions are a sum of two short lists, which saves a constant as large as the result.
-    const [rows, columns] = [sizeOf(like.dims.slice(0, -1)), like.dims.at(-1) ?? 1];
-    const rowStarts = reshapeTo(b, b.mul(iota(b, rows, 'uint32'), columns), [...like.dims.slice(0, -1), 1]);
-    const [unit] = b.append(new HashToUnitOp(), [key, b.add(rowStarts, iota(b, columns, 'uint32'))]);
+    const columns = like.rank > 0 ? dimOf(b, like, -1) : 1;
+    const rows = sizeMath(b, 'mul', 1, ...range(0, like.rank - 1).map((axis) => dimOf(b, like, axis)));
+    const rowStarts = b.mul(iota(b, rows, 'uint32'), sizeAs(b, columns, 'uint32'));
+    const column = reshapeTo(b, rowStarts, [shapeOf(b, like, 0, -1), 1]);
+    const [unit] = b.append(new HashToUnitOp(), [key, b.add(column, iota(b, columns, 'uint32'))]);
     const drawn = low === 0 && high === 1 ? unit : b.add(b.mul(unit, high - low), low);
-    return [reshapeTo(b, castTo(b, drawn, dtype), like.dims)];
+    return [reshapeTo(b, castTo(b, drawn, dtype), [shapeOf(b, like)])];
   }
 }

@@ -5,7 +5,7 @@ import { define } from '../../ir/definition.js';
 import { ANY, INDEX } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Tensors, type Value } from '../../ir/graph.js';
-import { isStatic, normalizeAxis, range } from '../../ir/shape.js';
+import { normalizeAxis, range } from '../../ir/shape.js';
 import type { Data, Tensor } from '../../ir/tensor.js';
 import { listOf } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
@@ -59,9 +59,10 @@ export class SplitToSequenceOp extends Op<typeof SplitToSequenceOp.definition> {
   }
 
   override specialize(b: GraphBuilder, { x, split }: Inputs<SplitToSequenceOp>): Value[] | undefined {
-    if (!isStatic(x.maybeShape) || (split && !split.known)) return undefined;
     const axis = normalizeAxis(this.attrs.axis, x.rank);
-    const bounds = boundsOf(x.dims[axis], split?.known);
+    const size = x.shape[axis];
+    if (typeof size !== 'number' || (split && !split.known)) return undefined;
+    const bounds = boundsOf(size, split?.known);
     if (bounds.length === 0 || bounds.length > MOST_PLANNED_ITEMS) return undefined;
     const parts = bounds.map(([start, end]) => b.slice(x, [start], [end], [axis]));
     return [b.sequenceConstruct(this.dropsAxis(split) ? parts.map((part) => b.squeeze(part, [axis])) : parts)];

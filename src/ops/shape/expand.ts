@@ -21,6 +21,7 @@ export class ExpandOp extends Op<typeof ExpandOp.definition> {
     outputs: ['y: T'],
     types: { T: ANY },
     byValue: ['shape'],
+    sizeInputs: ['shape'],
   });
 
   override setup({ x, shape }: Inputs<ExpandOp>): ValueType[] {
@@ -55,6 +56,7 @@ export class ConstantOfShapeOp extends Op<typeof ConstantOfShapeOp.definition> {
     types: { T: ANY },
     attributes: { value: attribute.tensor(tensor([0])) },
     byValue: ['shape'],
+    sizeInputs: ['shape'],
     noGradient: true,
   });
 
@@ -77,6 +79,7 @@ export class RangeOp extends Op<typeof RangeOp.definition> {
     types: { T: ['int64', 'int32', 'int16', ...FLOAT] },
     attributes: { stash_type: since(27, attribute.dtype('float32')) },
     byValue: ['start', 'limit', 'delta'],
+    sizeInputs: ['start', 'limit', 'delta'],
   });
 
   override setup(inputs: Inputs<RangeOp>): ValueType[] {

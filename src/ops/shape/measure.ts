@@ -1,8 +1,9 @@
 /** Ops that read a tensor's shape and not its data. */
 import { attribute } from '../../ir/attributes.js';
+import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
 import { ANY } from '../../ir/dtype.js';
-import { type Inputs, Op, type Tensors } from '../../ir/graph.js';
+import { type Inputs, Op, type Tensors, type Value } from '../../ir/graph.js';
 import { productOf, type Shape } from '../../ir/shape.js';
 import { type Tensor, tensor } from '../../ir/tensor.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
@@ -47,6 +48,10 @@ export class SizeOp extends Op<typeof SizeOp.definition> {
 
   override propagateEntries({ x }: Inputs<SizeOp>): Shape | undefined {
     return x.maybeShape && [productOf(x.shape)];
+  }
+
+  override specialize(b: GraphBuilder, { x }: Inputs<SizeOp>): Value[] {
+    return [b.reduceProd(b.shape(x), { keepdims: false })];
   }
 
   override evaluate({ x }: Tensors<SizeOp>): Tensor[] {

@@ -1,5 +1,5 @@
 import { attribute } from '../../ir/attributes.js';
-import type { GraphBuilder } from '../../ir/builder.js';
+import type { GraphBuilder, PlanBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
 import { ANY, INDEX } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
@@ -7,7 +7,7 @@ import { type Inputs, Op, type Tensors, type Value } from '../../ir/graph.js';
 import { checkLimit } from '../../ir/limits.js';
 import { type Dims, isStatic, normalizeAxes, range, type Shape, sizeOf, stridesOf } from '../../ir/shape.js';
 import { checkDims, type Tensor } from '../../ir/tensor.js';
-import { fillSlots, forEachOffset, slotsOf, strided, tensorOf } from '../../ir/tensor-tools.js';
+import { fillSlots, forEachOffset, slotsOf, strided } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { forwardIn, forwardInShape, type GradInputs, GradOp, gradOut, optional } from '../core/grad-op.js';
 import { entryOf, iota, joinSizes, knownList, maybeEntries, reshapeTo, zerosOfShape } from '../core/shape-tools.js';
@@ -17,7 +17,7 @@ import { scatterAdd, takeAlong } from '../indexing/gather.js';
 type PadAmounts = Pick<Inputs<PadOp>, 'pads' | 'axes'>;
 
 /** What is added before and after each axis of the data, and null where that is known only at run time. */
-function amountsOf(rank: number, { pads, axes }: PadAmounts): { begin: Shape; end: Shape } {
+export function amountsOf(rank: number, { pads, axes }: PadAmounts): { begin: Shape; end: Shape } {
   const given = axes ? knownList(axes) : range(0, rank);
   const [padded, entries] = [given && normalizeAxes(given, rank), maybeEntries(pads)];
   if (padded && entries && entries.length !== 2 * padded.length) {
@@ -41,6 +41,7 @@ export class PadOp extends Op<typeof PadOp.definition> {
     types: { T: ANY, Tind: INDEX },
     attributes: { mode: attribute.oneOf('constant', 'reflect', 'edge', 'wrap')('constant') },
     byValue: ['pads', 'axes'],
+    sizeInputs: ['pads'],
     movedToInput: { pads: 11, value: 11 },
   });
 
@@ -68,10 +69,29 @@ export class PadOp extends Op<typeof PadOp.definition> {
     const { begin, end } = amountsOf(x.rank, given);
     const shape = x.shape.map((dim, axis) => {
       const terms = [dim, begin[axis], end[axis]];
-      if (isStatic(terms)) return terms[0] + terms[1] + terms[2];
+      if (isStatic(terms)) return this.paddedLength(axis, terms);
       return begin[axis] === 0 && end[axis] === 0 ? dim : null;
     });
     return [tensorType(x.dtype, shape)];
+  }
+
+  private paddedLength(axis: number, [size, begin, end]: Dims): number {
+    const kept = size + Math.min(0, begin) + Math.min(0, end);
+    if (this.attrs.mode !== 'constant' && kept < 1 && size + begin + end > 0)
+      fail('SHAPE_MISMATCH', `axis ${axis} has no elements to pad with.`);
+    return size + begin + end;
+  }
+
+  /** As `sources` for one axis, from its length and its two pads, as ops of a plan. */
+  private sourcesInPlan(b: PlanBuilder, sizes: Shape): Value {
+    const [size, begin, end] = sizes.map((dim) => b.sizesOf([dim]));
+    const first = b.max([b.neg(begin), 0]);
+    const kept = b.add(b.sub(size, first), b.min([end, 0]));
+    const offsets = b.sub(iota(b, b.add(b.add(size, begin), end)), b.max([begin, 0]));
+    if (this.attrs.mode === 'edge') return b.add(first, b.min([b.max([offsets, 0]), b.sub(kept, 1)]));
+    const period = b.max([this.attrs.mode === 'wrap' ? kept : b.sub(b.mul(kept, 2), 2), 1]);
+    const phase = b.mod(offsets, period);
+    return b.add(first, b.where(b.less(phase, kept), phase, b.sub(period, phase)));
   }
 
   /** For each axis that changes, the element that each position repeats. Negative pads come off first. */
@@ -85,7 +105,6 @@ export class PadOp extends Op<typeof PadOp.definition> {
       checkLimit('tableLength', result[axis], 'the padded length of an axis');
       const first = Math.max(0, -begin[axis]);
       const kept = dims[axis] - first - Math.max(0, -end[axis]);
-      if (kept < 1 && result[axis] > 0) fail('SHAPE_MISMATCH', `axis ${axis} has no elements to pad with.`);
       const period = this.attrs.mode === 'wrap' ? kept : Math.max(1, 2 * kept - 2);
       const source = (offset: number) => {
         if (this.attrs.mode === 'edge') return Math.min(Math.max(offset, 0), kept - 1);
@@ -96,14 +115,16 @@ export class PadOp extends Op<typeof PadOp.definition> {
     });
   }
 
-  override specialize(b: GraphBuilder, inputs: Inputs<PadOp>): Value[] | undefined {
+  override specialize(b: PlanBuilder, inputs: Inputs<PadOp>): Value[] | undefined {
     const { x } = inputs;
     const { begin, end } = amountsOf(x.rank, inputs);
     if ([...begin, ...end].every((amount) => amount === 0)) return [x];
     if (this.attrs.mode === 'constant') return undefined;
-    const take = (y: Value, [axis, positions]: [number, number[]]) =>
-      b.gather(y, tensorOf('int32', positions, [positions.length]), { axis });
-    return [this.sources(inputs).reduce(take, x)];
+    const padAxis = (y: Value, axis: number) => {
+      if (begin[axis] === 0 && end[axis] === 0) return y;
+      return b.gather(y, this.sourcesInPlan(b, [x.shape[axis], begin[axis], end[axis]]), { axis });
+    };
+    return [range(0, x.rank).reduce(padAxis, x)];
   }
 
   override evaluate({ x, value }: Tensors<PadOp>): Tensor[] {

@@ -1,6 +1,6 @@
 /** Ops that give the same elements in the same order, under another shape. All but Identity become a Reshape. */
 import { attribute } from '../../ir/attributes.js';
-import type { GraphBuilder } from '../../ir/builder.js';
+import type { GraphBuilder, PlanBuilder } from '../../ir/builder.js';
 import { define, type OpDefinition } from '../../ir/definition.js';
 import { ANY } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
@@ -22,7 +22,7 @@ import type { Data, Tensor } from '../../ir/tensor.js';
 import { reshaped } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { FirstInputGradOp, forwardInShape, type GradInputs, type GradOp, gradOut } from '../core/grad-op.js';
-import { entriesOf, knownList, maybeEntries, reshapeTo, shapeIn } from '../core/shape-tools.js';
+import { entriesOf, knownList, maybeEntries, reshapeLike, reshapeTo, shapeIn } from '../core/shape-tools.js';
 
 type Input<T> = { readonly x: T };
 
@@ -41,8 +41,8 @@ abstract class ReshapingOp<D extends OpDefinition> extends Op<D> {
     return maybeEntries(x);
   }
 
-  override specialize(b: GraphBuilder, inputs: Input<Value>): Value[] | undefined {
-    return [reshapeTo(b, inputs.x, this.shapeOf(inputs) as number[])];
+  override specialize(b: PlanBuilder, { x }: Input<Value>, [result]: readonly ValueType[]): Value[] | undefined {
+    return [reshapeLike(b, x, result)];
   }
 
   override getGradOps(): GradOp[] {
@@ -86,6 +86,7 @@ export class ReshapeOp extends ReshapingOp<typeof ReshapeOp.definition> {
     types: { T: ANY },
     attributes: { allowzero: attribute.flag(false) },
     byValue: ['shape'],
+    sizeInputs: ['shape'],
     movedToInput: { shape: 5 },
   });
 

@@ -32,13 +32,9 @@ import { scatterAdd } from '../indexing/gather.js';
 export type SliceBounds = Readonly<Record<'starts' | 'ends', Value> & Record<'axes' | 'steps', Value | undefined>>;
 
 /** What a slice takes of one axis. */
-interface Cut {
-  readonly start: number;
-  readonly step: number;
-  readonly length: number;
-}
+type Cut = Readonly<Record<'start' | 'step' | 'length', number>>;
 
-function cutOf(size: number, start: number, end: number, step: number): Cut {
+export function cutOf(size: number, start: number, end: number, step: number): Cut {
   if (step === 0) fail('SHAPE_MISMATCH', 'a step must not be 0.');
   const clamp = (index: number, least: number) =>
     Math.min(Math.max(index < 0 ? index + size : index, least), step > 0 ? size : size - 1);
@@ -49,7 +45,7 @@ function cutOf(size: number, start: number, end: number, step: number): Cut {
 }
 
 /** Gives nothing if the axes are known only at run time. */
-function slicedAxes({ starts, ends, axes, steps }: SliceBounds, rank: number): number[] | undefined {
+export function slicedAxes({ starts, ends, axes, steps }: SliceBounds, rank: number): number[] | undefined {
   if (axes && !axes.known) return undefined;
   const list = knownList(axes) ?? range(0, entriesOf(starts).length);
   if ([starts, ends, steps].some((bound) => bound?.known && bound.known.size !== list.length)) {
@@ -75,11 +71,7 @@ function cutsOf(shape: Shape, bounds: SliceBounds): (Cut | 'whole' | undefined)[
 }
 
 /** A slice of a strided array, as another. The bounds must be known. */
-export function sliceLayout(
-  dims: Dims,
-  strides: Dims,
-  bounds: SliceBounds,
-): { dims: Dims; strides: Dims; offset: number } {
+function sliceLayout(dims: Dims, strides: Dims, bounds: SliceBounds): { dims: Dims; strides: Dims; offset: number } {
   const cuts = cutsOf(dims, bounds).map((cut, axis) =>
     cut === 'whole'
       ? { start: 0, step: 1, length: dims[axis] }
@@ -100,6 +92,7 @@ export class SliceOp extends Op<typeof SliceOp.definition> {
     outputs: ['y: T'],
     types: { T: ANY, Tind: INDEX },
     byValue: ['starts', 'ends', 'axes', 'steps'],
+    sizeInputs: ['starts', 'ends'],
     movedToInput: { starts: 10, ends: 10, axes: 10 },
   });
 
@@ -140,6 +133,11 @@ export class SliceGradOp extends FirstInputGradOp<SliceOp> {
       axes: optional(forwardIn(3)),
       steps: optional(forwardIn(4)),
     };
+  }
+
+  override setup({ dy, shape, starts, ends, axes, steps }: GradInputs<SliceGradOp>): ValueType[] {
+    this.checkGradient(dy, [shapeIn(shape), starts, ends, axes, steps]);
+    return [tensorType(dy.dtype, shapeIn(shape))];
   }
 
   /** Slices a list of positions as the data was sliced, and scatters the gradient to them. */

@@ -40,6 +40,7 @@ export class SplitOp extends Op<typeof SplitOp.definition> {
     types: { T: ANY },
     attributes: { axis: attribute.int(0), num_outputs: attribute.int() },
     byValue: ['split'],
+    sizeInputs: ['split'],
     movedToInput: { split: 13 },
     method: false,
   });
@@ -114,6 +115,7 @@ class SplitAlongOp extends Op<typeof SplitAlongOp.definition> {
     types: { T: ANY, Tind: INDEX },
     attributes: { num_outputs: attribute.int() },
     byValue: ['axis', 'split'],
+    sizeInputs: ['split'],
   });
 
   override specialize(b: GraphBuilder, { x, axis, split }: Inputs<SplitAlongOp>): readonly Value[] {

@@ -16,6 +16,7 @@ export class TileOp extends Op<typeof TileOp.definition> {
     outputs: ['y: T'],
     types: { T: ANY },
     byValue: ['repeats'],
+    sizeInputs: ['repeats'],
   });
 
   /** Opset 1 took one count and its axis, in the type of the data. */

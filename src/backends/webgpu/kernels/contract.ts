@@ -1,9 +1,10 @@
 /** Sums of products over any axes of two operands: matrix products, and convolutions with nothing unfolded in memory. */
 import type { Scalar } from '../../../ir/scalar.js';
 import { range, repeat, sizeOf } from '../../../ir/shape.js';
-import { axesOf, broadcast, divideUp, repeated, roundUp, withAxes } from '../../../kernels/contraction/axes.js';
+import { axesOf, broadcast, repeated, withAxes } from '../../../kernels/contraction/axes.js';
 import { allocateDestination, type Destination, type Epilogue } from '../../../kernels/contraction/epilogue.js';
 import type { View } from '../../../kernels/schedule.js';
+import { divideUp, roundUp } from '../../../kernels/sizes/arithmetic.js';
 import { axisOrderOf } from '../../../kernels/views.js';
 import type { GpuSchedule } from '../schedule.js';
 import { layoutsOf, type Operand } from '../wgsl/operand.js';

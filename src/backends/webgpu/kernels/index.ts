@@ -4,8 +4,8 @@ import type { Op, Value } from '../../../ir/graph.js';
 import type { View } from '../../../kernels/schedule.js';
 import { formulaOf, type Pointwise } from '../../../ops/elementwise/template.js';
 import type { Role } from '../../compiled/fusion.js';
-import { kernelTable } from '../../compiled/kernel-table.js';
-import { KernelRegistry } from '../../compiled/lower.js';
+import { kernelTable, type Recipes } from '../../compiled/kernel-table.js';
+import { KernelRegistry } from '../../compiled/registry.js';
 import { VIEW_KERNELS } from '../../compiled/view-kernels.js';
 import { GpuSchedule } from '../schedule.js';
 import { isExpressible } from '../wgsl/expressions.js';
@@ -18,6 +18,10 @@ import * as pools from './pool.js';
 export class KernelSchedule extends GpuSchedule {
   override copy(from: View, to: View): void {
     copy(this, from, to);
+  }
+
+  override storeRow(row: View, stack: View, position: View): void {
+    indexing.storeRow(this, row, stack, position);
   }
 }
 
@@ -33,12 +37,14 @@ class GpuKernels extends KernelRegistry<GpuSchedule> {
 }
 
 const computes = (type: string): boolean => type !== 'float64';
-const RECIPES = { runNest, matMul, conv, convTranspose, convWeightGradient, argExtreme, ...pools, ...indexing };
+const NUMERIC_RECIPES = { runNest, matMul, conv, convTranspose, convWeightGradient, argExtreme, ...pools, ...indexing };
+// This backend's traces have no unknowns, so its recipes only ever get plain numbers.
+const RECIPES = NUMERIC_RECIPES as Recipes<GpuSchedule>;
 
 export const GPU_KERNELS: KernelRegistry<GpuSchedule> = new GpuKernels(
   kernelTable<GpuSchedule>(RECIPES).map((entry) =>
     VIEW_KERNELS.includes(entry) ? entry : { ...entry, types: entry.types.filter(computes) },
   ),
-  runNest,
+  RECIPES.runNest,
   COMPUTABLE.filter(computes),
 );

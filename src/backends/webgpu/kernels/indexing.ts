@@ -1,11 +1,13 @@
 /** Moving elements by indices that are data. Each index is checked at its full width before it is narrowed. */
 import { range, repeat, sizeOf } from '../../../ir/shape.js';
 import { tensorOf, zeros } from '../../../ir/tensor-tools.js';
-import { broadcast, divideUp } from '../../../kernels/contraction/axes.js';
+import { broadcast } from '../../../kernels/contraction/axes.js';
 import type { View } from '../../../kernels/schedule.js';
+import { divideUp } from '../../../kernels/sizes/arithmetic.js';
 import { axisOrderOf, narrowed, reshapedView } from '../../../kernels/views.js';
 import type { Combination } from '../../../ops/reduce/reduce.js';
 import type { GpuSchedule } from '../schedule.js';
+import { positions as ownOffsets } from '../wgsl/operand.js';
 import { WORKGROUP_SIZE } from '../wgsl/shader.js';
 import { Loop } from './loop.js';
 import { BUSY_GROUPS, runLoop } from './loop-kernel.js';
@@ -108,4 +110,26 @@ export function scatterAdd(s: GpuSchedule, slices: View, indices: View, axis: nu
   const spread = alongAxis(resolved(s, indices, dims[axis]), axis, dims);
   const values = reshapedView(slices, spread.dims) ?? (reshapedView(s.dense(slices), spread.dims) as View);
   return scatter(s, broadcast(s.constant(zeros(slices.dtype, [])), dims), spread, values, axis, 'add');
+}
+
+/** Writes one row of a stack. The position is not checked: a loop's own counter is in range. */
+export function storeRow(s: GpuSchedule, row: View, stack: View, position: View): void {
+  const count = sizeOf(row.dims);
+  const from = s.movable(row);
+  const to = { ...s.movable(stack), dims: row.dims, strides: stack.strides.slice(1) };
+  s.launch({ name: 'storeRow', groups: divideUp(count, WORKGROUP_SIZE) }, (k) => {
+    const item = k.let(`group * ${WORKGROUP_SIZE} + thread`);
+    k.line(`if (${item} >= ${k.size(count)}) { return; }`);
+    const place = k.advance(k.start([from, to]), range(0, row.dims.length), item);
+    const index = k.value(k.load(position, k.size(position.offset)).cast('int32'));
+    k.store(to, k.let(`${place.get(to)} + ${index} * ${k.size(stack.strides[0])}`), k.read(from, place));
+  });
+}
+
+/** The integers from 0 up to `count`. */
+export function positions(s: GpuSchedule, count: number): View {
+  const result = s.allocate('int32', [count]);
+  const loop = new Loop('positions', [count]);
+  runLoop(s, loop.write(result, loop.read(ownOffsets([count]))));
+  return result;
 }

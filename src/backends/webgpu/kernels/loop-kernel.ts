@@ -2,9 +2,9 @@
 import { isBigInt } from '../../../ir/dtype.js';
 import { inputReplacer, type Scalar } from '../../../ir/scalar.js';
 import { range, sizeOf } from '../../../ir/shape.js';
-import { divideUp } from '../../../kernels/contraction/axes.js';
 import { combine, neutral } from '../../../kernels/loops/kernel.js';
 import type { View } from '../../../kernels/schedule.js';
+import { divideUp } from '../../../kernels/sizes/arithmetic.js';
 import { stridesIn } from '../../../kernels/views.js';
 import type { GpuSchedule } from '../schedule.js';
 import { typeName } from '../wgsl/expressions.js';

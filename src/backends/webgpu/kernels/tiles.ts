@@ -3,8 +3,8 @@
  * in registers. Slices of both sides, 16 deep, pass through workgroup memory, so each load from a buffer serves 64 products.
  */
 import { range, sizeOf } from '../../../ir/shape.js';
-import { divideUp, roundUp } from '../../../kernels/contraction/axes.js';
 import type { Destination } from '../../../kernels/contraction/epilogue.js';
+import { divideUp, roundUp } from '../../../kernels/sizes/arithmetic.js';
 import type { GpuSchedule } from '../schedule.js';
 import { layoutsOf, type Operand } from '../wgsl/operand.js';
 import type { Place, Shader } from '../wgsl/shader.js';

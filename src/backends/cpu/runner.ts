@@ -1,0 +1,103 @@
+/** A trace on a processor, and the memory that all traces work in. */
+import { OnnxgradError } from '../../ir/errors.js';
+import type { Tensor } from '../../ir/tensor.js';
+import type { KernelTiming } from '../../runtime/backend.js';
+import { finish, type Task } from '../../runtime/task.js';
+import type { Allocation } from '../compiled/actions.js';
+import { Arena, type MemoryPlan } from '../compiled/memory.js';
+import type { Binding, Runner } from '../compiled/segment.js';
+import type { Trace } from '../compiled/tracer.js';
+import { type Address, BLOCK_ALIGNMENT, type Block, type Device } from './device.js';
+import { Replay } from './replay.js';
+import type { KernelCall } from './schedule.js';
+
+/** Working memory that has become too small grows by at least this factor, so that sizes which creep up move it seldom. */
+const GROWTH = 1.5;
+
+/** One for all traces of a backend, since they never run at the same time. */
+export class WorkingMemory {
+  block: Block | undefined;
+
+  constructor(private readonly device: Device) {}
+
+  reserve(bytes: number): Block {
+    if (this.block && this.block.byteLength >= bytes) return this.block;
+    const roomy = Math.ceil(GROWTH * (this.block?.byteLength ?? 0));
+    this.dispose();
+    try {
+      this.block = this.device.allocate(Math.max(bytes, roomy));
+    } catch (error) {
+      if (!(error instanceof OnnxgradError) || roomy <= bytes) throw error;
+      this.block = this.device.allocate(bytes);
+    }
+    return this.block;
+  }
+
+  dispose(): void {
+    if (this.block) this.device.free(this.block);
+    this.block = undefined;
+  }
+}
+
+export class CpuRunner implements Runner {
+  arenaBytes = 0;
+  readonly #replay: Replay;
+  /** What the replay is bound to. */
+  #bound: { readonly binding: Binding; readonly block: Block } | undefined;
+  #places: readonly number[] = [];
+
+  /** `blockOf` gives the memory of a constant or a variable, and nothing for working memory. */
+  constructor(
+    device: Device,
+    private readonly trace: Trace<KernelCall>,
+    private readonly plan: MemoryPlan,
+    private readonly working: WorkingMemory,
+    blockOf: (allocation: Allocation) => Block | undefined,
+    tapeLength: number,
+  ) {
+    const placeOf = (allocation: Allocation): Address => {
+      const block = blockOf(allocation);
+      return block
+        ? { block, byteOffset: 0 }
+        : { block: working.block as Block, byteOffset: this.#places[allocation.index] };
+    };
+    this.#replay = new Replay(device, trace.everyRun, placeOf, tapeLength);
+  }
+
+  run(
+    binding: Binding,
+    inputs: readonly Tensor[],
+    mayWait: boolean,
+    timings?: KernelTiming[],
+  ): Tensor[] | Promise<Tensor[]> {
+    if (this.#bound?.binding !== binding || this.#bound.block !== this.working.block) this.#bind(binding);
+    return finish(this.#run(binding, inputs, mayWait, timings));
+  }
+
+  #bind(binding: Binding): void {
+    this.#bound = undefined;
+    const arena = new Arena();
+    this.#places = this.plan.layOut(binding.numbers, BLOCK_ALIGNMENT, arena);
+    this.arenaBytes = arena.size;
+    const block = this.working.reserve(arena.size);
+    this.#replay.bind(binding);
+    this.#bound = { binding, block };
+  }
+
+  *#run({ sizes }: Binding, inputs: readonly Tensor[], mayWait: boolean, timings?: KernelTiming[]): Task<Tensor[]> {
+    const { trace } = this;
+    const replay = this.#replay;
+    for (const [position, { allocation, layout }] of trace.inputs.entries())
+      replay.write(allocation, layout, inputs[position]);
+    for (const { region, tensor } of trace.uploads) {
+      // Most size tensors only give shapes, and no kernel reads them.
+      if (region.allocation.index >= 0) replay.write(region.allocation, region.layout, sizes.tensor(tensor));
+    }
+    yield* replay.run(mayWait, timings);
+    return trace.outputs.map(({ allocation, layout }) => replay.read(allocation, layout));
+  }
+
+  dispose(): void {
+    this.#replay.dispose();
+  }
+}

@@ -1,0 +1,109 @@
+/**
+ * What a plan does with a run's sizes before any kernel runs. Each kind of node is set up once, by its op's own shape
+ * rule, on the real numbers. That gives the symbols their values, and checks all that the plan took for granted.
+ */
+import { OnnxgradError } from '../../ir/errors.js';
+import { type Op, Value } from '../../ir/graph.js';
+import { NO_SUBGRAPHS } from '../../ir/inference.js';
+import { type Dim, type Dims, isStatic, type Shape } from '../../ir/shape.js';
+import { checkDims, Tensor } from '../../ir/tensor.js';
+import { listOf } from '../../ir/tensor-tools.js';
+import type { TensorType } from '../../ir/value-type.js';
+import { contentKey } from '../../passes/keys.js';
+import { Sizes, type SizeTensor } from './sizes.js';
+
+/** What a tensor has to look like. A symbol is defined where it first appears, and must agree everywhere after. */
+export interface Pattern {
+  readonly shape: Shape;
+  /** Set if its contents are sizes too. */
+  readonly contents?: SizeTensor;
+}
+
+/** One op that stands for all nodes with its `sizedKey`. */
+export interface Rule {
+  readonly op: Op;
+  readonly inputs: Op['inputs'];
+  readonly outputs: readonly Pattern[];
+}
+
+/** A decision of the plan that holds only while two sizes are equal, or while a size tensor keeps its contents. */
+export type Guard =
+  { readonly left: Dim; readonly right: Dim } | { readonly tensor: SizeTensor; readonly contents: string };
+
+/** The op on a run's values, and the types of its results. It throws if the sizes do not fit each other. */
+export function setUp({ op, inputs }: Pick<Rule, 'op' | 'inputs'>, sizes: Sizes): TensorType[] {
+  const sized = inputs.map((input) => input && sizes.value(input));
+  const types = op.setup?.(op.nameInputs(sized)) as TensorType[];
+  return types.slice(0, op.outputCount);
+}
+
+/** The results of an op whose inputs are all constants or size tensors. */
+export function evaluateSizes(rule: Pick<Rule, 'op' | 'inputs'>, types: readonly TensorType[], sizes: Sizes): Tensor[] {
+  const op = rule.op.clone();
+  op.inputs = rule.inputs.map((input) => input && sizes.value(input));
+  op.outputs = types.map((type) => new Value((op.inputs[0] as Value).graph, '', type));
+  return op.evaluate?.(op.nameInputs(op.inputs.map((input) => input?.known)), NO_SUBGRAPHS) as Tensor[];
+}
+
+function matchDims(shape: Shape, dims: Dims, { symbols }: Sizes): boolean {
+  if (shape.length !== dims.length) return false;
+  for (let axis = 0; axis < shape.length; axis++) {
+    const dim = shape[axis] as number | string;
+    const expected = typeof dim === 'number' ? dim : symbols.get(dim);
+    if (expected === undefined) symbols.set(dim as string, dims[axis]);
+    else if (expected !== dims[axis]) return false;
+  }
+  return true;
+}
+
+function matchTensor({ shape, contents }: Pattern, data: Tensor, sizes: Sizes): boolean {
+  if (!matchDims(shape, data.dims, sizes)) return false;
+  if (!contents) return true;
+  sizes.tensors.set(contents, data);
+  return !contents.entries || matchDims(contents.entries, listOf(data), sizes);
+}
+
+function follows(rule: Rule, sizes: Sizes): boolean {
+  const types = setUp(rule, sizes);
+  if (types.length !== rule.outputs.length) return false;
+  if (rule.outputs[0].contents) {
+    const results = evaluateSizes(rule, types, sizes);
+    return rule.outputs.every((pattern, position) => matchTensor(pattern, results[position], sizes));
+  }
+  return types.every(({ dtype, shape }, position) => {
+    if (!isStatic(shape)) return false;
+    checkDims(dtype, shape);
+    return matchDims(rule.outputs[position].shape, shape, sizes);
+  });
+}
+
+function holds(guard: Guard, sizes: Sizes): boolean {
+  if ('tensor' in guard) return contentKey(sizes.tensor(guard.tensor)) === guard.contents;
+  return sizes.dim(guard.left) === sizes.dim(guard.right);
+}
+
+export class SizeProgram {
+  /** For each input of the job. It has none for an input that is no tensor, or that the plan takes as a constant. */
+  readonly inputs: (Pattern | undefined)[] = [];
+  readonly steps: (Rule | Guard)[] = [];
+
+  /** Gives nothing if the plan does not serve these inputs. Planning for them then tells whether they are wrong. */
+  solve(inputs: readonly unknown[]): Sizes | undefined {
+    const sizes = new Sizes();
+    const fits = this.inputs.every((pattern, position) => {
+      const given = inputs[position] as Tensor;
+      if (!pattern) return true;
+      return given instanceof Tensor && pattern.contents
+        ? matchTensor(pattern, given, sizes)
+        : matchDims(pattern.shape, given.dims, sizes);
+    });
+    try {
+      return fits && this.steps.every((step) => ('op' in step ? follows(step, sizes) : holds(step, sizes)))
+        ? sizes
+        : undefined;
+    } catch (error) {
+      if (error instanceof OnnxgradError) return undefined;
+      throw error;
+    }
+  }
+}
