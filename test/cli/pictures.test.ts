@@ -105,6 +105,16 @@ test('the scaling and the classes that are published with a model are used', asy
   );
 });
 
+test('the classes of a published model keep their places', async () => {
+  mkdirSync(at('named'));
+  put('named/config.json', JSON.stringify({ id2label: { 0: 'RED', 1: 'other', 2: '__proto__', 3: 'grün' } }));
+  const { classes, heldOut } = JSON.parse(
+    (await train(putModel('named/model.onnx', linear([3, 4, 4], 4)), '--lr', '0.05')).out,
+  );
+  expect(classes).toEqual(['RED', 'other', '__proto__', 'grün']);
+  expect(heldOut.accuracy).toBe(1);
+});
+
 test('files that are no pictures are all named before training starts', async () => {
   const bad = [put('photos/red/cut.png', '\x89PNG'), put('photos/red/notes.txt', 'hello')];
   const result = await train(classifier, ...NEW_HEAD);

@@ -103,6 +103,16 @@ test('a number is predicted in its own unit, and the errors are those of the pre
   expect(heldOut.r2).toBeGreaterThan(0.98);
 });
 
+test('a run that is resumed ends with the same weights, and other data is refused', async () => {
+  const flags = ['--schedule', 'constant', '--checkpoint', at('run.checkpoint'), '--resume'];
+  await train(data, at('whole.onnx'), '--schedule', 'constant', '-e', '3');
+  await train(data, at('parts.onnx'), ...flags, '-e', '1');
+  const other = put('other.csv', csv(ROWS.toReversed()));
+  expect((await train(other, at('parts.onnx'), ...flags, '-e', '3')).err).toContain('CHECKPOINT_MISMATCH');
+  expect((await train(data, at('parts.onnx'), ...flags, '-e', '3')).err).toContain('Resuming after 3 steps');
+  expect((await loadModel(at('parts.onnx'))).parameters).toEqual((await loadModel(at('whole.onnx'))).parameters);
+});
+
 test('a saved network trains on, with its own columns and classes', async () => {
   const more = put('more.csv', csv(ROWS.map(({ churn, plan, age, calls }) => ({ churn, plan, age, calls }))));
   const { epochs } = await reported('train', model, '-d', more, '-e', '1', '-o', at('more.onnx'), ...REFERENCE);

@@ -3,7 +3,7 @@ import { holdOut } from '../../data/split.js';
 import { fail, quote } from '../../ir/errors.js';
 import { formatShape } from '../../ir/shape.js';
 import * as onnxgrad from '../../node.js';
-import { savedClassesOf } from '../published.js';
+import { classesBeside, type Published, savedClassesOf } from '../published.js';
 import { taskOf } from '../task.js';
 import { counted } from '../terminal.js';
 import type { GivenFlags } from '../train/flags.js';
@@ -56,7 +56,7 @@ export function splitterFor(sizes: ReadonlyMap<number, number>, flags: GivenFlag
 }
 
 /** What a model without a new head can answer. */
-export function fixedIn(model: onnxgrad.Model, flags: GivenFlags): Fixed {
+export async function fixedIn({ model, path }: Published, flags: GivenFlags): Promise<Fixed> {
   const compared = comparedIn(model, flags);
   const width = widthOf(compared);
   if (!width || !compared.row?.every((dim) => dim === 1 || dim === width)) {
@@ -64,7 +64,11 @@ export function fixedIn(model: onnxgrad.Model, flags: GivenFlags): Fixed {
     fail('SHAPE_MISMATCH', `The output ${quote(compared.name)} ${problem}. Give --new-head.`);
   }
   const classes = savedClassesOf(model);
-  return { hasClasses: width > 1 || !!classes || taskOf(model)?.answer?.kind === 'class', classes };
+  return {
+    hasClasses: width > 1 || !!classes || taskOf(model)?.answer?.kind === 'class',
+    classes,
+    published: await classesBeside(path, width),
+  };
 }
 
 /** For an output of any shape that holds one number or one list of classes for each row. */

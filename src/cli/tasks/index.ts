@@ -55,7 +55,7 @@ export async function jobFor(
   if (kind !== 'pictures') refuseFlags(flags, 'this data, which is no folder of pictures', ['imageSize', 'augment']);
   if (kind !== 'text' && kind !== 'language')
     refuseFlags(flags, 'this data, which is no text', ['tokenizer', 'maxLength']);
-  if (kind === 'table' || !published) return (await import('./table.js')).tableJob(published?.model, flags, notes);
+  if (kind === 'table' || !published) return (await import('./table.js')).tableJob(published, flags, notes);
   refuseFlags(flags, 'a model that is given', ['hidden', 'categorical']);
   if (kind === 'pictures') return (await import('./pictures.js')).picturesJob(published, flags, notes);
   if (kind === 'text') return (await import('./text.js')).textJob(published, flags, notes);

@@ -15,6 +15,7 @@ import { checkClasses } from '../train/labels.js';
 import { fineTuning, withAdapters } from '../train/settings.js';
 import { answersOf, fixedIn, goalFor, onlyPath, refuseFlags, splitterFor } from './goal.js';
 import { formatScaling, imageFeeds, lookOf } from './look.js';
+import { classesFor } from './target.js';
 
 /** Decoded pictures are kept up to this many bytes. The others are decoded again in each epoch. */
 const MOST_KEPT = 2 ** 29;
@@ -27,9 +28,10 @@ interface Picture extends LabelledImage {
   readonly pixels?: Uint8Array;
 }
 
-/** `known` are the classes that the folder's must be among. */
-async function picturesIn(folder: string, known: readonly string[] | undefined) {
+/** `knownFor` gives the classes that the folder's must be among. */
+async function picturesIn(folder: string, knownFor: (names: readonly string[]) => readonly string[] | undefined) {
   const { classes: names, examples } = await imageFolder(folder);
+  const known = knownFor(names);
   if (!known && names.every((name) => PART_NAMES.test(name))) {
     const advice = 'Give the one to train on as --data, and another as --validation.';
     fail(
@@ -83,7 +85,8 @@ export async function picturesJob(published: Published, given: GivenFlags, notes
     'ignoreLabel',
   ]);
   const look = await lookOf(published, given, notes);
-  const known = given.classes ?? (given.newHead ? undefined : fixedIn(published.model, given).classes);
+  const fixed = given.newHead ? undefined : await fixedIn(published, given);
+  const known = (names: readonly string[]) => given.classes ?? classesFor(names, fixed);
   const { classes, pictures: found } = await picturesIn(onlyPath(given.data, '--data'), known);
   checkClasses(classes, Infinity);
   if (classes.length < 2)
@@ -92,7 +95,7 @@ export async function picturesJob(published: Published, given: GivenFlags, notes
       `${quote(given.data[0])} has only ${counted(classes.length, 'subfolder')}, so there is nothing to tell apart.`,
     );
   const others = given.validation
-    ? (await picturesIn(onlyPath(given.validation, '--validation'), classes)).pictures
+    ? (await picturesIn(onlyPath(given.validation, '--validation'), () => classes)).pictures
     : [];
   const head = given.newHead ? withNewHead(published.model, { classes: classes.length }, given) : undefined;
   const model = withAdapters(head?.model ?? published.model, given);

@@ -6,6 +6,7 @@ import { range } from '../../ir/shape.js';
 import { type Model, Tensor } from '../../node.js';
 import { Hash } from '../../train/hash.js';
 import { COLUMNS_KEY } from '../data/examples.js';
+import type { Published } from '../published.js';
 import { intakeOf, taskOf } from '../task.js';
 import { listed } from '../terminal.js';
 import { type GivenFlags, withDefaults } from '../train/flags.js';
@@ -26,7 +27,8 @@ const PATIENCE = 20;
 const TEXT_ADVICE = ' If the column holds categories, give --categorical. To leave it out, give --ignore.';
 
 /** The first pass, which finds the classes and the categories. Numbers come first among the features. */
-async function survey(table: Table, saved: Model | undefined, flags: GivenFlags, notes: string[]) {
+async function survey(table: Table, published: Published | undefined, flags: GivenFlags, notes: string[]) {
+  const saved = published?.model;
   const column = targetColumn(table, flags, taskOf(saved)?.target);
   const isNumeric = await table.findNumeric();
   const target = new Target(table, column, isNumeric[column], flags);
@@ -41,7 +43,7 @@ async function survey(table: Table, saved: Model | undefined, flags: GivenFlags,
       if (target.has(row)) for (const [one, tally] of tallies) tally.add(cellText(row.cells[one]));
     }
   }
-  target.decide(saved && fixedIn(saved, flags), notes);
+  target.decide(published && (await fixedIn(published, flags)), notes);
   const features: readonly Feature[] = intakeOf(saved, 'table')?.columns ?? [
     ...candidates.filter((one) => !tallies.has(one)).map((one) => ({ name: table.columns[one] })),
     ...[...tallies].flatMap(
@@ -124,8 +126,9 @@ function defaultsFor(rows: number, hasValidation: boolean, flags: GivenFlags) {
   } as const;
 }
 
-/** `saved` is a model that this has built before. */
-export async function tableJob(saved: Model | undefined, given: GivenFlags, notes: string[]): Promise<Job> {
+/** `published` is a model that this has built before. */
+export async function tableJob(published: Published | undefined, given: GivenFlags, notes: string[]): Promise<Job> {
+  const saved = published?.model;
   refuseFlags(given, 'a network that is built for a table', [
     'newHead',
     'lora',
@@ -143,7 +146,7 @@ export async function tableJob(saved: Model | undefined, given: GivenFlags, note
   const table = await Table.open(onlyPath(given.data, '--data'), given);
   const other = given.validation && (await Table.open(onlyPath(given.validation, '--validation'), given));
   if (table.source.start) notes.push(`Left out what stands above row ${table.source.start} of ${table.title}.`);
-  const { target, features } = await survey(table, saved, given, notes);
+  const { target, features } = await survey(table, published, given, notes);
 
   const training = new RowStore(features.length + 1, dirname(given.out));
   const held = new RowStore(features.length + 1, dirname(given.out));

@@ -53,7 +53,17 @@ export function targetColumn(table: Table, flags: GivenFlags, saved: string | un
 /** What a model that stays as it is allows. */
 export interface Fixed {
   readonly hasClasses: boolean;
+  /** Those that `train` saved with it. */
   readonly classes?: readonly string[];
+  /** Those of its `config.json`. */
+  readonly published?: readonly string[];
+}
+
+/** The classes of a published model keep their places, where the data has no others. */
+export function classesFor(found: readonly string[], fixed: Fixed | undefined): readonly string[] | undefined {
+  const known = new Set(fixed?.published?.map(labelKey));
+  const fits = known.size === fixed?.published?.length && found.every((name) => known.has(labelKey(name)));
+  return fixed?.classes ?? (fits ? fixed?.published : undefined);
 }
 
 export const isRegression = (loss: string | undefined): boolean => ['mse', 'l1', 'huber'].includes(loss ?? '');
@@ -132,7 +142,7 @@ export class Target {
       );
     keys.sort((a, b) => (this.isNumeric && Number(a) - Number(b)) || (a < b ? -1 : 1));
     const spellings = keys.map((key) => [...new Set(groups.get(key)?.map(tidyLabel))]);
-    const given = flags.classes ?? fixed?.classes;
+    const given = flags.classes ?? classesFor(keys, fixed);
     const merged = spellings.filter(({ length }) => length > 1).map((list) => list.map(quote).join(' = '));
     if (merged.length > 0 && !given)
       notes.push(`Took as one class each: ${listed(merged)}. --classes can keep them apart.`);

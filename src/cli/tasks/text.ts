@@ -50,7 +50,7 @@ export async function textJob(published: Published, given: GivenFlags, notes: st
   const answerColumn = targetColumn(table, given, taskOf(body)?.target, column);
   if (answerColumn === column) fail('INVALID_ARGUMENT', '--text and --target name the same column.');
   const target = new Target(table, answerColumn, (await table.findNumeric())[answerColumn], given);
-  const fixed = given.newHead ? undefined : fixedIn(body, given);
+  const fixed = given.newHead ? undefined : await fixedIn({ ...published, model: body }, given);
   for await (const rows of table.pieces()) for (const row of rows) target.see(row);
   target.decide(fixed, notes);
 

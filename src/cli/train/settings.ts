@@ -49,7 +49,7 @@ export function withAdapters(model: Model, flags: GivenFlags, vocabulary?: Dim):
   const { lora: rank, loraAlpha: alpha, seed } = flags;
   if (rank) {
     const floats = withFloatCompute(model);
-    const sites = adaptable(floats);
+    const sites = adaptable(floats).filter(({ projection }) => !projection);
     const last = sites.at(-1)?.op;
     const sparesLast = flags.newHead || (typeof vocabulary === 'number' && last?.inputs[1]?.dims.includes(vocabulary));
     const inner = sites.slice(0, sparesLast ? -1 : undefined).map(({ name }) => name);
