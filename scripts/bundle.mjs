@@ -4,6 +4,7 @@ import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { minify } from 'vite';
+import { leanProtobuf } from './lean-protobuf.mjs';
 
 const manifest = JSON.parse(readFileSync(new URL('../package.json', import.meta.url), 'utf8'));
 
@@ -19,7 +20,12 @@ const BUNDLE_OPTIONS = {
 
 /** The one file for pages. After esbuild, Vite's minifier takes another twentieth off its gzipped size. */
 export async function buildBundle() {
-  const { outputFiles, metafile, warnings } = await build({ ...BUNDLE_OPTIONS, write: false, metafile: true });
+  const { outputFiles, metafile, warnings } = await build({
+    ...BUNDLE_OPTIONS,
+    plugins: [leanProtobuf],
+    write: false,
+    metafile: true,
+  });
   const [{ text }] = outputFiles;
   const { code, errors } = await minify('bundle.js', text, {
     module: true,

@@ -1,8 +1,8 @@
 /** Between bytes and messages. */
 import protobuf from 'protobufjs/minimal.js';
 import { fail, OnnxgradError } from '../ir/errors.js';
-import { messages } from './generated/codec.js';
 import type { Int64, ModelProto, TensorProto } from './messages.js';
+import { readMessage, writeMessage } from './wire.js';
 
 /** Protobuf's parsers refuse a message of more bytes. */
 export const LARGEST_MESSAGE = 2 ** 31 - 1;
@@ -12,17 +12,8 @@ interface Messages {
   TensorProto: TensorProto;
 }
 
-const codecs = messages as {
-  [K in keyof Messages]: {
-    decode(reader: protobuf.Reader): Messages[K];
-    encode(message: Messages[K], writer: protobuf.Writer): protobuf.Writer;
-  };
-};
-
 /** Copies each run of bytes, which aligns it for a typed array and lets go of the file. */
 class CopyingReader extends protobuf.Reader {
-  override discardUnknown = false;
-
   override bytes(): Uint8Array {
     return new Uint8Array(super.bytes());
   }
@@ -34,7 +25,7 @@ class CopyingReader extends protobuf.Reader {
 
 export function decode<K extends keyof Messages>(kind: K, bytes: Uint8Array): Messages[K] {
   try {
-    return codecs[kind].decode(new CopyingReader(bytes));
+    return readMessage(new CopyingReader(bytes), kind) as Messages[K];
   } catch (cause) {
     const { message } = cause as Error;
     if (/depth/.test(message))
@@ -46,7 +37,7 @@ export function decode<K extends keyof Messages>(kind: K, bytes: Uint8Array): Me
 export function encode<K extends keyof Messages>(kind: K, message: Messages[K]): Uint8Array<ArrayBuffer> {
   try {
     // Not `Writer.create()`, whose Buffers share their memory with others.
-    const bytes = codecs[kind].encode(message, new protobuf.Writer()).finish() as Uint8Array<ArrayBuffer>;
+    const bytes = writeMessage(new protobuf.Writer(), kind, message).finish() as Uint8Array<ArrayBuffer>;
     return bytes.length === bytes.buffer.byteLength ? bytes : bytes.slice();
   } catch (error) {
     if (/depth/.test((error as Error).message)) {

@@ -1,4 +1,4 @@
-/** The messages of `onnx.proto`, as far as they are read or written by name. An absent scalar reads as 0 or ''. */
+/** The messages of `schema.ts`, as far as they are read or written by name. An absent scalar reads as 0 or ''. */
 
 /** Decoded as two halves, and also encoded from a number or a decimal string. */
 export type Int64 = { readonly low: number; readonly high: number } | number | string;
