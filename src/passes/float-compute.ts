@@ -61,15 +61,29 @@ const UNFUSED: Readonly<Record<string, (b: GraphBuilder, inputs: Named, attribut
     plusBias(b, b.matMul(left, restored(b, right, rightScale, rightZero, -1)), bias),
 };
 
-/** Dynamic quantization writes a product as Mul(Cast(MatMulInteger(x, w)), Mul(the scale of x, the scale of w)). */
-function dynamicProduct(b: GraphBuilder, inputs: readonly Value[]): Value | undefined {
-  const [sums, scales] = ['Cast', 'Mul'].map((type) => inputs.find((input) => typeOf(input) === type));
-  const product = sums && inputOf(sums).producer;
-  if (!product || !scales || !isOp(product, 'MatMulInteger', 'ConvInteger')) return undefined;
+/** The nodes of Mul(Cast(MatMulInteger(x, w)), Mul(the scale of x, the scale of w)), which dynamic quantization writes. */
+export interface DynamicProduct {
+  readonly product: Op;
+  readonly cast: Op;
+  readonly scales: Op;
+  /** Where `scales` has the weight's. */
+  readonly position: number;
+}
+
+/** `inputs` are those of the last Mul. */
+export function dynamicProductIn(inputs: Op['inputs']): DynamicProduct | undefined {
+  const [cast, scales] = ['Cast', 'Mul'].map((type) => inputs.find((input) => typeOf(input) === type)?.producer);
+  const product = cast?.inputs[0]?.producer;
+  if (!cast || !product || !scales || !isOp(product, 'MatMulInteger', 'ConvInteger')) return undefined;
+  const [x] = product.inputs as Value[];
+  const measured = scales.inputs.indexOf(x.producer?.outputs[1]);
+  if (typeOf(x) !== 'DynamicQuantizeLinear' || measured < 0) return undefined;
+  return { product, cast, scales, position: 1 - measured };
+}
+
+function dynamicInFloats(b: GraphBuilder, { product, scales, position }: DynamicProduct): Value {
   const [x, w, , wZero] = product.inputs as Value[];
-  const position = scales.producer?.inputs.indexOf(x.producer?.outputs[1]) ?? -1;
-  if (typeOf(x) !== 'DynamicQuantizeLinear' || position < 0) return undefined;
-  const wScale = b.reshape(inputOf(scales, 1 - position), [-1]);
+  const wScale = b.reshape(scales.inputs[position] as Value, [-1]);
   if (isOp(product, 'ConvInteger')) return b.conv(inputOf(x), restored(b, w, wScale, wZero, 0), product.attrs);
   const right = typeOf(w) === 'DynamicQuantizeLinear' ? inputOf(w) : restored(b, w, wScale, wZero, -1);
   return b.matMul(inputOf(x), right);
@@ -79,15 +93,16 @@ function dynamicProduct(b: GraphBuilder, inputs: readonly Value[]): Value | unde
 const isWrapper = ({ definition: { domain, type } }: Op): boolean =>
   !!domain && /^(QLinear.*|MatMulNBits|MatMulBnb4)$/.test(type);
 
-const UNFUSE: Rewrite = {
-  op(op, inputs, b) {
-    const { type } = op.definition;
-    if (Object.hasOwn(UNFUSED, type) && op.expand) return [UNFUSED[type](b, op.nameInputs(inputs) as Named, op.attrs)];
-    if (isWrapper(op)) return op.expand?.(b, op.nameInputs(inputs));
-    const product = isOp(op, 'Mul') && dynamicProduct(b, inputs as Value[]);
-    return product ? [product] : undefined;
-  },
-};
+export const isProduct = (op: Op | undefined): boolean => isOp(op, 'MatMul', 'Gemm', 'Conv');
+
+/** A quantized node's result from float ops and quantizers. Gives nothing for any other node. */
+export function unfused(b: GraphBuilder, op: Op, inputs: Op['inputs']): Value | undefined {
+  const { type } = op.definition;
+  if (Object.hasOwn(UNFUSED, type) && op.expand) return UNFUSED[type](b, op.nameInputs(inputs) as Named, op.attrs);
+  if (isWrapper(op)) return op.expand?.(b, op.nameInputs(inputs))[0];
+  const dynamic = isOp(op, 'Mul') ? dynamicProductIn(inputs) : undefined;
+  return dynamic && dynamicInFloats(b, dynamic);
+}
 
 /** A quantizer's range is kept, because exporters fold Relu and Clip into it. */
 function clippedToRange(b: GraphBuilder, [x, scale, zeroPoint]: readonly Value[], type: DType): Value {
@@ -116,10 +131,36 @@ function withoutRounding(outputs: readonly Value[]): Rewrite {
 const isQuantizedModel = ({ graph }: Model<unknown, unknown>): boolean =>
   graph.ops.some((op) => /uantize|^Q(Linear|Gemm)|IntegerToFloat$/.test(op.definition.type) || isWrapper(op));
 
+export interface FloatView<In, Out> {
+  readonly model: Model<In, Out>;
+  /** The node of the quantized model whose result a product of the float one stands for. */
+  nodeOf(product: Op): Op;
+}
+
+export function floatViewOf<In, Out>(model: Model<In, Out>): FloatView<In, Out> {
+  if (!isQuantizedModel(model)) return { model, nodeOf: (product) => product };
+  const products: [Op, Op][] = [];
+  const plain = rewriteModel(model, {
+    op(op, inputs, b) {
+      const start = b.graph.ops.length;
+      const result = unfused(b, op, inputs);
+      const results = result ? [result] : b.copy(op, inputs);
+      const product = b.graph.ops.slice(start).find(isProduct);
+      if (product) products.push([product, op]);
+      return results;
+    },
+  });
+  // Values keep their names through rewrites.
+  const nodes = new Map(products.map(([product, node]) => [product.outputs[0].name, node]));
+  return {
+    model: rewriteModel(plain, withoutRounding(plain.graph.outputs)),
+    nodeOf: (product) => nodes.get(product.outputs[0].name) as Op,
+  };
+}
+
 export function withFloatCompute<In, Out>(model: Model<In, Out>): Model<In, Out> {
-  if (!isQuantizedModel(model)) return model;
-  const unfused = rewriteModel(model, UNFUSE);
-  const result = rewriteModel(unfused, withoutRounding(unfused.graph.outputs));
+  const result = floatViewOf(model).model;
+  if (result === model) return model;
   result.graph.outputs.forEach(({ type }, position) => {
     const { name, type: declared } = model.outputs[position];
     if (type.kind === 'tensor' && declared !== 'unknown' && type.dtype !== declared) {

@@ -6,7 +6,8 @@ import type { Op, Value } from '../ir/graph.js';
 import type { Model } from '../ir/model.js';
 import { isStatic, repeat, sizeOf } from '../ir/shape.js';
 import { tensorOf } from '../ir/tensor-tools.js';
-import { knownNumber } from '../ops/core/shape-tools.js';
+import { castTo, knownNumber } from '../ops/core/shape-tools.js';
+import { floatViewOf, isProduct, unfused } from './float-compute.js';
 import { PACKED_NAME, type Projection, projectionsOf } from './packed-projections.js';
 import { type AnyModel, isMarked, isOp, rewriteModel } from './rewrite-model.js';
 import { sourceOf, storedValues } from './stored.js';
@@ -18,6 +19,7 @@ const SUM = '/lora_sum';
 const DROPOUT = `/lora_dropout${TRAINS_SUFFIX}`;
 
 export const isLoraPart = (name: string): boolean => Object.values(LORA_PARTS).some((end) => name.endsWith(end));
+export const isAdapterSum = (op: Op): boolean => isOp(op, 'Add') && isMarked(op, SUM);
 
 export interface LoraSize {
   readonly rank: number;
@@ -28,13 +30,16 @@ export interface LoraSize {
 
 /** Where an adapter can go: on a node's weight, or on one projection of a packed one. */
 export interface Site {
+  /** The MatMul, Gemm or Conv. Of a quantized model, it is a node of the same model in floats. */
   readonly op: Op;
+  /** The model's own node that gives its result. */
+  readonly node: Op;
   /** What the adapter's tensors are named after. Nodes with one weight have one name. */
   readonly name: string;
   readonly projection?: Projection;
 }
 
-interface Adapter {
+export interface Adapter {
   readonly down: Value;
   readonly up: Value;
   readonly scale: Value;
@@ -45,12 +50,14 @@ export function attributesOf(op: Op): { alpha: number; transA: boolean; transB: 
   return { alpha: 1, transA: false, transB: false, group: 1, ...op.attrs };
 }
 
-export function adaptable({ graph }: AnyModel): Site[] {
+export function adaptable(model: AnyModel): Site[] {
+  const view = floatViewOf(model);
+  const { graph } = view.model;
   const stored = storedValues(graph);
   const names = new Map<Value, string>();
   const taken = new Set<string>();
   const sites: Site[] = [];
-  for (const op of graph.ops.filter((one) => isOp(one, 'MatMul', 'Gemm', 'Conv'))) {
+  for (const op of graph.ops.filter(isProduct)) {
     const [x, weight] = op.inputs as Value[];
     const fits = isFloat(weight.dtype) && isStatic(weight.maybeShape) && (isOp(op, 'Conv') || weight.rank === 2);
     if (!fits || stored.has(x) || !stored.has(weight)) continue;
@@ -61,9 +68,10 @@ export function adaptable({ graph }: AnyModel): Site[] {
     for (let count = 1; !names.has(weight) && taken.has(name); count++) name = `${source}.${count}`;
     names.set(weight, name);
     taken.add(name);
-    sites.push({ op, name });
+    const node = view.nodeOf(op);
+    sites.push({ op, node, name });
     for (const projection of projectionsOf(op, name, weight.dims[1]))
-      sites.push({ op, name: name.replace(PACKED_NAME, projection.name), projection });
+      sites.push({ op, node, name: name.replace(PACKED_NAME, projection.name), projection });
   }
   return sites;
 }
@@ -106,6 +114,21 @@ function withNodeName(value: Value, name: string): Value {
   return value;
 }
 
+/** The product behind a layer's bias, cast and quantizer. */
+export const productBehind = ({ producer }: Value): Op =>
+  isProduct(producer) ? (producer as Op) : productBehind(producer?.inputs[0] as Value);
+
+/** A layer's input and its result as floats, and what is still to round the result. */
+function copyLayer(b: GraphBuilder, op: Op, inputs: Op['inputs']): { x: Value; y: Value; quantizer?: Op } {
+  const inFloats = unfused(b, op, inputs);
+  const x = (inFloats ? productBehind(inFloats).inputs : inputs)[0] as Value;
+  // These round their own results, and may hold a Relu in that. The adapter has to come before, so they are taken apart.
+  if (!inFloats || !/^Q(Linear|Gemm)/.test(op.definition.type)) return { x, y: b.copy(op, inputs)[0] };
+  if (isFloat(inFloats.dtype)) return { x, y: inFloats };
+  const quantizer = inFloats.producer as Op;
+  return { x, y: quantizer.inputs[0] as Value, quantizer };
+}
+
 /** `sizes` has the adapters to add, by the names of their sites. */
 export function withAdapters<In, Out>(
   model: Model<In, Out>,
@@ -120,19 +143,20 @@ export function withAdapters<In, Out>(
     const size = sizes.get(site.name);
     if (!size) continue;
     if (!adapters.has(site.name)) adapters.set(site.name, addAdapter(b, site, size));
-    sitesOf.set(site.op, [...(sitesOf.get(site.op) ?? []), site]);
+    sitesOf.set(site.node, [...(sitesOf.get(site.node) ?? []), site]);
   }
   const rewrite = (op: Op, inputs: Op['inputs']) => {
     const sites = sitesOf.get(op);
     if (!sites) return undefined;
-    const x = inputs[0] as Value;
-    let [sum] = b.copy(op, inputs);
+    const { x, y, quantizer } = copyLayer(b, op, inputs);
+    let sum = y;
     for (const site of sites) {
       const rate = sizes.get(site.name)?.dropout;
       const seen = rate ? withNodeName(b.dropout(x, b.constant(rate)), op.name + DROPOUT) : x;
-      sum = withNodeName(b.add(sum, applied(b, site, seen, adapters.get(site.name) as Adapter)), op.name + SUM);
+      const extra = applied(b, site, seen, adapters.get(site.name) as Adapter);
+      sum = withNodeName(b.add(sum, castTo(b, extra, y.dtype)), op.name + SUM);
     }
-    return [sum];
+    return quantizer ? b.copy(quantizer, quantizer.inputs.with(0, sum)) : [sum];
   };
   return rewriteModel(model, { op: rewrite }, b);
 }
@@ -141,44 +165,4 @@ export function withAdapters<In, Out>(
 export function dropoutBefore(down: Value): number {
   const source = down.uses[0]?.op.inputs[0]?.producer;
   return (source && isMarked(source, DROPOUT) && knownNumber(source.inputs[1])) || 0;
-}
-
-/** scale · A · B, in the weight's shape. */
-function changeOf(b: GraphBuilder, op: Op, { down, up, scale }: Adapter): Value {
-  const { transB, group } = attributesOf(op);
-  const scaled = b.mul(up, scale);
-  if (!isOp(op, 'Conv'))
-    return b.gemm(...((transB ? [scaled, down] : [down, scaled]) as [Value, Value]), { transA: transB, transB });
-  const rank = up.dims[1];
-  return b.reshape(b.matMul(b.reshape(scaled, [group, -1, rank]), b.reshape(down, [group, rank, -1])), [
-    ...(op.inputs[1] as Value).dims,
-  ]);
-}
-
-/** Moves each adapter into an expression for its layer's weight. Gives the names of those, each with its weight's. */
-export function withAdaptersInWeights<In, Out>(
-  model: Model<In, Out>,
-): { model: Model<In, Out>; merged: Map<string, string> } {
-  const sums = new Map<string, Value>();
-  const merged = new Map<string, string>();
-  const result = rewriteModel(model, {
-    op(op, inputs, b) {
-      if (!isOp(op, 'Add') || !isMarked(op, SUM)) return undefined;
-      const [plain, extra] = inputs as Value[];
-      const layer = plain.producer as Op;
-      const used = [...ancestorsOf([extra], new Set([layer.inputs[0] as Value]))];
-      const [down, up, scale] = Object.values(LORA_PARTS).map((end) => used.find(({ name }) => name.endsWith(end)));
-      if (!down || !up || !scale) return undefined;
-      const name = down.name.slice(0, -LORA_PARTS.down.length);
-      const wide = extra.producer?.inputs[1] as Value;
-      const before = layer.inputs[1] as Value;
-      const weight = sums.get(name) ?? b.add(before, changeOf(b, layer, { down, up: wide, scale }));
-      sums.set(name, weight);
-      // A packed weight takes up its projections' adapters one after another.
-      merged.delete(before.name);
-      merged.set(weight.name, wide === up ? name : name.replace(/[qkv]_proj/, PACKED_NAME));
-      return b.copy(layer, layer.inputs.with(1, weight));
-    },
-  });
-  return { model: result, merged };
 }

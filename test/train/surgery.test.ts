@@ -196,7 +196,9 @@ describe.each(Object.keys(QUANTIZED))('a model of %s', (name) => {
   test('takes adapters, and keeps its weights quantized', async () => {
     const snapshot = await trained(addLora(await reloaded(modelOf(shape, build)), { rank: 2 }), x);
     expect(snapshot.value('w').dtype).toBe('int8');
-    expectClose((await run(await mergeLora(snapshot), { x })).y, (await run(snapshot, { x })).y);
+    // A merged layer may no longer round its input, so the two are compared without any rounding.
+    const [merged, apart] = await Promise.all([await mergeLora(snapshot), snapshot].map(dequantize));
+    expectClose((await run(merged, { x })).y, (await run(apart, { x })).y);
   });
 });
 

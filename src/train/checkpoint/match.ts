@@ -6,6 +6,9 @@ import { sameShape } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { bytesOf } from '../../ir/tensor-tools.js';
 import { formatType, tensorType, typeOfData } from '../../ir/value-type.js';
+import { floatViewOf } from '../../passes/float-compute.js';
+import { isAdapterSum } from '../../passes/lora.js';
+import type { AnyModel } from '../../passes/rewrite-model.js';
 import { wideType } from '../../passes/widen.js';
 import { type Cell, cellName, type Setup } from '../setup.js';
 import { BEST, type Saved } from './state.js';
@@ -31,7 +34,7 @@ function hashOf(x: Tensor): string {
 
 const methodOf = ({ optimizer, accumulate }: Setup): Facts => ({ 'the optimizer': optimizer, accumulate });
 
-function nodeCountsOf({ model }: Setup): Facts {
+function nodeCountsOf(model: AnyModel): Facts {
   const counts: Record<string, number> = {};
   for (const { definition } of model.graph.ops) {
     const key = `the number of ${definition.type} nodes`;
@@ -43,7 +46,7 @@ function nodeCountsOf({ model }: Setup): Facts {
 export function factsOf(setup: Setup): Facts {
   const frozen = [...setup.model.parameters].filter(([name]) => !setup.cells.has(name));
   const hashes = frozen.map(([name, x]) => [HASH_OF + quote(name), hashOf(x)]);
-  return { ...methodOf(setup), ...nodeCountsOf(setup), ...Object.fromEntries(hashes) };
+  return { ...methodOf(setup), ...nodeCountsOf(setup.model), ...Object.fromEntries(hashes) };
 }
 
 function refuse(difference: string): never {
@@ -61,9 +64,18 @@ export function checkMethod(setup: Setup, there: Facts): void {
   compare(here, there, Object.keys(here));
 }
 
+/** Version 0.1 made a quantized model compute in floats when it added adapters, and counted those nodes. */
+function nodeCountsLike(model: AnyModel, there: Facts): Facts {
+  const fits = (counts: Facts) => Object.keys(counts).every((key) => counts[key] === there[key]);
+  const own = nodeCountsOf(model);
+  if (fits(own) || !model.graph.ops.some(isAdapterSum)) return own;
+  const inFloats = nodeCountsOf(floatViewOf(model).model);
+  return fits(inFloats) ? inFloats : own;
+}
+
 /** Which constants count as weights differs between versions, so the checkpoint says which to compare. */
 export function checkModel(setup: Setup, there: Facts): void {
-  const here: Record<string, unknown> = { ...methodOf(setup), ...nodeCountsOf(setup) };
+  const here: Record<string, unknown> = { ...methodOf(setup), ...nodeCountsLike(setup.model, there) };
   for (const { name, constant } of setup.model.graph.constants) {
     const key = HASH_OF + quote(name);
     if (key in there) here[key] = hashOf(constant as Tensor);

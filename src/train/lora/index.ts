@@ -4,8 +4,8 @@ import type { Model } from '../../ir/model.js';
 import { checkKeys } from '../../ir/options.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { fileAccess } from '../../onnx/file-access.js';
-import { withFloatCompute } from '../../passes/float-compute.js';
-import { isLoraPart, LORA_PARTS, withAdapters, withAdaptersInWeights } from '../../passes/lora.js';
+import { isLoraPart, LORA_PARTS, withAdapters } from '../../passes/lora.js';
+import { withAdaptersInWeights } from '../../passes/lora-merge.js';
 import type { AnyModel } from '../../passes/rewrite-model.js';
 import { bake } from '../bake.js';
 import { type KeyOptions, renamerOf } from '../pytorch/state-dict.js';
@@ -15,6 +15,7 @@ import { checkCount, checkNumber } from '../settings.js';
 import type { AdapterContents } from './contents.js';
 import { encodeOwnFormat, readOwnFormat } from './own-format.js';
 import { CONFIG_FILE, encodePeft, type PeftFiles, readPeft, WEIGHTS_FILE } from './peft.js';
+import { withAdaptersInLevels } from './requantize.js';
 import { chooseSites } from './sites.js';
 import { changedBetween, feedsFor, withSwappable } from './swap.js';
 
@@ -39,7 +40,7 @@ export interface LoraOptions extends Swappable {
 
 /**
  * Adds two small weights, `W.lora_a` and `W.lora_b`, beside each chosen weight `W`. Train them with `trainable: /lora/`.
- * The outputs are unchanged at first, except that a quantized model now computes in floats. Its weights stay quantized.
+ * The outputs are unchanged at first. A quantized layer stays quantized, with its adapter beside it in floats.
  */
 export function addLora<In, Out>(model: Model<In, Out>, options: LoraOptions = {}): Model<In, Out> {
   checkKeys('addLora', options, ['weights', 'rank', 'alpha', 'dropout', 'seed', 'swappable']);
@@ -49,8 +50,7 @@ export function addLora<In, Out>(model: Model<In, Out>, options: LoraOptions = {
     scale: checkNumber('alpha', alpha, 'a number above 0') / rank,
     dropout: checkNumber('dropout', dropout, 'at least 0 and below 1'),
   };
-  const floats = withFloatCompute(model);
-  const adapted = withAdapters(floats, new Map(chooseSites(floats, weights).map(({ name }) => [name, size])), seed);
+  const adapted = withAdapters(model, new Map(chooseSites(model, weights).map(({ name }) => [name, size])), seed);
   return options.swappable ? withSwappable(adapted, []) : adapted;
 }
 
@@ -139,13 +139,12 @@ export async function applyAdapter<In, Out>(
   options: KeyOptions & Swappable = {},
 ): Promise<Model<In, Out>> {
   checkKeys('applyAdapter', options, ['rename', 'swappable']);
-  const floats = withFloatCompute(model);
-  return withAdapterFor(floats, source, options, ({ adapters, withOthers }) => {
+  return withAdapterFor(model, source, options, ({ adapters, withOthers }) => {
     const weights = [...adapters].flatMap(([name, { down, up }]): [string, Tensor][] => [
       [name + LORA_PARTS.down, down],
       [name + LORA_PARTS.up, up],
     ]);
-    const adapted = withAdapters(floats, adapters).withParameters(new Map(weights));
+    const adapted = withAdapters(model, adapters).withParameters(new Map(weights));
     const whole = withOthers(adapted);
     return options.swappable ? withSwappable(whole, changedBetween(adapted, whole)) : whole;
   });
@@ -164,9 +163,16 @@ export async function adapterFeeds(
   return withAdapterFor(model, source, options, (contents) => feedsFor(model, contents));
 }
 
-/** Adds each adapter into its weight, so that the model costs what the original did. Such a weight is then a float. */
-export async function mergeLora<In, Out>(model: Model<In, Out>): Promise<Model<In, Out>> {
-  const { model: rewritten, merged } = withAdaptersInWeights(model);
-  if (merged.size === 0) fail('INVALID_ARGUMENT', 'The model has no adapters to merge.');
-  return bake(rewritten, merged);
+interface MergeOptions {
+  /** Rounds each quantized weight again, so that its layer keeps its form and size. Otherwise it becomes floats. */
+  readonly requantize?: boolean;
+}
+
+/** Adds each adapter into its weight, so that it no longer costs anything to run. Other layers stay as they are. */
+export async function mergeLora<In, Out>(model: Model<In, Out>, options: MergeOptions = {}): Promise<Model<In, Out>> {
+  checkKeys('mergeLora', options, ['requantize']);
+  const all = withAdaptersInWeights(model);
+  if (all.merged.size === 0) fail('INVALID_ARGUMENT', 'The model has no adapters to merge.');
+  const rest = options.requantize ? withAdaptersInWeights(await withAdaptersInLevels(model, all)) : all;
+  return bake(rest.model, rest.merged);
 }

@@ -1,0 +1,60 @@
+/** Weights as integer levels: each is (level − zero) · scale, with the zero and the scale of its group. */
+import { type Dims, sizeOf } from '../../ir/shape.js';
+import { aroundAxis } from '../../ir/tensor-tools.js';
+
+/** Which elements of a tensor share a scale, as DequantizeLinear has it. Without an axis, all do. */
+export interface Grouping {
+  readonly dims: Dims;
+  readonly axis?: number;
+  /** Without it, each position along the axis is a group. */
+  readonly blockSize?: number;
+}
+
+export interface Grid extends Grouping {
+  readonly least: number;
+  readonly greatest: number;
+  readonly scales: ArrayLike<number>;
+  readonly zeros: ArrayLike<number>;
+}
+
+/** Gives the group of the element at an index. */
+export function groupsOf({ dims, axis, blockSize }: Grouping): (index: number) => number {
+  if (axis === undefined) return () => 0;
+  const [, length, inner] = aroundAxis(dims, axis);
+  if (!blockSize) return (index) => Math.floor(index / inner) % length;
+  const blocks = Math.ceil(length / blockSize);
+  return (index) => {
+    const line = Math.floor(index / inner);
+    const block = Math.floor(line / length) * blocks + Math.floor((line % length) / blockSize);
+    return block * inner + (index % inner);
+  };
+}
+
+/** Each weight's level: the nearest, or the one below it after `offset`, from 0 to 1, is added. */
+export function levelsOn(grid: Grid, weights: ArrayLike<number>, offset = () => 0.5): Int32Array {
+  const { least, greatest, scales, zeros } = grid;
+  const groupOf = groupsOf(grid);
+  const levels = new Int32Array(sizeOf(grid.dims));
+  for (let i = 0; i < levels.length; i++) {
+    const group = groupOf(i);
+    const steps = scales[group] === 0 ? 0 : weights[i] / scales[group];
+    levels[i] = Math.max(least, Math.min(greatest, Math.floor(steps + zeros[group] + offset())));
+  }
+  return levels;
+}
+
+/** Levels several to a byte, lowest first, as MatMulNBits has them. */
+export function packLevels(levels: ArrayLike<number>, bits: number): Uint8Array {
+  const bytes = new Uint8Array((levels.length * bits) / 8);
+  const perByte = 8 / bits;
+  for (let i = 0; i < levels.length; i++) bytes[Math.floor(i / perByte)] |= levels[i] << ((i % perByte) * bits);
+  return bytes;
+}
+
+export function unpackLevels(bytes: ArrayLike<number>, bits: number): Uint8Array {
+  const perByte = 8 / bits;
+  const levels = new Uint8Array(bytes.length * perByte);
+  const mask = 2 ** bits - 1;
+  for (let i = 0; i < levels.length; i++) levels[i] = (bytes[Math.floor(i / perByte)] >> ((i % perByte) * bits)) & mask;
+  return levels;
+}
