@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { defineKernel, reads, updates, writes } from '../../src/kernels/language/index.js';
-import { TestSchedule, testDevices } from './harness.js';
+import { seeded, TestSchedule, testDevices } from './harness.js';
 
 const ONCE = { count: 1, cost: 1 };
 const floats = { x: reads('float32'), y: writes('float32') };
@@ -40,7 +40,43 @@ const increase = defineKernel(
     }),
 );
 
+const words = { a: reads('int32'), b: reads('int32'), sums: updates('int32') };
+const dots = {
+  dotPairs: defineKernel('dotPairs', '', words, (k, { a, b, sums }) =>
+    sums.store(0, k.dotPairs(a.load(0, k.target), b.load(0, k.target), sums.load(0, k.target)), k.target),
+  ),
+  dotBytes: defineKernel('dotBytes', '', words, (k, { a, b, sums }) =>
+    sums.store(0, k.dotBytes(a.load(0, k.target), b.load(0, k.target), sums.load(0, k.target)), k.target),
+  ),
+};
+const BYTE_RANGES = { uint8: [0, 255], int8: [-128, 127], uint7: [0, 127] };
+
 describe.each(await testDevices(3))('the kernel language on %s', (_, device) => {
+  const { lanes, byteDot } = device.target;
+  it.each([
+    ['dotPairs', Int16Array, [-32767, 32767], [-32768, 32767]] as const,
+    ...(byteDot ? [['dotBytes', Int8Array, BYTE_RANGES[byteDot], BYTE_RANGES.int8] as const] : []),
+  ])('%s is exact, also at the ends of its ranges', (name, Narrow, ...ranges) => {
+    const group = 4 / Narrow.BYTES_PER_ELEMENT;
+    for (let seed = 0; seed < 40; seed++) {
+      const random = seeded(seed);
+      const s = new TestSchedule(device);
+      const [left, right] = ranges.map(([least, most]) =>
+        Array.from({ length: lanes * group }, () => random.pick([least, most, most, random.int(least, most)])),
+      );
+      const [a, b] = [left, right].map((values) => {
+        const packed = new Int32Array(Narrow.from(values).buffer);
+        return s.filled('int32', [lanes], (i) => packed[i]);
+      });
+      const sums = s.filled('int32', [lanes], (i) => i);
+      s.launch(dots[name], { a, b, sums }, ONCE);
+      s.run();
+      const expected = Int32Array.from({ length: lanes }, (_, i) => i);
+      for (const [i, value] of left.entries()) expected[Math.floor(i / group)] += value * right[i];
+      expect(s.read(sums)).toEqual([...expected]);
+    }
+  });
+
   it('reduces strided vectors with any tail', () => {
     for (let n = 0; n < 35; n++) {
       const s = new TestSchedule(device);

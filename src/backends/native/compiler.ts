@@ -28,10 +28,14 @@ export const FLAGS = [
 
 const HOST_FLAGS = process.arch === 'x64' ? ['-march=native'] : [];
 
+const AVX512 = ['__AVX512F__', '__AVX512BW__', '__AVX512DQ__', '__AVX512VL__'];
+
 const INSTRUCTION_SETS: readonly [NativeTargetName, macros: string[], flags: string[]][] = [
-  ['avx512', ['__AVX512F__', '__AVX512BW__', '__AVX512DQ__', '__AVX512VL__'], ['-mprefer-vector-width=512']],
+  ['avx512vnni', [...AVX512, '__AVX512VNNI__'], ['-mprefer-vector-width=512']],
+  ['avx512', AVX512, ['-mprefer-vector-width=512']],
   ['avx2', ['__AVX2__', '__FMA__'], ['-mno-avx512f']],
   ['sse', ['__SSE4_1__'], ['-mno-avx']],
+  ['neonDot', ['__aarch64__', '__ARM_FEATURE_DOTPROD'], []],
   ['neon', ['__aarch64__', '__ARM_NEON'], []],
   ['portable', [], []],
 ];

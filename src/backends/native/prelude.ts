@@ -28,6 +28,8 @@ interface Helpers {
   fma: string;
   /** Stores the first `n` lanes of `a` at `p`. */
   storeSome: string;
+  dotPairs: string;
+  dotBytes: string;
 }
 
 const instruction = (text: string, register: string) => `__asm__("${text}" : "=${register}"(a) : "${register}"(a));`;
@@ -39,7 +41,20 @@ function x86(prefix: string, round: string, register: string) {
   const sqrt = instruction(`${prefix}sqrtps %1, %0`, register);
   const bound = (name: string) =>
     `__asm__("${prefix ? `v${name} %1, %2, %0` : `${name} %1, %0`}" : "=${register}"(a) : "${register}"(a), "${prefix ? register : 0}"(b));`;
-  return { sqrt, min: bound('minps'), max: bound('maxps'), round: rounding(8), floor: rounding(9), ceil: rounding(10) };
+  const binary = (name: string) =>
+    `__asm__("${prefix ? `v${name} %2, %1, %0` : `${name} %2, %0`}" : "=${register}"(a) : "${prefix ? register : 0}"(a), "${register}"(b));`;
+  const dotPairs = binary('pmaddwd');
+  const dotBytes = `${binary('pmaddubsw')} b = (int32_v){} + 0x10001; ${dotPairs} c += a;`;
+  return {
+    dotPairs,
+    dotBytes,
+    sqrt,
+    min: bound('minps'),
+    max: bound('maxps'),
+    round: rounding(8),
+    floor: rounding(9),
+    ceil: rounding(10),
+  };
 }
 
 const takeIf = (test: string) => `a = (float32_v)((${test}) & (int32_v)b | ~(${test}) & (int32_v)a);`;
@@ -49,29 +64,37 @@ const PORTABLE: Helpers = {
   ...{ sqrt: eachLane('sqrt'), floor: eachLane('floor'), ceil: eachLane('ceil'), round: eachLane('rint') },
   fma: 'a * b + c',
   storeSome: STORE_EACH,
+  dotPairs: 'a = (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16);',
+  dotBytes: 'for (int i = 0; i < 32; i += 8) c += (a << i >> 24) * (b << i >> 24);',
+};
+
+const AVX512: Helpers = {
+  ...x86('v', 'vrndscaleps', 'v'),
+  fma: '__builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4)',
+  storeSome: '__builtin_ia32_storedqusi512_mask((int *)p, a, (1 << n) - 1);',
+};
+
+const NEON: Helpers = {
+  // NEON's own min and max treat NaN and zeros in another way.
+  ...PORTABLE,
+  sqrt: instruction('fsqrt %0.4s, %1.4s', 'w'),
+  floor: instruction('frintm %0.4s, %1.4s', 'w'),
+  ceil: instruction('frintp %0.4s, %1.4s', 'w'),
+  round: instruction('frintn %0.4s, %1.4s', 'w'),
+  fma: '({ __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b)); c; })',
 };
 
 const HELPERS: Partial<Record<TargetName, Helpers>> = {
-  avx512: {
-    ...x86('v', 'vrndscaleps', 'v'),
-    fma: '__builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4)',
-    storeSome: '__builtin_ia32_storedqusi512_mask((int *)p, a, (1 << n) - 1);',
-  },
+  avx512vnni: { ...AVX512, dotBytes: '__asm__("vpdpbusd %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));' },
+  avx512: AVX512,
   avx2: {
     ...x86('v', 'vroundps', 'x'),
     fma: '__builtin_ia32_vfmaddps256(a, b, c)',
     storeSome: '__builtin_ia32_maskstored256((int32_v *)p, (int32_v){0, 1, 2, 3, 4, 5, 6, 7} < n, a);',
   },
   sse: { ...PORTABLE, ...x86('', 'roundps', 'x') },
-  neon: {
-    // NEON's own min and max treat NaN and zeros in another way.
-    ...PORTABLE,
-    sqrt: instruction('fsqrt %0.4s, %1.4s', 'w'),
-    floor: instruction('frintm %0.4s, %1.4s', 'w'),
-    ceil: instruction('frintp %0.4s, %1.4s', 'w'),
-    round: instruction('frintn %0.4s, %1.4s', 'w'),
-    fma: '({ __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b)); c; })',
-  },
+  neonDot: { ...NEON, dotBytes: '__asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(c) : "w"(a), "w"(b));' },
+  neon: NEON,
 };
 
 export function prelude({ name, lanes }: Target): string {
@@ -103,6 +126,8 @@ INLINE float32_v fma_v(float32_v a, float32_v b, float32_v c) { return ${helpers
 #endif
 INLINE float32_v min_v(float32_v a, float32_v b) { ${helpers.min} return a; }
 INLINE float32_v max_v(float32_v a, float32_v b) { ${helpers.max} return a; }
+INLINE int32_v dotPairs_v(int32_v a, int32_v b) { ${helpers.dotPairs} return a; }
+INLINE int32_v dotBytes_v(int32_v a, int32_v b, int32_v c) { ${helpers.dotBytes} return c; }
 INLINE void store_some(int64 p, int32_v a, int n) { ${helpers.storeSome} }
 `;
 }

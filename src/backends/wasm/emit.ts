@@ -102,6 +102,9 @@ function operateOnVectors(operation: Operation, result: Register, operands: read
       return a;
     case 'select':
       return [b, c, a, simd(VECTOR.select)];
+    case 'dotBytes':
+      // The instruction takes the signed bytes first.
+      return [b, a, c, simd(VECTOR_OPERATIONS.int32?.dotBytes as number)];
     case 'cast':
       return [a, VECTOR_CASTS[type]?.[result.type] ?? []];
     case 'splat':

@@ -54,7 +54,7 @@ export const SCALAR_OPERATIONS: Readonly<Record<RegisterType, Table>> = {
 
 const INT32_LANES: Table = {
   ...{ equal: 0x37, less: 0x39, lessOrEqual: 0x3d, not: 0x4d, and: 0x4e, or: 0x50, xor: 0x51 },
-  ...{ shiftLeft: 0xab, shiftRight: 0xac, add: 0xae, sub: 0xb1, mul: 0xb5 },
+  ...{ shiftLeft: 0xab, shiftRight: 0xac, add: 0xae, sub: 0xb1, mul: 0xb5, dotPairs: 0xba, dotBytes: 0x113 },
 };
 
 export const VECTOR_OPERATIONS: Readonly<Partial<Record<RegisterType, Table>>> = {

@@ -7,7 +7,7 @@ import type { DType } from '../../ir/dtype.js';
 import { Scalar } from '../../ir/scalar.js';
 import type { Lowering } from './lower.js';
 import { type Index, Pointer, type Span } from './pointer.js';
-import type { Register } from './program.js';
+import type { Operation, Register } from './program.js';
 import type { Target } from './target.js';
 
 export interface Local<T = Scalar> {
@@ -162,6 +162,16 @@ export class KernelBuilder {
     return this.reduce(value, (a, b) => a.min(b));
   }
 
+  /** Adds to each lane of `sums` the products of the two signed halves that `a` and `b` have in that lane. */
+  dotPairs(a: Scalar, b: Scalar, sums: Scalar): Scalar {
+    return sums.add(this.#onLanes('dotPairs', [a, b]));
+  }
+
+  /** The same for four bytes. Those of `b` are signed, and those of `a` are of the target's `byteDot`. */
+  dotBytes(a: Scalar, b: Scalar, sums: Scalar): Scalar {
+    return this.#onLanes('dotBytes', [a, b, sums]);
+  }
+
   /** Transposes as many vectors as there are lanes. A single scalar stays as it is. */
   transpose(rows: readonly Scalar[]): Scalar[] {
     const lanes = rows.length;
@@ -202,6 +212,12 @@ export class KernelBuilder {
 
   zero(type: DType): Scalar {
     return Scalar.constant(0, type);
+  }
+
+  #onLanes(operation: Operation, operands: readonly Scalar[]): Scalar {
+    const code = this.#code;
+    const vectors = operands.map((operand) => code.splat(code.lower(operand)));
+    return code.variable(code.operate(operation, 'int32', true, vectors));
   }
 
   #copy(source: Register): Register {

@@ -17,11 +17,16 @@ export interface Register {
  * Operands are all vectors or all scalars, but for the count of a shift. Divisors, shift counts and values to
  * convert are in range: the builder has guarded them. `min` and `max` are for float32 vectors, and give their first operand
  * unless the second is beyond it.
+ *
+ * The dot products are for int32 vectors, whose lanes they read as narrower integers. `dotPairs` sums the two products of
+ * signed 16-bit halves. `dotBytes` adds the four products of bytes to its third operand: the bytes of the second are signed,
+ * and those of the first are what the target's `byteDot` says.
  */
 export type Operation =
   | ('add' | 'sub' | 'mul' | 'div' | 'rem' | 'fma' | 'neg' | 'abs' | 'floor' | 'ceil' | 'round' | 'sqrt')
   | ('and' | 'or' | 'xor' | 'not' | 'shiftLeft' | 'shiftRight' | 'equal' | 'less' | 'lessOrEqual')
-  | ('min' | 'max' | 'select' | 'cast' | 'bitcast' | 'copy' | 'splat' | 'pack');
+  | ('min' | 'max' | 'select' | 'cast' | 'bitcast' | 'copy' | 'splat' | 'pack')
+  | ('dotPairs' | 'dotBytes');
 
 /** float64 functions that come from the platform, by their names in C. */
 export const LIBRARY_FUNCTIONS = [

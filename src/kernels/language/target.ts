@@ -1,6 +1,7 @@
 /** What a kernel may assume of the processor that runs it. */
 
-export type TargetName = 'avx512' | 'avx2' | 'sse' | 'neon' | 'portable' | 'simd128' | 'relaxedSimd';
+export type TargetName =
+  'avx512vnni' | 'avx512' | 'avx2' | 'sse' | 'neonDot' | 'neon' | 'portable' | 'simd128' | 'relaxedSimd';
 
 export interface Target {
   readonly name: TargetName;
@@ -12,23 +13,32 @@ export interface Target {
   readonly fma: boolean;
   /** Whether each lane can shift by a count of its own. */
   readonly laneShifts: boolean;
+  /**
+   * The bytes that `dotBytes` takes as its first operand, if the target has it. With 7 bits, the 16-bit sums of
+   * `pmaddubsw` cannot saturate, and all engines agree on WebAssembly's relaxed dot product.
+   */
+  readonly byteDot?: 'uint8' | 'int8' | 'uint7';
   /** The block of a matrix product whose sums stay in registers, with room left for its operands. */
   readonly tile: { readonly rows: number; readonly vectors: number };
 }
 
 const native = { index: 'int64', fma: true, laneShifts: true } as const;
 const wasm = { index: 'int32', lanes: 4, laneShifts: false } as const;
+const avx512: Target = { ...native, name: 'avx512', lanes: 16, byteDot: 'uint7', tile: { rows: 8, vectors: 2 } };
+const neon: Target = { ...native, name: 'neon', lanes: 4, tile: { rows: 6, vectors: 4 } };
 
 export const TARGETS: Readonly<Record<TargetName, Target>> = {
-  avx512: { ...native, name: 'avx512', lanes: 16, tile: { rows: 8, vectors: 2 } },
-  avx2: { ...native, name: 'avx2', lanes: 8, tile: { rows: 6, vectors: 2 } },
-  sse: { ...native, name: 'sse', lanes: 4, fma: false, tile: { rows: 5, vectors: 2 } },
-  neon: { ...native, name: 'neon', lanes: 4, tile: { rows: 6, vectors: 4 } },
-  // Plain C for any processor. It has the shape of AVX-512, so that any machine can test those tiles.
-  portable: { ...native, name: 'portable', lanes: 16, fma: false, tile: { rows: 8, vectors: 2 } },
+  avx512vnni: { ...avx512, name: 'avx512vnni', byteDot: 'uint8' },
+  avx512,
+  avx2: { ...native, name: 'avx2', lanes: 8, byteDot: 'uint7', tile: { rows: 6, vectors: 2 } },
+  sse: { ...native, name: 'sse', lanes: 4, fma: false, byteDot: 'uint7', tile: { rows: 5, vectors: 2 } },
+  neonDot: { ...neon, name: 'neonDot', byteDot: 'int8' },
+  neon,
+  // Plain C for any processor. It has the shape of AVX-512, so that any machine can test those tiles, and NEON's signed bytes.
+  portable: { ...native, name: 'portable', lanes: 16, fma: false, byteDot: 'int8', tile: { rows: 8, vectors: 2 } },
   // V8 does all the loads of a step before its arithmetic, so the operands need registers of their own.
   simd128: { ...wasm, name: 'simd128', fma: false, tile: { rows: 2, vectors: 4 } },
-  relaxedSimd: { ...wasm, name: 'relaxedSimd', fma: true, tile: { rows: 3, vectors: 3 } },
+  relaxedSimd: { ...wasm, name: 'relaxedSimd', fma: true, byteDot: 'uint7', tile: { rows: 3, vectors: 3 } },
 };
 
 /** A kernel may load, and must ignore, this many bytes past the end of any buffer. */
