@@ -45,6 +45,10 @@ describe.each(await testDevices())('matMul on %s', (_, device) => {
     [3, 20, 900],
     [500, 390, 70],
     [100, 9, 100],
+    [13, 131, 200],
+    [7, 70, 144],
+    [7, 400, 18],
+    [1, 400, 290],
   ])('crosses cache blocks at %i x %i x %i', (m, k, n) => {
     const [s, random] = [new TestSchedule(device), seeded(m)];
     const [a, b] = [s.filled('float32', [m, k], random.next), s.filled('float32', [k, n], random.next)];

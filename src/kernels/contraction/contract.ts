@@ -8,9 +8,9 @@ import {
   isEqual,
   isLess,
   magnitudeOf,
+  plus,
   productOf,
   roundUp,
-  times,
   workedOut,
 } from '../sizes/arithmetic.js';
 import type { Size } from '../sizes/tape.js';
@@ -18,7 +18,7 @@ import { axesOf, merged, type OpenAxis, range, repeated, volume } from './axes.j
 import { type Destination, planEpilogue } from './epilogue.js';
 import { multiplyKernel, singleRowPanels } from './multiply.js';
 import { offsetsOf, offsetTable } from './offsets.js';
-import { lanesFor, type Matrices, packPanels } from './pack.js';
+import { CACHE_LINE_FLOATS, lanesFor, type Matrices, packPanels } from './pack.js';
 
 /** destination[outer, column] = the sum over depth of a[outer, depth] * b[outer, depth, column]. */
 export interface Contraction {
@@ -37,9 +37,9 @@ export interface Contraction {
 
 /** The depth of a pass: a strip of A this long leaves most of the first-level cache to the panels that stream by. */
 const MOST_PASS_DEPTH = 384;
-/** A block of B, and a block of unfinished sums. They share a second-level cache of 512 kB with the next block. */
-const MOST_B_BYTES = 128 * 1024;
-const MOST_SUMS_BYTES = 96 * 1024;
+/** A block of B, and a block of unfinished sums. They share the second-level cache with the next block. */
+const B_SHARE = 1 / 4;
+const SUMS_SHARE = 3 / 16;
 /** The sums of one strip should stay in the first-level cache until the epilogue takes them. */
 const MOST_BLOCK_COLUMNS = 384;
 const ITEMS_PER_THREAD = 4;
@@ -47,13 +47,12 @@ const ITEMS_PER_THREAD = 4;
 const NEAR_BYTES = 256;
 /** Packing pays for B if more strips than this read it, and for a transposed A if more panels than this do. */
 const FEW_STRIPS = 2;
-const FEW_PANELS = 4;
-const CACHE_LINE_BYTES = 64;
+const FEW_PANELS = 2;
 
 type Machine = Pick<Schedule, 'target' | 'threads'>;
 
 /** How many blocks to cut the columns and the rows into. */
-function chooseBlocks(s: Machine, tiles: { panels: number; strips: number }, least: typeof tiles, others: number) {
+function chooseBlocks(s: Machine, tiles: Record<'panels' | 'strips', number>, least: typeof tiles, others: number) {
   let { panels: across, strips: down } = least;
   const wanted = s.threads === 1 ? 1 : s.threads * ITEMS_PER_THREAD;
   const isUneven = (count: number) => count < wanted || (count % s.threads !== 0 && count < wanted * ITEMS_PER_THREAD);
@@ -64,6 +63,13 @@ function chooseBlocks(s: Machine, tiles: { panels: number; strips: number }, lea
     else down++;
   }
   return [across, down];
+}
+
+/** Columns are dealt evenly, so that 96 of them make two panels of 48, and not one of 64 and a slower one of 32. */
+function panelWidth({ target }: Machine, type: DType, columns: Size): number {
+  const lanes = lanesFor(target, type);
+  const widest = target.tile.vectors * lanes;
+  return typeof columns === 'number' ? roundUp(divideUp(columns, divideUp(columns, widest)), lanes) : widest;
 }
 
 const isNear = (type: DType, stride: Size): boolean => !isLess(NEAR_BYTES, bytesIn(type, magnitudeOf(stride)));
@@ -80,6 +86,13 @@ function arrangeB(s: Schedule, b: Matrices<Size>, width: number, strips: Size) {
   return { data: packed, batches: offsetsOf(s, [batches]), panelStride: panels.stride, step: width };
 }
 
+/** Whether each tile's worth of steps reads neighbours. A length that is open has a say only if it is the whole depth. */
+function hasRuns({ target }: Machine, depths: readonly OpenAxis[]): boolean {
+  const [inner = repeated(1), ...outer] = merged(depths).reverse();
+  const isEven = outer.length === 0 || (typeof inner.size === 'number' && inner.size % target.tile.depth === 0);
+  return isEven && isEqual(inner.stride, 1);
+}
+
 /** A is read in place, unless it is transposed: then a strip takes a little of many cache lines, for each panel. */
 function arrangeA(
   s: Schedule,
@@ -89,49 +102,55 @@ function arrangeA(
   depths: OpenAxis[],
   panels: Size,
 ) {
-  const inBytes = ({ size, stride }: OpenAxis) => ({ size, stride: bytesIn(data.dtype, stride) });
-  const [columns = repeated(1), ...moreRows] = merged(rows);
-  const isTransposed = moreRows.length === 0 && isEqual(columns.stride, 1);
-  if (!isTransposed || isNear(data.dtype, merged(depths).at(-1)?.stride ?? 0) || !isLess(FEW_PANELS, panels)) {
-    const depthBytes = offsetTable(s, depths.map(inBytes));
-    return { data, rows: offsetsOf(s, [...batches, ...rows]), rowsPerBatch: volume(rows), depthBytes };
-  }
-  const height = s.target.tile.rows;
-  const packed = packPanels(s, { data, batches, depths, columns }, height);
-  const [matrices, strips, depth] = axesOf(packed);
-  return {
-    data: packed,
-    rows: offsetsOf(s, [matrices, strips, { size: height, stride: 1 }]),
-    rowsPerBatch: times(strips.size, height),
-    depthBytes: offsetTable(s, [inBytes(depth)]),
-  };
+  const inRows = (data: OpenView, outer: OpenAxis[], depths: OpenAxis[]) => ({
+    data,
+    rows: offsetsOf(s, outer),
+    depthBytes: offsetTable(
+      s,
+      depths.map(({ size, stride }) => ({ size, stride: bytesIn(data.dtype, stride) })),
+    ),
+    hasRuns: Number(hasRuns(s, depths)),
+  });
+  const [row = repeated(1), ...moreRows] = merged(rows);
+  const [depth = repeated(1), ...moreDepths] = merged(depths);
+  const isTransposed = moreRows.length + moreDepths.length === 0 && isEqual(row.stride, 1);
+  if (!isTransposed || isNear(data.dtype, depth.stride) || !isLess(FEW_PANELS, panels))
+    return inRows(data, [...batches, ...rows], depths);
+  // One panel that is as wide as A is deep holds A row by row. An odd count of lines spreads the rows over the cache.
+  const width = plus(roundUp(depth.size, 2 * CACHE_LINE_FLOATS), CACHE_LINE_FLOATS);
+  const packed = packPanels(s, { data, batches, depths: [row], columns: depth }, width);
+  const [matrices, , lines] = axesOf(packed);
+  return inRows(packed, [matrices, lines], [{ size: depth.size, stride: 1 }]);
 }
 
-type Extents = Record<'parts' | 'batches' | 'rows' | 'depth' | 'panels' | 'strips', number>;
+type Extents = Record<'parts' | 'batches' | 'rows' | 'depth' | 'width' | 'panels' | 'strips', number>;
 
 /** Cuts a product into blocks that stay in cache and that threads can share. */
 function blockingOf(
   machine: Machine,
   type: DType,
-  { parts, batches, rows, depth, ...tiles }: Extents,
+  { parts, batches, rows, depth, width, ...tiles }: Extents,
   epilogueCost: number,
 ) {
   const { target } = machine;
   const { tile } = target;
-  const width = tile.vectors * lanesFor(target, type);
-  const sliceDepth = Math.max(1, divideUp(depth, parts));
+  const lanes = lanesFor(target, type);
+  const sliceDepth = roundUp(Math.max(1, divideUp(depth, parts)), tile.depth);
   const passes = divideUp(sliceDepth, MOST_PASS_DEPTH);
-  const passDepth = divideUp(sliceDepth, passes);
+  const passDepth = roundUp(divideUp(sliceDepth, passes), tile.depth);
   const fitting = (bytes: number, elements: number) => Math.max(1, Math.floor(bytes / byteLength(type, elements)));
-  const mostPanels = Math.min(fitting(MOST_B_BYTES, passDepth * width), divideUp(MOST_BLOCK_COLUMNS, width));
-  const mostStrips = fitting(MOST_SUMS_BYTES, tile.rows * width * Math.min(mostPanels, tiles.panels));
+  // A single strip reads B once, so none of it has to stay.
+  const cachedPanels = tiles.strips === 1 ? Infinity : fitting(B_SHARE * target.cacheBytes, passDepth * width);
+  const mostPanels = Math.min(cachedPanels, divideUp(MOST_BLOCK_COLUMNS, width));
+  const mostStrips = fitting(SUMS_SHARE * target.cacheBytes, tile.rows * width * Math.min(mostPanels, tiles.panels));
   const least = {
     panels: divideUp(tiles.panels, mostPanels),
     strips: passes === 1 ? 1 : divideUp(tiles.strips, mostStrips),
   };
   const [across, down] = chooseBlocks(machine, tiles, least, parts * batches);
   // One cache line more keeps the lines of a strip from falling into the same cache sets.
-  const pitch = roundUp(divideUp(tiles.panels, across), singleRowPanels(target)) * width + fitting(CACHE_LINE_BYTES, 1);
+  const pitch =
+    roundUp(divideUp(tiles.panels, across), singleRowPanels(target)) * tile.vectors * lanes + CACHE_LINE_FLOATS;
   return {
     across,
     down,
@@ -140,7 +159,7 @@ function blockingOf(
     threadStride: pitch * tile.rows * (passes === 1 ? 1 : divideUp(tiles.strips, down)),
     rowStep: passes === 1 ? 0 : pitch,
     count: parts * batches * across * down,
-    cost: batches * tiles.panels * tile.vectors * (tiles.strips * tile.rows * depth + rows * epilogueCost),
+    cost: batches * tiles.panels * (width / lanes) * (tiles.strips * tile.rows * depth + rows * epilogueCost),
   };
 }
 
@@ -163,13 +182,13 @@ export function contract(s: Schedule, contraction: Contraction): void {
     const [sliceAxes, rest] = slices ? [axes.slice(0, 1), axes.slice(1)] : [[], axes];
     return [...sliceAxes, ...batchesIn(rest), ...rowsIn(rest)];
   });
-  const width = target.tile.vectors * lanesFor(target, type);
+  const width = panelWidth(s, type, columns);
   const parts = slices ?? 1;
   const panels = divideUp(columns, width);
   const strips = divideUp(rows, target.tile.rows);
   const epilogueCost = epilogue.cost;
   const { across, down, passDepth, pitch, threadStride, rowStep, count, cost } = workedOut(
-    { parts, batches, rows, depth, panels, strips },
+    { parts, batches, rows, depth, width, panels, strips },
     (extents) => blockingOf({ target, threads }, type, extents, epilogueCost),
   );
   const matrices = { data: b, batches: batchesIn(bAxes), depths: bAxes.slice(outer.length, -1), columns: columnAxis };
@@ -178,7 +197,7 @@ export function contract(s: Schedule, contraction: Contraction): void {
     multiplyKernel(name, target, type, epilogue),
     {
       a: arrangeA(s, a, batchesIn(aAxes), rowsIn(aAxes), aDepths, panels),
-      b: { ...shared.panels, stepBytes: bytesIn(type, shared.panels.step) },
+      b: { ...shared.panels, width, stepBytes: bytesIn(type, shared.panels.step) },
       size: { rows, columns, depth },
       grid: [parts, batches, across, down],
       passDepth,

@@ -18,6 +18,7 @@ import type { Size } from '../sizes/tape.js';
 import { columnLayout } from '../views.js';
 import { axesOf, broadcast, type OpenAxis } from './axes.js';
 import { offsetAt, offsetsOf, offsetsParameter } from './offsets.js';
+import { CACHE_LINE_FLOATS } from './pack.js';
 
 export interface Epilogue<U extends Size = number> {
   /** They broadcast to the dims of the product. */
@@ -117,6 +118,22 @@ export function planEpilogue(s: Schedule, destination: Destination<Size>, rowAxe
     },
     /** Of one vector. */
     cost,
+    /** Asks for the memory that `finishRow` will touch, so that it arrives while the sums are made. */
+    prefetchRow(
+      k: KernelBuilder,
+      variables: Variables<typeof signature>,
+      { row, column, count }: { row: Scalar; column: Scalar; count: Scalar },
+    ): void {
+      const start = offsetAt(variables.outputRows, row);
+      const read = variables.operands.filter(
+        (_, position) => !isShared[position] && layouts[position] === 'contiguous',
+      );
+      const lines = [
+        ...variables.outputs.map((output) => output.at(start)),
+        ...read.map(({ data, rows }) => data.at(offsetAt(rows, row))),
+      ].map((line) => k.let(line.at(column)));
+      k.for(0, count, (index) => lines.forEach((line) => void line.prefetch(index)), CACHE_LINE_FLOATS);
+    },
     /** Finishes `count` columns of a row, from `column` on, whose sums lie in a line at `sums`. */
     finishRow(
       k: KernelBuilder,

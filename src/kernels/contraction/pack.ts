@@ -9,6 +9,8 @@ import type { Size } from '../sizes/tape.js';
 import { type Axis, merged, range, volume, withAxes } from './axes.js';
 import { offsetAt, offsetsOf, offsetsParameter } from './offsets.js';
 
+export const CACHE_LINE_FLOATS = 16;
+
 export const lanesFor = (target: Target, type: DType): number => (hasVectors(type) ? target.lanes : 1);
 
 /** A work item, for a source whose columns are neighbours and for any other. Each reads long runs of the source. */
@@ -98,7 +100,7 @@ function unpacker({ batches, depths, columns }: Matrices, width: number, pitch: 
 }
 
 /** Gives a dense [batch, panel, depth, pitch] view with `width` columns in a panel. The pitch is whole vectors. */
-export function packPanels<U extends Size = number>(s: Schedule, matrices: Matrices<U>, width: number): View<U> {
+export function packPanels<U extends Size = number>(s: Schedule, matrices: Matrices<U>, width: Size<U>): View<U> {
   const { data, batches, depths, columns } = matrices;
   const lanes = lanesFor(s.target, data.dtype);
   const depth = volume(depths);
@@ -114,9 +116,13 @@ export function packPanels<U extends Size = number>(s: Schedule, matrices: Matri
   s.launch(
     packKernel(s.target, data.dtype),
     { source, packed, size: { depth, columns: columns.size, panels, width, pitch }, block, grid },
-    { count: productOf(grid), cost: productOf([grid[0], panels, depth, pitch / lanes, vectorCost]) },
+    { count: productOf(grid), cost: productOf([grid[0], panels, depth, pitch, vectorCost / lanes]) },
   );
-  if (isContiguous(matrices))
-    s.notePacking(withAxes(data, [...batches, ...depths, columns]), packed, unpacker(matrices, width, pitch));
+  if (isContiguous(matrices) && typeof width === 'number')
+    s.notePacking(
+      withAxes(data, [...batches, ...depths, columns]),
+      packed,
+      unpacker(matrices, width, roundUp(width, lanes)),
+    );
   return packed;
 }

@@ -19,26 +19,34 @@ export interface Target {
    */
   readonly byteDot?: 'uint8' | 'int8' | 'uint7';
   /** The block of a matrix product whose sums stay in registers, with room left for its operands. */
-  readonly tile: { readonly rows: number; readonly vectors: number };
+  readonly tile: {
+    readonly rows: number;
+    readonly vectors: number;
+    /** The steps in one round of its loop. A power of two. */
+    readonly depth: number;
+  };
+  /** The second-level cache that one core has, at the least. */
+  readonly cacheBytes: number;
 }
 
-const native = { index: 'int64', fma: true, laneShifts: true } as const;
-const wasm = { index: 'int32', lanes: 4, laneShifts: false } as const;
-const avx512: Target = { ...native, name: 'avx512', lanes: 16, byteDot: 'uint7', tile: { rows: 8, vectors: 2 } };
-const neon: Target = { ...native, name: 'neon', lanes: 4, tile: { rows: 6, vectors: 4 } };
+const native = { index: 'int64', fma: true, laneShifts: true, cacheBytes: 2 ** 19 } as const;
+const wasm = { index: 'int32', lanes: 4, laneShifts: false, cacheBytes: 2 ** 19 } as const;
+const wide = { ...native, lanes: 16, tile: { rows: 6, vectors: 4, depth: 4 }, cacheBytes: 2 ** 20 };
+const avx512: Target = { ...wide, name: 'avx512', byteDot: 'uint7' };
+const neon: Target = { ...native, name: 'neon', lanes: 4, tile: { rows: 6, vectors: 4, depth: 2 } };
 
 export const TARGETS: Readonly<Record<TargetName, Target>> = {
   avx512vnni: { ...avx512, name: 'avx512vnni', byteDot: 'uint8' },
   avx512,
-  avx2: { ...native, name: 'avx2', lanes: 8, byteDot: 'uint7', tile: { rows: 6, vectors: 2 } },
-  sse: { ...native, name: 'sse', lanes: 4, fma: false, byteDot: 'uint7', tile: { rows: 5, vectors: 2 } },
+  avx2: { ...native, name: 'avx2', lanes: 8, byteDot: 'uint7', tile: { rows: 6, vectors: 2, depth: 4 } },
+  sse: { ...native, name: 'sse', lanes: 4, fma: false, byteDot: 'uint7', tile: { rows: 5, vectors: 2, depth: 2 } },
   neonDot: { ...neon, name: 'neonDot', byteDot: 'int8' },
   neon,
   // Plain C for any processor. It has the shape of AVX-512, so that any machine can test those tiles, and NEON's signed bytes.
-  portable: { ...native, name: 'portable', lanes: 16, fma: false, byteDot: 'int8', tile: { rows: 8, vectors: 2 } },
+  portable: { ...wide, name: 'portable', fma: false, byteDot: 'int8' },
   // V8 does all the loads of a step before its arithmetic, so the operands need registers of their own.
-  simd128: { ...wasm, name: 'simd128', fma: false, tile: { rows: 2, vectors: 4 } },
-  relaxedSimd: { ...wasm, name: 'relaxedSimd', fma: true, byteDot: 'uint7', tile: { rows: 3, vectors: 3 } },
+  simd128: { ...wasm, name: 'simd128', fma: false, tile: { rows: 2, vectors: 4, depth: 1 } },
+  relaxedSimd: { ...wasm, name: 'relaxedSimd', fma: true, byteDot: 'uint7', tile: { rows: 3, vectors: 3, depth: 1 } },
 };
 
 /** A kernel may load, and must ignore, this many bytes past the end of any buffer. */
