@@ -23,6 +23,7 @@ const PASSES: Readonly<Record<string, (graph: Graph, b: GraphBuilder) => Graph>>
 /** What `without` may name: the passes, and what the planner and the backends do on their own. */
 export const OPTIMIZATIONS: readonly string[] = [
   ...Object.keys(PASSES),
+  'recognize',
   'open-sizes',
   'constant-folding',
   'fusion',

@@ -13,6 +13,7 @@ import { RepeatOp } from '../ops/control/repeat.js';
 import { RandomKeyOp } from '../ops/random/uniform.js';
 import { knownItems } from '../ops/sequence/items.js';
 import { optimize } from '../passes/optimize.js';
+import { recognize } from '../passes/recognize/index.js';
 import type { Backend } from './backend.js';
 import { type ConstantFolder, prefersKernel } from './constant-folder.js';
 import { evaluateOp } from './evaluate.js';
@@ -29,6 +30,9 @@ export interface PlanContext {
 
 /** A loop that may end early gets room for all its trips, unless that is more elements than this. */
 const MOST_SPARE_ROOM = 2 ** 24;
+
+/** A body is copied once for each trip that is unrolled, and any graph once for each of its plans. */
+const recognized = new WeakMap<Graph, Graph | undefined>();
 
 /** Whether a value can live in a backend's memory. */
 const isNumeric = (type: ValueType): boolean => type.kind === 'tensor' && type.dtype !== 'string';
@@ -83,6 +87,13 @@ export class Specializer extends SizedBuilder implements PlanBuilder {
       this.#sizeValues.set(tensor, this.connect(op, [], this.infer(op, []))[0]);
     }
     return this.#sizeValues.get(tensor) as Value;
+  }
+
+  /** The main graph comes through here, and so does each branch and each body. */
+  override inline(graph: Graph, inputs: readonly Value[]): Value[] {
+    if (this.context.without.has('recognize')) return super.inline(graph, inputs);
+    if (!recognized.has(graph)) recognized.set(graph, recognize(graph)?.graph);
+    return super.inline(recognized.get(graph) ?? graph, inputs);
   }
 
   protected override place(op: Op, inputs: Op['inputs']): readonly Value[] {

@@ -5,6 +5,7 @@ import type { Value } from '../ir/graph.js';
 import type { Tensor } from '../ir/tensor.js';
 import { tensorOf } from '../ir/tensor-tools.js';
 import { tensorType } from '../ir/value-type.js';
+import { recognize } from '../passes/recognize/index.js';
 import type { Variable } from '../runtime/backend.js';
 import { jobOf } from '../runtime/engine.js';
 import type { Job } from '../runtime/job.js';
@@ -36,13 +37,25 @@ function bind(b: StepBuilder, results: readonly Value[], variables: Variables): 
   });
 }
 
+/** Once the backward pass reads the parts of an op, it is too late to join them. */
+function recognized(objective: Objective): Objective {
+  const { graph, fetches } = objective;
+  const found = recognize(
+    graph,
+    fetches.map(({ value }) => value),
+  );
+  if (!found) return objective;
+  const moved = fetches.map((fetch) => ({ ...fetch, value: found.copies.get(fetch.value) as Value }));
+  return { ...objective, graph: found.graph, fetches: moved };
+}
+
 /**
  * Gives the objective's results, the batch's count if there are rounds, the faults in the running statistics if there
  * are any, the gradients' squared norm, and what is fetched. It changes scratch cells alone.
  */
 export function gradientProgram(setup: Setup, objective: Objective, variables: Variables): Program {
   const b = new StepBuilder(setup);
-  const { results, fetched } = appendGradientPhase(b, objective);
+  const { results, fetched } = appendGradientPhase(b, setup.recognizes ? recognized(objective) : objective);
   if (setup.statistics.length > 0) results.push(appendStatisticFaults(b));
   const { batch, weighted } = objective;
   return { batch, weighted, job: bind(b, [...results, appendSquaredNorm(b, 'gradient'), ...fetched], variables) };

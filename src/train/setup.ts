@@ -82,6 +82,8 @@ export interface Setup {
   readonly accumulate: number;
   readonly ema: number | undefined;
   readonly recompute: SetupOptions['recompute'];
+  /** Whether ops that an exporter took apart are differentiated whole. */
+  readonly recognizes: boolean;
 }
 
 /** The name of something that is kept for a weight or a statistic. */
@@ -211,6 +213,7 @@ export function setUp(given: AnyModel, options: SetupOptions): Setup {
     accumulate,
     ema,
     recompute,
+    recognizes: !options.disable?.includes('recognize'),
   };
   const cells = cellsOf(setup);
   const kept = [...cells.keys()].filter((name) => !cells.get(name)?.isScratch);
