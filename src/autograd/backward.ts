@@ -6,7 +6,7 @@ import type { GradContext, GradInput, GradOp } from '../ops/core/grad-op.js';
 import { castTo, shapeOf, sumToShape } from '../ops/core/shape-tools.js';
 import { addGradients, gradientType, refineType, zeroGradient } from './arithmetic.js';
 import { DeferredGradOp } from './deferred.js';
-import { isOnPath, isQuantized, varyingInputs } from './path.js';
+import { isExpandedOn, isOnPath, isQuantized, varyingInputs } from './path.js';
 import { shadowOf } from './shadow.js';
 
 export interface SweepContext extends Pick<GradContext, 'differentiate'> {
@@ -73,7 +73,8 @@ export class BackwardSweep {
     const wants = (position: number) => varying.has(op.inputs[position]);
     const shadow = shadowOf(b, op, context.path);
     const flows = (position: number) => this.#gradients.has(op.outputs[position]);
-    const gradOps = shadow.getGradOps?.({ wants, flows, differentiate: context.differentiate }) ?? [
+    const getGradOps = isExpandedOn(op, context.path) ? undefined : shadow.getGradOps;
+    const gradOps = getGradOps?.call(shadow, { wants, flows, differentiate: context.differentiate }) ?? [
       op.expand
         ? new DeferredGradOp(op, { wants, flows, differentiate: context.differentiateLater })
         : fail('NO_GRADIENT', 'it has neither grad ops nor an expansion.'),

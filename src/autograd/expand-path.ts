@@ -6,7 +6,7 @@ import { describe } from '../ir/inference.js';
 import { checkLimit } from '../ir/limits.js';
 import { replay } from '../ir/rebuild.js';
 import { refineType } from './arithmetic.js';
-import { expansionTags, findPath, isOnPath, needsExpansion, varyingInputs } from './path.js';
+import { expansionTags, findPath, isExpandedOn, isOnPath, varyingInputs } from './path.js';
 
 export interface Copy {
   readonly graph: Graph;
@@ -43,7 +43,7 @@ export function expandPath(source: Graph, of: readonly Value[], wrt: readonly Va
   for (let round = 0; ; round++) {
     const { graph, copyOf } = copy;
     const path = findPath(graph, of.map(copyOf), wrt.map(copyOf));
-    const isComposite = (op: Op) => needsExpansion(op) && isOnPath(op, path);
+    const isComposite = (op: Op) => isExpandedOn(op, path) && isOnPath(op, path);
     if (graph.ops.every((op) => waiting.has(op) || !isComposite(op))) return copy;
     checkLimit('nesting', round, 'the depth of expansions within expansions');
     const b = Object.assign(new GraphBuilder(), { lenient });

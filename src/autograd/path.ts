@@ -30,6 +30,11 @@ export function expansionTags(op: Op, varying: readonly Value[]): string[] {
 
 export const needsExpansion = (op: Op): boolean => !op.getGradOps && !!op.expand;
 
+/** Whether the gradients that this path asks of an op come from its expansion. */
+export const isExpandedOn = (op: Op, path: ReadonlySet<Value>): boolean =>
+  needsExpansion(op) ||
+  op.inputs.some((input, position) => input && path.has(input) && op.expandsForGradientOf?.(position));
+
 /** Whether the op would take floats at this input too. An index, say, is a position and no amount. */
 export function takesFloats({ definition }: Op, position: number): boolean {
   const constraint = portAt(definition.inputs, position)?.constraint ?? 'any';

@@ -1,10 +1,13 @@
 /** Decides what is computed while planning, and lets plans share what was computed from weights. */
+
 import { isFloat } from '../ir/dtype.js';
-import type { Op } from '../ir/graph.js';
+import type { Op, Value } from '../ir/graph.js';
 import { isStatic, sizeOf } from '../ir/shape.js';
 import type { Data } from '../ir/tensor.js';
 import type { ValueType } from '../ir/value-type.js';
+import { CastOp } from '../ops/elementwise/cast.js';
 import { ExpandOp } from '../ops/shape/expand.js';
+import { isByte } from '../passes/dequantized.js';
 import { constantKey, LARGEST_COMPARED, opKey } from '../passes/keys.js';
 
 /** Larger inputs and results are left to kernels, which are faster, and which the backend then runs only once too. */
@@ -13,6 +16,14 @@ const LARGEST_FOLDED_TENSOR = 4096;
 /** Whether an op on known inputs is better left to the backend's kernel for it. */
 export function prefersKernel(op: Op, inputs: Op['inputs'], [first]: readonly ValueType[]): boolean {
   if (inputs.some((input) => (input?.known?.size ?? 0) > LARGEST_FOLDED_TENSOR)) return true;
+  // Passes look for quantized weights behind their Cast, however few they are.
+  if (
+    op instanceof CastOp &&
+    isFloat(op.attrs.to) &&
+    isByte((inputs[0] as Value).dtype) &&
+    (inputs[0] as Value).rank > 1
+  )
+    return true;
   if (first.kind !== 'tensor' || !isStatic(first.shape)) return false;
   // As a view, a broadcast takes no memory. Integers are folded all the same, because shapes are made of them.
   return (op instanceof ExpandOp && isFloat(first.dtype)) || sizeOf(first.shape) > LARGEST_FOLDED_TENSOR;

@@ -102,7 +102,7 @@ function draft(job: Job, given: readonly Given[], context: PlanContext, open: bo
   const needed = ancestorsOf(outputs);
   const sources = b.graph.inputs.filter((value) => needed.has(value));
   const newBuilder = () => new SizedBuilder(sizes);
-  const graph = optimize(extract(b.graph, { inputs: sources, outputs }).graph, context.without, newBuilder);
+  const graph = optimize(extract(b.graph, { inputs: sources, outputs }).graph, context, newBuilder);
   newBuilder().guard(graph);
 
   const usedLater = [...new Set([...hostOps.flatMap((op) => op.inputs), ...handedOn])].filter((value) => !!value);

@@ -232,7 +232,7 @@ export class Specializer extends SizedBuilder implements PlanBuilder {
 
   /** Gives nothing unless kernels alone run the body, and it keeps the shapes of what it carries. */
   #planBody({ carried, captures, trip }: Repetition, isPassed: (value: Value) => boolean): Graph | undefined {
-    const { backend, without } = this.context;
+    const { backend } = this.context;
     const inner = new Specializer(this.sizes, this.context, this.folded);
     inner.#owner = this.#owner;
     const input = ({ type }: Value) => inner.graph.addInput(inner.freshName('input'), type);
@@ -257,7 +257,7 @@ export class Specializer extends SizedBuilder implements PlanBuilder {
       next.rank === shape.length &&
       shape.every((dim, axis) => this.assumeEqual(dim, next.shape[axis]));
     if (!carried.every((value, position) => keepsShape(value, outputs[position]))) return undefined;
-    const body = optimize(extract(inner.graph).graph, without, () => new SizedBuilder(this.sizes));
+    const body = optimize(extract(inner.graph).graph, this.context, () => new SizedBuilder(this.sizes));
     return opsWithoutKernel(body, backend).length === 0 ? body : undefined;
   }
 }

@@ -1,4 +1,5 @@
 /** Adapters beside quantized layers, and merged into them. */
+
 import { describe, expect, test } from 'vitest';
 import { numbersOf, tensorOf } from '../../src/ir/tensor-tools.js';
 import {
@@ -17,7 +18,8 @@ import {
   tensor,
 } from '../../src/node.js';
 import { DynamicQuantizeMatMulOp, MatMulIntegerToFloatOp, QGemmOp } from '../../src/ops/quantize/mat-mul.js';
-import { MatMulBnb4Op, MatMulNBitsOp } from '../../src/ops/quantize/packed.js';
+import { MatMulNBitsOp } from '../../src/ops/quantize/mat-mul-n-bits.js';
+import { MatMulBnb4Op } from '../../src/ops/quantize/packed.js';
 import { withFloatCompute } from '../../src/passes/float-compute.js';
 import { coded, expectClose, noise, onOnnxRuntime, run, trainerOf } from './models.js';
 

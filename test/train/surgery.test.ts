@@ -16,7 +16,7 @@ import {
   Tensor,
   tensor,
 } from '../../src/node.js';
-import { MatMulNBitsOp } from '../../src/ops/quantize/packed.js';
+import { MatMulNBitsOp } from '../../src/ops/quantize/mat-mul-n-bits.js';
 import { classifier, clusters, coded, expectClose, noise, onOnnxRuntime, run, trainerOf } from './models.js';
 
 function modelOf(shape, build) {

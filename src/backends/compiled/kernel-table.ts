@@ -74,7 +74,7 @@ type PinnedEntry<S, O extends Op> = Omit<KernelEntry<S, O>, 'lower'> & {
 };
 
 /** For recipes that compute with plain numbers. Other sizes then take another trace. */
-function pinnedEntry<S, O extends Op>(entry: PinnedEntry<S, O>): KernelEntry<S> {
+export function pinnedEntry<S, O extends Op>(entry: PinnedEntry<S, O>): KernelEntry<S> {
   return entryOf<S, O>({
     ...entry,
     lower(s, op, inputs, { sizes, epilogue }) {

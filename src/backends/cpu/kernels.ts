@@ -12,6 +12,7 @@ import { WriteCacheOp } from '../../ops/microsoft/kv-cache.js';
 import { kernelTable } from '../compiled/kernel-table.js';
 import { KernelRegistry } from '../compiled/registry.js';
 import { entryOf } from '../compiled/view-kernels.js';
+import { QUANTIZED_KERNELS } from './quantized-kernels.js';
 import type { CpuSchedule } from './schedule.js';
 
 const WRITE_CACHE = entryOf<CpuSchedule, WriteCacheOp>({
@@ -27,6 +28,10 @@ const WRITE_CACHE = entryOf<CpuSchedule, WriteCacheOp>({
 });
 
 export const CPU_KERNELS = new KernelRegistry<CpuSchedule>(
-  [...kernelTable<CpuSchedule>({ runNest, matMul, argExtreme, ...convolutions, ...pools, ...indexing }), WRITE_CACHE],
+  [
+    ...kernelTable<CpuSchedule>({ runNest, matMul, argExtreme, ...convolutions, ...pools, ...indexing }),
+    ...QUANTIZED_KERNELS,
+    WRITE_CACHE,
+  ],
   runNest,
 );

@@ -6,7 +6,7 @@ import { type EvaluateContext, Graph, graphAttribute, Op, type Value } from '../
 import { type Dim, normalizeAxis, range, repeat, unifyDims, unifyShapes } from '../../ir/shape.js';
 import type { Data, Tensor } from '../../ir/tensor.js';
 import { zeros } from '../../ir/tensor-tools.js';
-import { tensorType, type ValueType } from '../../ir/value-type.js';
+import { tensorType, typeOfData, type ValueType } from '../../ir/value-type.js';
 import type { GradContext, GradOp } from '../core/grad-op.js';
 import { castTo, dimOf, int64s, joinSizes, shapeOf, sizeMath, zerosOfShape } from '../core/shape-tools.js';
 import type { FileNode } from '../core/upgrade.js';
@@ -149,6 +149,7 @@ export class ScanOp extends Op<typeof ScanOp.definition> {
         return takeAlong(x, axis, [reads[at].reverse ? trips - 1 - trip : trip], x.dims.toSpliced(axis, 1));
       });
       const results = context.runGraph(this.attrs.body, [...states, ...slices, ...all.slice(count + reads.length)]);
+      states.forEach((state, at) => void stateType(typeOfData(state), typeOfData(results[at])));
       states = results.slice(0, count);
       parts.forEach((list, at) => void list.push(results[count + at] as Tensor));
     }

@@ -52,6 +52,8 @@ declare module '../../ir/graph.js' {
   interface Op {
     /** An input that no grad op serves has no derivative. Without this method, the expansion is differentiated. */
     getGradOps?(context: GradContext): readonly GradOp[];
+    /** Whether this input's gradient comes from the expansion, although the op has grad ops. @internal */
+    expandsForGradientOf?(position: number): boolean;
   }
 }
 

@@ -18,7 +18,7 @@ import {
   withRank,
 } from '../core/shape-tools.js';
 import { chosenRows } from '../linear/grouped-mat-mul.js';
-import { fieldsOf, firstColumns, unpacked } from '../quantize/packed.js';
+import { fieldsOf, firstColumns, unpacked } from '../quantize/fields.js';
 import { MICROSOFT } from './domain.js';
 
 const MIXTURE = {

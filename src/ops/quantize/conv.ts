@@ -2,12 +2,13 @@
 
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
-import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { productOf, repeat } from '../../ir/shape.js';
-import { CONV_DEFINITION, EXACT_TAG } from '../conv/conv.js';
+import type { ValueType } from '../../ir/value-type.js';
+import { CONV_DEFINITION, ConvOp, EXACT_TAG } from '../conv/conv.js';
+import { type Geometry, windowGeometry } from '../conv/geometry.js';
 import { reshapeTo, shapeOf } from '../core/shape-tools.js';
-import { fitsOneProduct, type IntegerProduct, requantize, splitInto, sumExactly } from './exact.js';
+import { asSums, fitsOneProduct, type IntegerProduct, requantize, splitInto, sumExactly } from './exact.js';
 import { asFloat, BYTES } from './linear.js';
 
 /** One parameter for all filters, or one for each, shaped to broadcast along an axis with `axesAfter` more behind it. */
@@ -24,13 +25,17 @@ export class ConvIntegerOp extends Op<typeof ConvIntegerOp.definition> {
     attributes: CONV_DEFINITION.attributes,
   });
 
-  override specialize(b: GraphBuilder, inputs: Inputs<ConvIntegerOp>): Value[] {
-    return this.expand(b, inputs, fitsOneProduct(inputs.w, inputs.wZero, 0));
+  get geometry(): Geometry {
+    const { x, w } = this.nameInputs(this.inputs) as Inputs<ConvIntegerOp>;
+    return windowGeometry(this.attrs, x.shape.slice(2), w.shape.slice(2));
   }
 
-  override expand(b: GraphBuilder, { x, w, xZero, wZero }: Inputs<ConvIntegerOp>, isSmall = false): Value[] {
+  override setup({ x, w }: Inputs<ConvIntegerOp>): ValueType[] {
+    return new ConvOp(this.attrs).setup({ x, w, bias: undefined }).map(asSums);
+  }
+
+  override expand(b: GraphBuilder, { x, w, xZero, wZero }: Inputs<ConvIntegerOp>): Value[] {
     const { group } = this.attrs;
-    if (w.rank < 3) fail('SHAPE_MISMATCH', 'the weights need axes of filters, of channels and of space.');
     const depth = w.shape[1];
     /** Each part takes some channels from every group. */
     const cutImage = (image: Value, sizes: readonly number[]) => {
@@ -49,7 +54,7 @@ export class ConvIntegerOp extends Op<typeof ConvIntegerOp.definition> {
         side === 0 && group > 1 ? cutImage(operand, sizes) : splitInto(b, operand, 1, sizes),
       multiply: (image, filters) => b.tagging([EXACT_TAG], () => b.conv(image, filters, this.attrs)),
     };
-    return [sumExactly(b, product, isSmall)];
+    return [sumExactly(b, product, fitsOneProduct(w, wZero, 0))];
   }
 }
 

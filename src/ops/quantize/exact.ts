@@ -1,5 +1,5 @@
 /**
- * Exact sums of products of bytes, from the fast float32 kernels. Those are exact while no partial sum passes 2²⁴, so
+ * Exact sums of products of bytes, from float32 products, for what has no integer kernel. Those are exact while no partial sum passes 2²⁴, so
  * a longer sum is cut into parts, which are added as int32.
  */
 
@@ -8,6 +8,7 @@ import type { Value } from '../../ir/graph.js';
 import { type Dim, range } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { aroundAxis, numbersOf } from '../../ir/tensor-tools.js';
+import type { ValueType } from '../../ir/value-type.js';
 import { castTo, knownList } from '../core/shape-tools.js';
 import { SplitOp } from '../shape/split.js';
 import { asFloat } from './linear.js';
@@ -43,6 +44,9 @@ export function fitsOneProduct(weights: Value, zeroPoint: Value | undefined, axi
   verdicts.set(weights.known, { question, fits });
   return fits;
 }
+
+/** The type of a float op's result, as that of its integer form. */
+export const asSums = (type: ValueType): ValueType => ({ ...type, dtype: 'int32' }) as ValueType;
 
 export interface IntegerProduct {
   /** Both operands as float32, less their zero points. */

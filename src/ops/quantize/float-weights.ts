@@ -7,8 +7,8 @@ import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { minifloatValues } from '../../ir/minifloat.js';
 import { castTo, widened, withRank } from '../core/shape-tools.js';
 import { MICROSOFT } from './domain.js';
+import { fieldsOf, unpacked } from './fields.js';
 import { asFloat, spreadOver } from './linear.js';
-import { fieldsOf, unpacked } from './packed.js';
 
 function product(b: GraphBuilder, x: Value, matrix: Value, bias: Value | undefined): Value {
   const y = b.matMul(x, b.transpose(castTo(b, withRank(matrix, 2), x.dtype)));

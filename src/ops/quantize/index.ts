@@ -12,7 +12,8 @@ import {
   QGemmOp,
   QLinearMatMulOp,
 } from './mat-mul.js';
-import { GatherBlockQuantizedOp, MatMulBnb4Op, MatMulNBitsOp } from './packed.js';
+import { MatMulNBitsOp } from './mat-mul-n-bits.js';
+import { GatherBlockQuantizedOp, MatMulBnb4Op } from './packed.js';
 import { WRAPPED_OPS } from './wrapped.js';
 
 export const QUANTIZE_OPS = [

@@ -6,9 +6,12 @@ import { define } from '../../ir/definition.js';
 import { FLOAT, isInteger } from '../../ir/dtype.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { unifyDims } from '../../ir/shape.js';
-import { castTo, widened, withRank } from '../core/shape-tools.js';
+import type { ValueType } from '../../ir/value-type.js';
+import { forwardIn, type GradInputs, GradOp, gradOut, optional } from '../core/grad-op.js';
+import { castTo, reshapeTo, shapeOf, sumToShape, widened, withRank } from '../core/shape-tools.js';
+import { MatMulOp } from '../linear/mat-mul.js';
 import { MICROSOFT } from './domain.js';
-import { fitsOneProduct, type IntegerProduct, requantize, splitInto, sumExactly } from './exact.js';
+import { asSums, fitsOneProduct, type IntegerProduct, requantize, splitInto, sumExactly } from './exact.js';
 import { asFloat, BYTES, FLOAT8, isPerTensor } from './linear.js';
 
 /** A vector of scales or zero points has one for each row of a left operand, and for each column of a right one. */
@@ -28,18 +31,14 @@ export class MatMulIntegerOp extends Op<typeof MatMulIntegerOp.definition> {
     inputs: ['left: T1', 'right: T2', 'leftZero?: T1', 'rightZero?: T2'],
     outputs: ['y: int32'],
     types: { T1: BYTES, T2: BYTES },
+    straightThrough: true,
   });
 
-  override specialize(b: GraphBuilder, inputs: Inputs<MatMulIntegerOp>): Value[] {
-    const { right, rightZero } = inputs;
-    return this.expand(b, inputs, right.rank === 2 && fitsOneProduct(right, rightZero, 1));
+  override setup(inputs: Inputs<MatMulIntegerOp>): ValueType[] {
+    return new MatMulOp().setup(inputs).map(asSums);
   }
 
-  override expand(
-    b: GraphBuilder,
-    { left, right, leftZero, rightZero }: Inputs<MatMulIntegerOp>,
-    isSmall = false,
-  ): Value[] {
+  override expand(b: GraphBuilder, { left, right, leftZero, rightZero }: Inputs<MatMulIntegerOp>): Value[] {
     const rightAxis = Math.max(0, right.rank - 2);
     const product: IntegerProduct = {
       operands: [centred(b, left, leftZero, perRow), centred(b, right, rightZero, perColumn)],
@@ -48,7 +47,35 @@ export class MatMulIntegerOp extends Op<typeof MatMulIntegerOp.definition> {
       cut: (operand, side, sizes) => splitInto(b, operand, side === 0 ? -1 : rightAxis, sizes),
       multiply: (x, y) => b.matMul(x, y),
     };
-    return [sumExactly(b, product, isSmall)];
+    return [sumExactly(b, product, right.rank === 2 && fitsOneProduct(right, rightZero, 1))];
+  }
+
+  override getGradOps(): GradOp[] {
+    return [new MatMulIntegerGradOp(this)];
+  }
+
+  /** The grad op is for a matrix of weights that is not trained. */
+  override expandsForGradientOf(position: number): boolean {
+    const { left, right } = this.nameInputs(this.inputs) as Inputs<MatMulIntegerOp>;
+    return position % 2 === 1 || right.maybeShape?.length !== 2 || !left.maybeShape;
+  }
+}
+
+/** It leaves the forward product to the integer kernels, and is itself one that reads the weights as bytes. */
+class MatMulIntegerGradOp extends GradOp<MatMulIntegerOp> {
+  override gradInputInfo() {
+    return { dy: gradOut(0), right: forwardIn(1), leftZero: optional(forwardIn(2)), rightZero: optional(forwardIn(3)) };
+  }
+
+  override gradOutToNonGradIn(): number[] {
+    return this.forward.inputs[2] ? [0, 2] : [0];
+  }
+
+  override expand(b: GraphBuilder, { dy, right, leftZero, rightZero }: GradInputs<MatMulIntegerGradOp>): Value[] {
+    const dLeft = b.matMul(dy, b.transpose(castTo(b, centred(b, right, rightZero, perColumn), dy.dtype)));
+    if (!leftZero) return [dLeft];
+    const summed = sumToShape(b, dLeft, shapeOf(b, perRow(b, leftZero)));
+    return [dLeft, b.neg(reshapeTo(b, summed, [shapeOf(b, leftZero)]))];
   }
 }
 

@@ -1,81 +1,16 @@
-/** Weights that are packed several to a byte, with a scale for each block. A plan unpacks them once. */
+/** Weights that are packed several to a byte, with a scale for each block. */
 
-import { alwaysStated, attribute, REQUIRED } from '../../ir/attributes.js';
+import { attribute, REQUIRED } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
-import { DTYPES, FLOAT, INDEX, isFloat } from '../../ir/dtype.js';
-import { fail, quote } from '../../ir/errors.js';
+import { DTYPES, FLOAT, INDEX } from '../../ir/dtype.js';
+import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { normalizeAxis, range } from '../../ir/shape.js';
-import { castTo, dimOf, joinSizes, reshapeTo, type Size, shapeOf, sizeMath, widened } from '../core/shape-tools.js';
-import { type FileNode, withoutDefaults } from '../core/upgrade.js';
+import { castTo, dimOf, joinSizes, reshapeTo, shapeOf, widened } from '../core/shape-tools.js';
 import { MICROSOFT } from './domain.js';
+import { checkPositive, fieldsOf, firstColumns, unpacked, WEIGHT_LAYOUT } from './fields.js';
 import { FLOAT8, spreadOver } from './linear.js';
-
-/** Replaces each byte by the floats that `decode` gives for it, so that the last axis grows. */
-export function unpacked(b: GraphBuilder, bytes: Value, decode: (byte: number) => number[]): Value {
-  const rows = range(0, 256).map(decode);
-  const values = b.gather(b.constant(rows, 'float32'), castTo(b, bytes, 'int32'));
-  return reshapeTo(b, values, [shapeOf(b, bytes, 0, -1), sizeMath(b, 'mul', dimOf(b, bytes, -1), rows[0].length)]);
-}
-
-/** The fields of a byte, lowest first. */
-export function fieldsOf(bits: number): (byte: number) => number[] {
-  if (![2, 4, 8].includes(bits)) fail('INVALID_ATTRIBUTE', `the attribute "bits" must be 2, 4 or 8, not ${bits}.`);
-  return (byte) => range(0, 8 / bits).map((field) => (byte >> (field * bits)) % 2 ** bits);
-}
-
-export const firstColumns = (b: GraphBuilder, x: Value, count: Size): Value =>
-  b.slice(x, [0], joinSizes(b, [count]), [-1]);
-
-const WEIGHT_LAYOUT = { K: attribute.int(REQUIRED), N: attribute.int(REQUIRED), block_size: attribute.int(REQUIRED) };
-
-function checkPositive(sizes: Readonly<Record<string, number>>): void {
-  for (const [name, size] of Object.entries(sizes)) {
-    if (size <= 0) fail('INVALID_ATTRIBUTE', `the attribute ${quote(name)} must be positive, not ${size}.`);
-  }
-}
-
-export class MatMulNBitsOp extends Op<typeof MatMulNBitsOp.definition> {
-  static readonly definition = define({
-    ...MICROSOFT,
-    type: 'MatMulNBits',
-    inputs: ['x: T', 'weights: uint8', 'scales: T', 'zeroPoints?: TZ', 'blockOf?: int32', 'bias?: T'],
-    outputs: ['y: T'],
-    types: { T: FLOAT, TZ: ['uint8', ...FLOAT] },
-    // onnxruntime 1.21 requires `bits`.
-    attributes: { ...WEIGHT_LAYOUT, bits: alwaysStated(attribute.int(4)), accuracy_level: attribute.int(0) },
-  });
-
-  static upgrade(_b: GraphBuilder, node: FileNode): FileNode {
-    return withoutDefaults(node, { weight_prepacked: 0 });
-  }
-
-  /** `accuracy_level` allows the input to be rounded. It never is here. */
-  override expand(b: GraphBuilder, { x, weights, scales, zeroPoints, blockOf, bias }: Inputs<MatMulNBitsOp>): Value[] {
-    const { K: depth, N: outputs, blockSize, bits } = this.attrs;
-    checkPositive({ K: depth, N: outputs, block_size: blockSize });
-    // Empty weights stand for a projection that is left out, such as an adapter's until one is fed.
-    if (weights.maybeShape?.includes(0)) {
-      return [b.expand(bias ?? b.constant(0, x.dtype), joinSizes(b, [shapeOf(b, x, 0, -1), outputs]))];
-    }
-    const [blocks, wide] = [Math.ceil(depth / blockSize), widened(b, x)];
-    const rows = (value: Value) => b.reshape(value, [outputs, -1]);
-    const fields = (bytes: Value) => castTo(b, unpacked(b, rows(bytes), fieldsOf(bits)), wide.dtype);
-    const spread = (parameter: Value) => {
-      const perBlock = b.reshape(parameter, [outputs, blocks, 1]);
-      return blockOf ? b.gather(perBlock, blockOf, { axis: 1 }) : perBlock;
-    };
-    const padded = b.reshape(fields(weights), [outputs, blocks, blockSize]);
-    const levels = blockOf ? b.unsqueeze(firstColumns(b, rows(padded), dimOf(b, blockOf, 0)), [2]) : padded;
-    const offsets =
-      zeroPoints &&
-      (isFloat(zeroPoints.dtype) ? castTo(b, zeroPoints, wide.dtype) : firstColumns(b, fields(zeroPoints), blocks));
-    const matrix = b.mul(b.sub(levels, offsets ? spread(offsets) : 2 ** (bits - 1)), spread(widened(b, scales)));
-    const product = b.matMul(wide, b.transpose(firstColumns(b, rows(matrix), depth)));
-    return [castTo(b, bias ? b.add(product, widened(b, bias)) : product, x.dtype)];
-  }
-}
 
 const FP4_MAGNITUDES = [0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4];
 /** The sixteen values of bitsandbytes' two 4-bit types: FP4, and NF4 of the QLoRA paper. */

@@ -4,7 +4,7 @@ import type { Op, Value } from '../../ir/graph.js';
 import { normalizeAxis } from '../../ir/shape.js';
 import { Tensor } from '../../ir/tensor.js';
 import { numbersOf, reshaped, resized, tensorOf, transposed } from '../../ir/tensor-tools.js';
-import { MatMulNBitsOp } from '../../ops/quantize/packed.js';
+import { MatMulNBitsOp } from '../../ops/quantize/mat-mul-n-bits.js';
 import { dynamicProductIn, isProduct } from '../../passes/float-compute.js';
 import { isOp } from '../../passes/rewrite-model.js';
 import { type Grid, packLevels, unpackLevels } from '../quantize/grid.js';
