@@ -20,29 +20,32 @@ import { type Binding, CompiledSegment, type Runner } from '../compiled/segment.
 import { CONSTANT } from '../compiled/steps.js';
 import { TraceCache } from '../compiled/trace-cache.js';
 import type { Trace } from '../compiled/tracer.js';
-import { BLOCK_ALIGNMENT, type Block, type Device } from './device.js';
+import { type Address, BLOCK_ALIGNMENT, type Block, type Device } from './device.js';
 import { CPU_KERNELS } from './kernels.js';
 import { CpuRunner, WorkingMemory } from './runner.js';
 import { CpuSchedule, type KernelCall } from './schedule.js';
 import { computeConstants } from './set-up.js';
 
-class BlockVariable implements Variable {
-  readonly block: Block;
-
+/** It has a block to itself, unless it is given a place in one. */
+export class BlockVariable implements Variable, Address {
   constructor(
     private readonly device: Device,
     readonly type: DType,
     readonly dims: Dims,
-  ) {
-    this.block = device.allocate(byteLength(type, sizeOf(dims)));
+    readonly block: Block = device.allocate(byteLength(type, sizeOf(dims))),
+    readonly byteOffset = 0,
+  ) {}
+
+  #bytes(): Uint8Array {
+    return this.device.bytes(this.block, this.byteOffset, byteLength(this.type, sizeOf(this.dims)));
   }
 
   read(): Tensor {
-    return tensorOfBytes(this.type, this.device.bytes(this.block), this.dims);
+    return tensorOfBytes(this.type, this.#bytes(), this.dims);
   }
 
   write(data: Tensor): void {
-    this.device.bytes(this.block).set(bytesOf(data));
+    this.#bytes().set(bytesOf(data));
   }
 }
 
@@ -55,7 +58,7 @@ export class CpuBackend implements Backend {
 
   constructor(
     readonly name: BackendName,
-    private readonly device: Device,
+    readonly device: Device,
     private readonly without: ReadonlySet<string>,
   ) {
     this.#constants = new ConstantPool((block) => device.free(block));
@@ -98,10 +101,11 @@ export class CpuBackend implements Backend {
     });
   }
 
-  #blockOf(allocation: Allocation): Block | undefined {
+  #addressOf(allocation: Allocation): Address | undefined {
     const { variable, level } = allocation;
-    if (variable) return (storageOf(variable) as BlockVariable).block;
-    return level === CONSTANT ? this.#constants.blockOf(allocation) : undefined;
+    if (variable) return storageOf(variable) as BlockVariable;
+    const block = level === CONSTANT ? this.#constants.blockOf(allocation) : undefined;
+    return block && { block, byteOffset: 0 };
   }
 
   #load(trace: Trace<KernelCall>, memory: MemoryPlan, sample: Binding): Runner {
@@ -119,7 +123,7 @@ export class CpuBackend implements Backend {
       trace,
       memory,
       this.#working,
-      (allocation) => this.#blockOf(allocation),
+      (allocation) => this.#addressOf(allocation),
       sample.numbers.length,
     );
   }

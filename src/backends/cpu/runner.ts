@@ -46,21 +46,17 @@ export class CpuRunner implements Runner {
   #bound: { readonly binding: Binding; readonly block: Block } | undefined;
   #places: readonly number[] = [];
 
-  /** `blockOf` gives the memory of a constant or a variable, and nothing for working memory. */
+  /** `addressOf` gives the memory of a constant or a variable, and nothing for working memory. */
   constructor(
     device: Device,
     private readonly trace: Trace<KernelCall>,
     private readonly plan: MemoryPlan,
     private readonly working: WorkingMemory,
-    blockOf: (allocation: Allocation) => Block | undefined,
+    addressOf: (allocation: Allocation) => Address | undefined,
     tapeLength: number,
   ) {
-    const placeOf = (allocation: Allocation): Address => {
-      const block = blockOf(allocation);
-      return block
-        ? { block, byteOffset: 0 }
-        : { block: working.block as Block, byteOffset: this.#places[allocation.index] };
-    };
+    const placeOf = (allocation: Allocation): Address =>
+      addressOf(allocation) ?? { block: working.block as Block, byteOffset: this.#places[allocation.index] };
     this.#replay = new Replay(device, trace.everyRun, placeOf, tapeLength);
   }
 
