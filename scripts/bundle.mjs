@@ -40,9 +40,17 @@ export async function buildBundle() {
 /** Node takes several times as long to import hundreds of modules. The entries share chunks, and so one op registry. */
 const ENTRY_OPTIONS = {
   ...BUNDLE_OPTIONS,
-  entryPoints: ['node', 'browser', 'extend', 'data/node', 'data/browser', 'ort/node', 'ort/browser', 'cli/bin'].map(
-    (name) => `src/${name}.ts`,
-  ),
+  entryPoints: [
+    'node',
+    'browser',
+    'extend',
+    'mpi/index',
+    'data/node',
+    'data/browser',
+    'ort/node',
+    'ort/browser',
+    'cli/bin',
+  ].map((name) => `src/${name}.ts`),
   outfile: undefined,
   outdir: 'dist',
   chunkNames: 'chunks/[name]-[hash]',

@@ -19,6 +19,7 @@ export const EXIT_CODES: Readonly<Record<ErrorCode, number>> = {
   EXTERNAL_DATA: EXIT.badInput,
   IO_ERROR: EXIT.badInput,
   CHECKPOINT_MISMATCH: EXIT.badInput,
+  REPLICA_MISMATCH: EXIT.badInput,
   UNKNOWN_SHAPE: EXIT.unsupported,
   UNSUPPORTED_OP: EXIT.unsupported,
   NO_GRADIENT: EXIT.unsupported,
@@ -28,6 +29,7 @@ export const EXIT_CODES: Readonly<Record<ErrorCode, number>> = {
   OUT_OF_MEMORY: EXIT.failed,
   DEVICE_LOST: EXIT.failed,
   NON_FINITE: EXIT.failed,
+  REPLICA_FAILED: EXIT.failed,
   DISPOSED: EXIT.bug,
   ABORTED: EXIT.stopped,
 };

@@ -3,7 +3,7 @@ import { fail } from '../ir/errors.js';
 import type { Feeds } from '../ir/model.js';
 import { checkKeys } from '../ir/options.js';
 import { mixKey, Random } from '../ir/random.js';
-import { DEFAULT_BATCH_SIZE } from '../train/data.js';
+import { DEFAULT_BATCH_SIZE, type Share } from '../train/data.js';
 import { checkCount } from '../train/settings.js';
 
 /** Examples in pieces. Given a `key`, a source that can read its pieces in any order shuffles them by it. @internal */
@@ -89,14 +89,16 @@ export class Batches implements AsyncIterable<Feeds> {
     }
   }
 
-  /** The first `skip` are not made at all. @internal */
-  async *read(epoch: number, skip: number, key?: number): AsyncGenerator<Feeds> {
+  /** The first `skip` are not made at all, nor is what lies outside `share`. @internal */
+  async *read(epoch: number, skip: number, key?: number, share?: Share): AsyncGenerator<Feeds> {
     const ahead: Promise<Feeds>[] = [];
     let position = 0;
     for await (const group of this.#groups(key)) {
       if (position++ < skip) continue;
-      const random = new Random(mixKey(key ?? 0, epoch, position));
-      const batch = (async () => this.#options.collate(group, () => random.uniform()))();
+      const [start, end] = share?.(group) ?? [0];
+      const own = group.slice(start, end);
+      const random = new Random(mixKey(key ?? 0, epoch, position) + start);
+      const batch = (async () => (own.length > 0 ? this.#options.collate(own, () => random.uniform()) : {}))();
       // Its failure shows when its turn comes, if it comes.
       batch.catch(() => {});
       if (ahead.push(batch) > BATCHES_AHEAD) yield await (ahead.shift() as Promise<Feeds>);

@@ -25,6 +25,8 @@ export type ErrorCode =
   | 'NOTHING_TO_TRAIN'
   | 'NON_FINITE'
   | 'CHECKPOINT_MISMATCH'
+  | 'REPLICA_MISMATCH'
+  | 'REPLICA_FAILED'
   | 'ABORTED'
   | 'DISPOSED';
 

@@ -32,10 +32,25 @@ export function toBatch(feeds: unknown): Batch {
 export const copyBatch = (batch: Batch): Batch =>
   Object.fromEntries(Object.entries(batch).map(([name, data]) => [name, copyData(data)]));
 
-/** The length of the first tensor that has one. */
-export function rowsIn(data: readonly Data[]): number {
-  const first = data.find((x): x is Tensor => x instanceof Tensor && x.dims.length > 0);
-  return first?.dims[0] ?? 1;
+/**
+ * The axis of the rows in each input: that of the size named like `batch`, or else like the first input's first. An
+ * input has none if its first size is fixed, beside others that are free.
+ */
+export function rowAxesOf(inputs: readonly BatchInput[]): (number | undefined)[] {
+  const shapes = inputs.map(({ type }) => (type.kind === 'tensor' && type.shape) || []);
+  const sizes = shapes.flat();
+  const batch = sizes.find((size) => /batch/i.test(`${size}`)) ?? sizes[0];
+  const isFree = shapes.some((shape) => shape.length > 0 && typeof shape[0] !== 'number');
+  return shapes.map((shape) => {
+    if (typeof batch === 'string' && shape.includes(batch)) return shape.indexOf(batch);
+    return isFree && typeof shape[0] === 'number' ? undefined : 0;
+  });
+}
+
+/** How many rows the first input that has some is fed. */
+export function rowsIn(inputs: readonly BatchInput[], data: readonly Data[]): number {
+  const lengths = rowAxesOf(inputs).map((axis, position) => (data[position] as Tensor | null)?.dims?.[axis ?? -1]);
+  return lengths.find((length) => length !== undefined) ?? 1;
 }
 
 function checkLabels(

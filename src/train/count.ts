@@ -17,11 +17,11 @@ interface ClassLossAttributes {
   readonly ignoreIndex?: number;
 }
 
-const isOneNumber = (value: Value): boolean => value.maybeShape?.every((dim) => dim === 1) ?? false;
+export const isOneNumber = (value: Value): boolean => value.maybeShape?.every((dim) => dim === 1) ?? false;
 const areSums = (terms: readonly Term[]): boolean => terms.every(({ kind }) => kind === 'sum');
 
 /** The divisor of ONNX's class losses: the labels that are not ignored, each by the weight of its class. */
-function countLabels(b: GraphBuilder, op: Op): Value {
+export function countLabels(b: GraphBuilder, op: Op): Value {
   const [, labels, weights] = op.inputs as Value[];
   const { ignoreIndex } = op.attrs as ClassLossAttributes;
   if (ignoreIndex === undefined && !weights) return b.size(labels);

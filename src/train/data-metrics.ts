@@ -155,14 +155,24 @@ export class Gathering {
     return this.#parts.length === 0;
   }
 
-  add(batch: Batch, results: readonly Data[]): void {
-    for (const { name, position, target, outputs, targets } of this.#parts) {
+  /** The output and the target of each metric in turn. */
+  pick(batch: Batch, results: readonly Data[]): Tensor[] {
+    return this.#parts.flatMap(({ name, position, target, outputs, targets }) => {
       const checked = (x: Data | undefined, what: string, [first]: readonly Tensor[]) =>
         x instanceof Tensor && x.dims.length > 0 && sameShape(x.dims.slice(1), (first ?? x).dims.slice(1))
           ? x
           : fail('SHAPE_MISMATCH', `The metric ${quote(name)} needs rows of one shape in ${what} of every batch.`);
-      outputs.push(checked(results[position], 'the output', outputs));
-      targets.push(copyOf(checked(batch[target], quote(target), targets)));
+      return [
+        checked(results[position], 'the output', outputs),
+        copyOf(checked(batch[target], quote(target), targets)),
+      ];
+    });
+  }
+
+  add(picked: readonly Tensor[]): void {
+    for (const [position, { outputs, targets }] of this.#parts.entries()) {
+      outputs.push(picked[2 * position]);
+      targets.push(picked[2 * position + 1]);
     }
   }
 

@@ -18,6 +18,11 @@ export type Dataset = Feeds | Batches | ((epoch: number) => Batches | Promise<Ba
 
 export const DEFAULT_BATCH_SIZE = 32;
 
+export const READY_MADE = 'ready-made batches';
+
+/** Gives the range of a batch's rows or examples that this process is to read. */
+export type Share = (items: ArrayLike<unknown>) => readonly [start: number, end: number];
+
 export interface Source {
   /** How many batches an epoch has, where that is known. */
   readonly length: number | undefined;
@@ -27,8 +32,8 @@ export interface Source {
   readonly isSpent: boolean;
   /** A hash of the data, where all of it is there to be read. */
   hash(): string | undefined;
-  /** Leaves out the first `skip`. Rows are shuffled by `key`, if there is one. */
-  batches(epoch: number, skip: number, key?: number): AsyncIterable<unknown> | Iterable<unknown>;
+  /** Leaves out the first `skip`. Rows are shuffled by `key`, if there is one. Ready-made batches stay whole. */
+  batches(epoch: number, skip: number, key?: number, share?: Share): AsyncIterable<unknown> | Iterable<unknown>;
 }
 
 function orderOf(rows: number, key: number | undefined): Uint32Array {
@@ -74,10 +79,11 @@ function fromTensors(given: Batch, batchSize: number, inputs: readonly BatchInpu
     layout: `${rows} rows in batches of ${batchSize}`,
     isSpent: false,
     hash: () => String(new Hash().addNamed(entries)),
-    *batches(_, skip, key) {
+    *batches(_, skip, key, share) {
       const order = orderOf(rows, key);
       for (let start = skip * batchSize; start < rows; start += batchSize) {
-        const picked = order.subarray(start, start + batchSize);
+        const whole = order.subarray(start, start + batchSize);
+        const picked = share ? whole.subarray(...share(whole)) : whole;
         yield Object.fromEntries(entries.map(([name, x]) => [name, hasRows(x) ? takeRows(x, picked) : x]));
       }
     },
@@ -120,7 +126,7 @@ export function sourceOf(data: Dataset, batchSize: number | undefined, inputs: r
   }
   return {
     length: Array.isArray(data) ? data.length : undefined,
-    layout: 'ready-made batches',
+    layout: READY_MADE,
     isSpent: 'next' in data,
     hash: () => (Array.isArray(data) ? hashOfList(data) : undefined),
     async *batches(epoch, skip) {

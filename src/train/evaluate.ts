@@ -65,8 +65,10 @@ export async function evaluate(
     const measure = () =>
       learner.enqueue(feeds, function* (batch) {
         const readings = yield* learner.measure(batch, metrics);
-        if (!gathering.isEmpty)
-          gathering.add(batch, (yield* learner.run(PREDICTING, inputsIn(learner, batch))).results);
+        function* compared() {
+          return gathering.pick(batch, (yield* learner.run(PREDICTING, inputsIn(learner, batch))).results);
+        }
+        if (!gathering.isEmpty) gathering.add(yield* learner.forWholeBatch(batch, compared));
         return readings;
       });
     addReadings(totals, await blamingLater(() => `Batch ${count} of the evaluation`, measure));

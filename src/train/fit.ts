@@ -3,7 +3,7 @@ import { blaming, blamingLater, fail, OnnxgradError, quote, suggest } from '../i
 import { checkKeys } from '../ir/options.js';
 import { mixKey } from '../ir/random.js';
 import { tryCheckpoint } from './checkpoint/index.js';
-import { type Dataset, type Source, sourceOf } from './data.js';
+import type { Dataset, Source } from './data.js';
 import { type AnyMetrics, DataMetric, Gathering, graphMetrics } from './data-metrics.js';
 import { addReadings, evaluate, meansOf, type Scores, toScores } from './evaluate.js';
 import { type Learner, NO_METRICS } from './learner.js';
@@ -145,12 +145,12 @@ export class Fit {
     this.#rereads = !new Gathering(metrics, learner.setup.model, inputs).isEmpty && !validation;
     this.#pace = pacer(options.signal);
     this.#scoreOf = earlyStopping && scorer(earlyStopping, metrics);
-    this.#source = sourceOf(data, batchSize, inputs);
+    this.#source = learner.sourceOf(data, batchSize, inputs);
     this.#validation =
       validation &&
       blaming(
         () => 'The validation data',
-        () => sourceOf(validation, batchSize, inputs),
+        () => learner.sourceOf(validation, batchSize, inputs),
       );
     if ((epochs > 1 || this.#rereads) && (this.#source.isSpent || this.#validation?.isSpent)) {
       fail('INVALID_DATA', 'An iterator serves one epoch only. Give a function that makes a new one for each.');

@@ -6,16 +6,18 @@ import type { Data, Tensor } from '../ir/tensor.js';
 import { numbersOf } from '../ir/tensor-tools.js';
 import { identityOf } from '../passes/keys.js';
 import type { AnyModel } from '../passes/rewrite-model.js';
+import type { Variable } from '../runtime/backend.js';
 import type { Engine } from '../runtime/engine.js';
 import type { Job } from '../runtime/job.js';
 import { RecentMap } from '../runtime/recent.js';
 import { settled, type Task } from '../runtime/task.js';
 import { type Batch, copyBatch, readBatch, rowsIn, toBatch } from './batch.js';
 import { AT_START, type Counters, NO_ROUND } from './counters.js';
+import { type Dataset, type Source, sourceOf } from './data.js';
 import { bakedAxes, freeBatchSize } from './free-batch-size.js';
 import type { Metrics } from './measure.js';
 import { explainNonFinite } from './non-finite.js';
-import { buildObjective, type Objective } from './objective.js';
+import { type BatchInput, buildObjective, type Objective } from './objective.js';
 import { CLIP_EPSILON, type GradientPart, limitOf } from './phases.js';
 import {
   type AccumulationMoment,
@@ -47,13 +49,21 @@ export interface StepReadings extends Readings {
 }
 
 /** What a program is for, and what it gives. */
-interface Request {
+export interface Request {
   readonly purpose: Purpose;
   readonly metrics: Metrics;
   readonly fetched?: readonly string[];
 }
 
-type Purpose = 'train' | 'evaluate' | 'predict';
+export type Purpose = 'train' | 'evaluate' | 'predict';
+
+/** One run of a program. */
+export interface Pass {
+  readonly program: Program;
+  readonly inputs: Data[];
+  readonly results: Data[];
+  readonly rows: number;
+}
 
 /** One for each request in use. */
 const MOST_PROGRAMS = 8;
@@ -72,6 +82,7 @@ function readingsOf({ weighted }: Program, results: readonly Data[], rows: numbe
   return { values, weights, rows };
 }
 
+/** It has each batch to itself. One that shares its batches with other processes is a subclass, in `src/mpi`. */
 export class Learner {
   counters: Counters = AT_START;
   readonly store: Store;
@@ -87,9 +98,10 @@ export class Learner {
     setup: Setup,
     readonly pool: WeightPool,
     public seed: number,
+    placed?: ReadonlyMap<string, Variable>,
   ) {
     this.#model = setup.model;
-    this.store = new Store(setup, pool);
+    this.store = new Store(setup, pool, placed);
     const variables = this.store;
     if (setup.accumulate > 1)
       this.#rounds = { add: accumulationProgram(setup, variables), norm: roundNormJob(setup, variables) };
@@ -135,8 +147,21 @@ export class Learner {
     for (const metric of Object.values(metrics))
       key += typeof metric === 'function' ? ` ${identityOf(metric)}` : ` "${metric}"`;
     this.#programs.trim();
-    const make = purpose === 'train' ? gradientProgram : forwardProgram;
-    return this.#programs.obtain(key, () => make(this.setup, this.objective(purpose, metrics, fetched), this.store));
+    return this.#programs.obtain(key, () => this.programFor(purpose, this.objective(purpose, metrics, fetched)));
+  }
+
+  protected programFor(purpose: Purpose, objective: Objective): Program {
+    return (purpose === 'train' ? gradientProgram : forwardProgram)(this.setup, objective, this.store);
+  }
+
+  /** The batches that `step` and `measure` are to get. */
+  sourceOf(data: Dataset, batchSize: number | undefined, inputs: readonly BatchInput[]): Source {
+    return sourceOf(data, batchSize, inputs);
+  }
+
+  /** `find` gives tensors with a row for each row of the batch. This gives them for the whole of a batch that is shared. */
+  forWholeBatch(_batch: Batch, find: () => Task<Tensor[]>): Task<Tensor[]> {
+    return find();
   }
 
   /** Runs a task on a batch, after those that are under way. */
@@ -168,15 +193,19 @@ export class Learner {
   }
 
   /** Runs a program on a batch. A baked-in batch size shows in an input's shape, or else when the plan is made. */
-  *run(request: Request, batch: Batch): Task<{ program: Program; inputs: Data[]; results: Data[] }> {
+  *run(
+    request: Request,
+    batch: Batch,
+    execute = (program: Program, inputs: Data[]): Task<Data[]> => this.engine.run(program.job, inputs),
+  ): Task<Pass> {
     const mayFree = this.#model === this.setup.model;
     const axes = mayFree ? bakedAxes(this.#model, batch) : undefined;
-    if (axes) return yield* this.run(request, yield* this.#freeBatchSize(batch, axes));
+    if (axes) return yield* this.run(request, yield* this.#freeBatchSize(batch, axes), execute);
     const program = this.program(request.purpose, request.metrics, request.fetched);
     const inputs = readBatch(program.batch, batch);
     this.#restartRandom();
     try {
-      return { program, inputs, results: yield* this.engine.run(program.job, inputs) };
+      return { program, inputs, results: yield* execute(program, inputs), rows: rowsIn(program.batch, inputs) };
     } catch (error) {
       if (!mayFree || !(error instanceof OnnxgradError && error.code === 'SHAPE_MISMATCH')) throw error;
       let kept: Batch;
@@ -185,33 +214,46 @@ export class Learner {
       } catch {
         throw error;
       }
-      return yield* this.run(request, kept);
+      return yield* this.run(request, kept, execute);
     }
   }
 
   #restartRandom(): void {
-    this.engine.restartRandom(mixKey(this.seed, this.counters.steps));
+    this.engine.restartRandom(this.randomKey());
+  }
+
+  protected randomKey(): number {
+    return mixKey(this.seed, this.counters.steps);
+  }
+
+  /** Runs a program that has a loss. */
+  protected score(request: Request, batch: Batch): Task<Pass> {
+    return this.run(request, batch);
+  }
+
+  /** A sentence about what made a training pass give numbers that are not finite. */
+  protected explain({ program, inputs }: Pass): Task<string> {
+    this.#restartRandom();
+    return explainNonFinite(this.engine, program.job, inputs);
   }
 
   *measure(batch: Batch, metrics: Metrics): Task<Readings> {
-    const { program, inputs, results } = yield* this.run({ purpose: 'evaluate', metrics }, batch);
-    return readingsOf(program, results, rowsIn(inputs));
+    const { program, results, rows } = yield* this.score({ purpose: 'evaluate', metrics }, batch);
+    return readingsOf(program, results, rows);
   }
 
   /** A batch that fails a check changes nothing. */
   *step(batch: Batch, metrics: Metrics, names: readonly string[] = []): Task<StepReadings> {
     const { accumulate, statistics, largestSquare } = this.setup;
-    const { program, inputs, results } = yield* this.run({ purpose: 'train', metrics, fetched: names }, batch);
+    const pass = yield* this.score({ purpose: 'train', metrics, fetched: names }, batch);
+    const { program, results, rows } = pass;
     const fetched = results.splice(results.length - names.length);
-    const readings = readingsOf(program, results, rowsIn(inputs));
+    const readings = readingsOf(program, results, rows);
     const norm = yield* this.#normOf('gradient', results.pop());
     const faults = statistics.length > 0 ? numberIn(results.pop()) : 0;
     const [loss] = readings.values;
-    if (!Number.isFinite(loss) || !Number.isFinite(norm)) {
-      this.#restartRandom();
-      const cause = yield* explainNonFinite(this.engine, program.job, inputs);
-      this.#refuse(Number.isFinite(loss) ? 'A gradient' : 'The loss', cause);
-    }
+    if (!Number.isFinite(loss) || !Number.isFinite(norm))
+      this.#refuse(Number.isFinite(loss) ? 'A gradient' : 'The loss', yield* this.explain(pass));
     if (faults > 0) this.#refuse(`The running statistic ${quote(yield* this.#faultyStatistic())}`, LOOK_AT_THE_DATA);
     if (norm ** 2 > largestSquare) this.#refuse('The square of a gradient', `${LOOK_AT_THE_DATA} Or set clipNorm.`);
 
@@ -220,7 +262,7 @@ export class Learner {
       if (this.counters.roundBatches >= accumulate) yield* this.finishRound();
     } else yield* this.#applyUpdate(norm);
     this.counters = { ...this.counters, steps: this.counters.steps + 1 };
-    return { values: readings.values, weights: readings.weights, rows: readings.rows, norm, fetched };
+    return { values: readings.values, weights: readings.weights, rows, norm, fetched };
   }
 
   #refuse(what: string, cause: string): never {

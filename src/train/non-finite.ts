@@ -13,6 +13,8 @@ import type { Job } from '../runtime/job.js';
 import type { Task } from '../runtime/task.js';
 import { rowOf } from './rows.js';
 
+export const NO_CAUSE = 'A second run did not show the cause.';
+
 const [FINITE, INFINITE, NOT_A_NUMBER] = [0, 1, 2];
 
 /** The same job without its writes. For each of `watched`, it gives the worst that an element is. */
@@ -41,7 +43,7 @@ export function* explainNonFinite(engine: Engine, job: Job, inputs: readonly Dat
   let value = graph.outputs.find(
     (output, position) => (position === 0 || writes[position]) && faultOf(output) > FINITE,
   );
-  if (!value) return 'A second run did not show the cause.';
+  if (!value) return NO_CAUSE;
   for (let source: Value | undefined = value; source; ) {
     value = source;
     const candidates: readonly (Value | undefined)[] = value.producer?.inputs ?? [];

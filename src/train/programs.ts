@@ -29,7 +29,7 @@ export interface Program extends Pick<Objective, 'batch' | 'weighted'> {
   readonly job: Job;
 }
 
-function bind(b: StepBuilder, results: readonly Value[], variables: Variables): Job {
+export function bind(b: StepBuilder, results: readonly Value[], variables: Variables): Job {
   const bound = new Map(Array.from(b.reads, ([name, input]) => [input, variables.get(name)]));
   return jobOf(extract(b.graph, { outputs: [...results, ...b.writes.values()] }).graph, {
     reads: b.graph.inputs.map((input) => bound.get(input)),
@@ -38,7 +38,8 @@ function bind(b: StepBuilder, results: readonly Value[], variables: Variables): 
 }
 
 /** Once the backward pass reads the parts of an op, it is too late to join them. */
-function recognized(objective: Objective): Objective {
+export function recognized(setup: Setup, objective: Objective): Objective {
+  if (!setup.recognizes) return objective;
   const { graph, fetches } = objective;
   const found = recognize(
     graph,
@@ -55,7 +56,7 @@ function recognized(objective: Objective): Objective {
  */
 export function gradientProgram(setup: Setup, objective: Objective, variables: Variables): Program {
   const b = new StepBuilder(setup);
-  const { results, fetched } = appendGradientPhase(b, setup.recognizes ? recognized(objective) : objective);
+  const { results, fetched } = appendGradientPhase(b, recognized(setup, objective));
   if (setup.statistics.length > 0) results.push(appendStatisticFaults(b));
   const { batch, weighted } = objective;
   return { batch, weighted, job: bind(b, [...results, appendSquaredNorm(b, 'gradient'), ...fetched], variables) };

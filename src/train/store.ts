@@ -59,11 +59,14 @@ export class Store {
     /** As the options made it. */
     readonly base: Setup,
     private readonly pool: WeightPool,
+    /** The scratch cells that have a place already. */
+    placed?: ReadonlyMap<string, Variable>,
   ) {
     this.#setup = base;
     const isHeld = new Set(base.held);
     for (const [name, cell] of base.cells) {
-      if (!isHeld.has(name)) this.#own.set(name, pool.engine.backend.createVariable(firstContents(cell)));
+      if (!isHeld.has(name))
+        this.#own.set(name, placed?.get(name) ?? pool.engine.backend.createVariable(firstContents(cell)));
     }
   }
 

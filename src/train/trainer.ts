@@ -3,6 +3,7 @@ import { type Feeds, Model, type Results } from '../ir/model.js';
 import { checkKeys } from '../ir/options.js';
 import type { Tensor } from '../ir/tensor.js';
 import { fileAccess } from '../onnx/file-access.js';
+import type { AnyModel } from '../passes/rewrite-model.js';
 import type { BackendName } from '../runtime/backend.js';
 import { Engine } from '../runtime/engine.js';
 import type { Fallback } from '../runtime/fallbacks.js';
@@ -10,7 +11,7 @@ import { type Profile, profiled } from '../runtime/profile.js';
 import { checkSupported } from '../runtime/supported.js';
 import { copyBatch } from './batch.js';
 import { checkPath, encodeCheckpoint, restoreCheckpoint } from './checkpoint/index.js';
-import { type Dataset, sourceOf } from './data.js';
+import type { Dataset } from './data.js';
 import { graphMetrics } from './data-metrics.js';
 import { evaluate, predict, type Scores } from './evaluate.js';
 import { type ExportedStep, exportStep } from './export-step.js';
@@ -18,7 +19,7 @@ import { Fit, type FitOptions, type FitResult } from './fit.js';
 import { Learner, NO_METRICS } from './learner.js';
 import type { Progress } from './progress.js';
 import { readBytes } from './safetensors.js';
-import { cellName, type SetupOptions, setUp } from './setup.js';
+import { cellName, type Setup, type SetupOptions, setUp } from './setup.js';
 import { contentsFor, type NewParameters, withContents } from './store.js';
 import { WeightPool } from './weight-pool.js';
 
@@ -26,6 +27,18 @@ import { WeightPool } from './weight-pool.js';
 export interface TrainerOptions extends SetupOptions {
   /** Another trainer. Weights of the same name are then one set, on its backend, and have its values. */
   readonly share?: Trainer<unknown, unknown>;
+  /** The processes that train together, each on its share of every batch: `await mpi()`, from `onnxgrad/mpi`. */
+  readonly replicas?: Replicas;
+}
+
+/** The processes of one job. Each runs the same program. */
+export interface Replicas {
+  /** Which of them this is, counted from 0. */
+  readonly rank: number;
+  /** How many there are. */
+  readonly size: number;
+  /** @internal */
+  createTrainer<In, Out>(model: Model<In, Out>, options: TrainerOptions): Promise<Trainer<In, Out>>;
 }
 
 /** What one step shows. All of it is from before the update. */
@@ -48,6 +61,7 @@ const TRAINER_KEYS = [
   'recompute',
   'ema',
   'share',
+  'replicas',
 ];
 
 /** Trains a model's weights. They stay on the backend, and the model that was given never changes. */
@@ -56,19 +70,32 @@ export class Trainer<In = Feeds, Out = Results> {
   readonly #progress: Progress = {};
   #isFitting = false;
 
-  private constructor(learner: Learner) {
+  protected constructor(learner: Learner) {
     this.#learner = learner;
   }
 
   /** Fails if there is nothing to train, if a gradient is missing, or if a backend that is named cannot start. */
   static async create<In, Out>(model: Model<In, Out>, options: TrainerOptions): Promise<Trainer<In, Out>> {
+    const replicas = options?.replicas;
+    if (replicas === undefined)
+      return Trainer.start(model, options, (...parts) => new Trainer<In, Out>(new Learner(...parts)));
+    if (!replicas?.createTrainer) fail('INVALID_ARGUMENT', 'replicas must be what `await mpi()` gives.');
+    return replicas.createTrainer(model, options);
+  }
+
+  /** @internal */
+  protected static async start<Made>(
+    model: AnyModel,
+    options: TrainerOptions,
+    make: (setup: Setup, pool: WeightPool, seed: number) => Made,
+  ): Promise<Made> {
     if (!(model instanceof Model))
       fail('INVALID_ARGUMENT', 'Trainer.create takes a model, from `await loadModel()` or from a builder.');
     checkKeys('Trainer.create', options, [...TRAINER_KEYS, ...RUN_KEYS]);
     checkSupported(model.graph);
     const setup = setUp(model, options);
     const { share, seed = 0 } = options;
-    const startOn = (pool: WeightPool) => new Trainer<In, Out>(pool.join(setup, () => new Learner(setup, pool, seed)));
+    const startOn = (pool: WeightPool) => pool.join(setup, () => make(setup, pool, seed));
     if (share !== undefined) {
       if (!(share instanceof Trainer)) fail('INVALID_ARGUMENT', 'share must be a trainer. Is an `await` missing?');
       const { pool } = share.#learner;
@@ -166,7 +193,7 @@ export class Trainer<In = Feeds, Out = Results> {
     checkKeys('evaluate', options, ['batchSize', 'metrics', 'signal']);
     const { batchSize, metrics = NO_METRICS, signal } = options;
     const { batch } = this.#learner.program('evaluate', graphMetrics(metrics));
-    return evaluate(this.#learner, sourceOf(data, batchSize, batch), metrics, signal);
+    return evaluate(this.#learner, this.#learner.sourceOf(data, batchSize, batch), metrics, signal);
   }
 
   /** The model's outputs with the present weights, in inference mode. With `batchSize`, it runs that many rows at a time. */

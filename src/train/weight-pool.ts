@@ -10,6 +10,8 @@ import type { Variable } from '../runtime/backend.js';
 import type { Engine, RunOptions } from '../runtime/engine.js';
 import { cellFor, firstContents, type Setup } from './setup.js';
 
+type PoolOptions = RunOptions & { readonly replicas?: unknown };
+
 const ENGINE_KEYS = ['backend', 'threads', 'fallback', 'disable', 'target'] as const;
 
 function constantIn(model: AnyModel, name: string): Value | undefined {
@@ -29,11 +31,13 @@ export class WeightPool {
 
   constructor(
     readonly engine: Engine,
-    readonly options: RunOptions,
+    readonly options: PoolOptions,
   ) {}
 
   /** A trainer that shares runs where the first one does, so it can only repeat that one's options. */
-  checkOptions(given: RunOptions): void {
+  checkOptions(given: PoolOptions): void {
+    if (given.replicas !== this.options.replicas)
+      fail('INVALID_ARGUMENT', 'Trainers that share weights need the same replicas.');
     const { name, threads } = this.engine.backend;
     const inUse: RunOptions = { backend: name, threads };
     for (const key of ENGINE_KEYS) {

@@ -7,6 +7,7 @@ const ENTRIES = {
   onnxgrad: 'node',
   'onnxgrad/data': 'data/node',
   'onnxgrad/extend': 'extend',
+  'onnxgrad/mpi': 'mpi/index',
   'onnxgrad/ort': 'ort/node',
 };
 const BROWSER_TWINS = { node: 'browser', 'data/node': 'data/browser', 'ort/node': 'ort/browser' };

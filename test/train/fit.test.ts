@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { accuracy, adam, GraphBuilder, meanSquaredError, sgd, tensor } from '../../src/node.js';
+import { accuracy, adam, GraphBuilder, meanSquaredError, sgd, Tensor, tensor } from '../../src/node.js';
 import { classifier, clusters, coded, trainerOf, weightsOf } from './models.js';
 
 /** Predicts one constant, whatever the input. */
@@ -105,4 +105,16 @@ describe('fit', () => {
     expect(trainer.steps).toBe(0);
     await refused([clusters(2), spoilt('label', 9, 5n)], /Epoch 1, batch 2: Row 9 /);
   });
+});
+
+test('batches count by their rows, also where the first input has those on another axis', async () => {
+  const b = new GraphBuilder();
+  const state = b.reduceSum(b.input('state', 'float32', [2, 'batch', 1]), [0], { keepdims: false });
+  const model = b.build({ y: b.mul(state, b.parameter('w', tensor([1]))) });
+  const trainer = await trainerOf(model, { loss: meanSquaredError() });
+  const batchOf = (rows: number, error: number) => ({
+    state: new Tensor('float32', new Float32Array(2 * rows), [2, rows, 1]),
+    target: new Tensor('float32', new Float32Array(rows).fill(error), [rows, 1]),
+  });
+  expect((await trainer.evaluate([batchOf(3, 0), batchOf(1, 2)])).loss).toBe(1);
 });
