@@ -188,10 +188,13 @@ export async function main(args: readonly string[], terminal: Terminal): Promise
       .addHelpText('after', `\nExample:\n${examples.replace(/^/gm, '  onnxgrad ')}`)
       .action(async function (this: Command, ...given: unknown[]) {
         asJson = this.opts().json === true;
-        const [model] = given;
-        if (typeof model === 'string' && model.startsWith('hf:') && !existsSync(model))
-          given[0] = await (await import('./hub.js')).fetchModel(terminal, model);
-        exitCode = await (await load())(terminal, ...(given as never[]));
+        const carryOut = async () => {
+          const [model] = given;
+          if (typeof model === 'string' && model.startsWith('hf:') && !existsSync(model))
+            given[0] = await (await import('./hub.js')).fetchModel(terminal, model);
+          exitCode = await (await load())(terminal, ...(given as never[]));
+        };
+        await (this.opts().mpi ? (await import('./train/ranks.js')).onEveryRank(terminal, carryOut) : carryOut());
       }),
   );
   try {

@@ -1,4 +1,5 @@
 /** Where the commands write, and how they lay out numbers and tables. */
+import { Writable } from 'node:stream';
 
 export { counted, formatCount, listed } from '../data/wording.js';
 
@@ -13,9 +14,15 @@ const linesOf = (text: string): string => `${text.split('\n').map(printable).joi
 /** Results go to `out`. All that accompanies them goes to `err`, so that `out` can be piped. */
 export class Terminal {
   constructor(
-    readonly out: Stream,
-    readonly err: Stream,
+    public out: Stream,
+    public err: Stream,
   ) {}
+
+  /** Drops all that is written from now on. */
+  silence(): void {
+    this.out = new Writable({ write: (_chunk, _encoding, done) => done() });
+    this.err = this.out;
+  }
 
   print(text: string): void {
     this.out.write(linesOf(text));

@@ -4,6 +4,7 @@ import { dirname } from 'node:path';
 import { fail, quote } from '../../ir/errors.js';
 import { dequantize, type EpochResult, loadModel, type Model, OnnxgradError, Trainer } from '../../node.js';
 import { decodeSafetensors } from '../../train/safetensors.js';
+import type { Replicas } from '../../train/trainer.js';
 import { EXIT } from '../exit-codes.js';
 import { checkExtension, checkOutputs, statOf } from '../files.js';
 import { jobFor, kindOf } from '../tasks/index.js';
@@ -24,9 +25,13 @@ interface Run extends Job {
   readonly terminal: Terminal;
   readonly trainer: Trainer;
   readonly checkpoint: string;
+  readonly replicas: Replicas | undefined;
   /** In one epoch. */
   readonly batches: number;
 }
+
+/** Of the ranks of `--mpi`, only the first does. */
+const writesFiles = (replicas: Replicas | undefined): boolean => !replicas?.rank;
 
 /** With `model`, the data may be named as arrays for its inputs. */
 function checkPaths(model: Model | undefined, path: string | undefined, checkpoint: string, flags: GivenFlags): void {
@@ -49,7 +54,7 @@ function checkPaths(model: Model | undefined, path: string | undefined, checkpoi
   }
 }
 
-function announce({ terminal, flags, model, training, validation, goal, overview, trainer }: Run): void {
+function announce({ terminal, flags, model, training, validation, goal, overview, trainer, replicas }: Run): void {
   const size = trainer.trainable.reduce((sum, name) => sum + (model.value(name).constant?.size ?? 0), 0);
   const rate = `${rateOf(flags)}${flags.newHead ? ` (the head at ${headRateOf(flags)})` : ''}`;
   const rows = [
@@ -62,6 +67,7 @@ function announce({ terminal, flags, model, training, validation, goal, overview
     ['weights', `${counted(size, 'value')} in ${listed(trainer.trainable)}`],
     ['method', `${goal.name}, ${flags.optimizer} at ${rate}, batches of ${flags.batchSize}`],
     ['backend', `${trainer.backend}, ${counted(trainer.threads, 'thread')}`],
+    ...(replicas ? [['ranks', String(replicas.size)]] : []),
   ];
   terminal.note([table(rows), ...trainer.reasons].join('\n'));
 }
@@ -85,7 +91,11 @@ async function resume({ terminal, trainer, checkpoint }: Run): Promise<EpochResu
 async function runEpochs(run: Run): Promise<{ epochs: readonly EpochResult[]; bestEpoch?: number }> {
   const { terminal, flags, trainer, checkpoint, batches } = run;
   const { epochs, batchSize, shuffle, patience } = flags;
-  const history = new History(flags, batches, flags.resume ? await resume(run) : []);
+  const history = new History(
+    writesFiles(run.replicas) ? flags : { epochs },
+    batches,
+    flags.resume ? await resume(run) : [],
+  );
   const progress = new Progress(terminal, epochs, batches);
   const stop = catchInterrupts();
   let savedAt = performance.now();
@@ -125,14 +135,15 @@ async function runEpochs(run: Run): Promise<{ epochs: readonly EpochResult[]; be
   }
 }
 
-async function carryOut(terminal: Terminal, job: Job, checkpoint: string): Promise<void> {
+async function carryOut(terminal: Terminal, job: Job, checkpoint: string, replicas?: Replicas): Promise<void> {
   const { flags, model, goal } = job;
   const batches = Math.ceil(job.training.rows / flags.batchSize);
-  const trainer = await Trainer.create(model, { ...trainerOptions(model, flags, batches), loss: goal.loss });
+  const trainer = await Trainer.create(model, { ...trainerOptions(model, flags, batches), loss: goal.loss, replicas });
   try {
-    const run = { ...job, terminal, trainer, checkpoint, batches };
+    const run = { ...job, terminal, trainer, checkpoint, batches, replicas };
     announce(run);
     const result = await runEpochs(run);
+    if (!writesFiles(replicas)) return;
     await save(job, trainer);
     for (const note of (await job.saveMore?.()) ?? []) terminal.note(note);
     if (!flags.checkpoint) await rm(checkpoint, { force: true });
@@ -152,19 +163,20 @@ async function carryOut(terminal: Terminal, job: Job, checkpoint: string): Promi
 
 export async function train(terminal: Terminal, path: string | undefined, flags: GivenFlags): Promise<number> {
   checkFlags(flags);
+  const replicas = flags.mpi ? await (await import('../../mpi/index.js')).mpi() : undefined;
   const loaded = path === undefined ? undefined : { path, model: await loadModel(path) };
   const kind = await kindOf(loaded, flags);
   // A language model is saved as a folder. If that cannot be made, the check of the paths says so.
   if (kind === 'language') await mkdir(dirname(flags.out)).catch(() => {});
   const checkpoint = flags.checkpoint ?? `${flags.out}.checkpoint`;
-  checkPaths(kind === 'arrays' ? loaded?.model : undefined, path, checkpoint, flags);
+  if (writesFiles(replicas)) checkPaths(kind === 'arrays' ? loaded?.model : undefined, path, checkpoint, flags);
   const published = loaded && flags.dequantize ? { ...loaded, model: await dequantize(loaded.model) } : loaded;
   const notes: string[] = [];
   const job = await jobFor(kind, published, flags, notes).finally(() => {
     for (const note of new Set(notes)) terminal.note(note);
   });
   try {
-    await carryOut(terminal, job, checkpoint);
+    await carryOut(terminal, job, checkpoint, replicas);
     return EXIT.done;
   } finally {
     job.dispose?.();

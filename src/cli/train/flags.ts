@@ -59,6 +59,7 @@ export interface TrainFlags extends DataFlags, Pick<RunOptions, 'backend' | 'thr
   readonly resume?: boolean;
   readonly force?: boolean;
   readonly json?: boolean;
+  readonly mpi?: boolean;
 }
 
 const USUAL = { epochs: 1, batchSize: 32, optimizer: 'adam', schedule: 'constant' } as const;
@@ -162,5 +163,5 @@ export function withTrainFlags(command: Command): Command {
     .option('--resume', 'go on from the checkpoint, if there is one')
     .option('--force', 'allow overwriting an input, or the checkpoint of an earlier run')
     .option('--json', 'report as JSON');
-  return read.withBackend(command);
+  return read.withBackend(command).option('--mpi', 'share each batch among the ranks that mpirun or srun has started');
 }
