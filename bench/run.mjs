@@ -4,6 +4,7 @@ import { existsSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { contest, geometricMean } from './contest.mjs';
+import { estimateScaling, timeRanks } from './mpi.mjs';
 import { measurePeak } from './peak.mjs';
 import { timeStartUp } from './start-up.mjs';
 import { suites } from './suites.mjs';
@@ -19,13 +20,14 @@ const { values, positionals } = parseArgs({
     cases: { type: 'string' },
   },
 });
-const all = { ...suites(values), 'start-up': [] };
+const all = { ...suites(values), 'start-up': [], mpi: [] };
 
 function chooseSuites() {
   const unknown = positionals.find((name) => !Object.hasOwn(all, name));
   if (unknown) throw new Error(`There is no suite "${unknown}". Choose from ${Object.keys(all).join(', ')}.`);
   if (positionals.length > 0) return positionals;
-  if (spawnSync(PYTHON, ['-c', 'import torch']).status === 0) return Object.keys(all).filter((name) => name !== 'gpu');
+  if (spawnSync(PYTHON, ['-c', 'import torch']).status === 0)
+    return Object.keys(all).filter((name) => !/^(gpu|mpi)$/.test(name));
   console.log(
     `${PYTHON} has no PyTorch, which exports the models, so only MatMul is timed. Set PYTHON to one that has.`,
   );
@@ -71,6 +73,10 @@ console.log(
 );
 console.log('Each ratio is how many times faster we are: the median of the rounds, and their least and greatest.');
 for (const name of names) {
+  if (name === 'mpi') {
+    console.log('\n== mpi');
+    for (const part of [timeRanks, estimateScaling]) await part(new RegExp(values.only), Number(values.rounds));
+  }
   if (name === 'start-up' || all[name].length > 0) console.log(`\n== ${name}`);
   for (const threads of values.threads.split(',').map(Number)) {
     if (name === 'start-up') await timeStartUp(threads);

@@ -14,9 +14,14 @@ const ORT_WEB = { name: 'onnxruntime-web', ...inNode('onnxruntime', 'wasm') };
 const inChromium = (library) => ({ ...inNode('chromium', 'wasm'), library });
 
 /** So that glibc keeps PyTorch's large tensors, and does not hand them back to the system after each step. */
-const KEEP_MEMORY = { MALLOC_MMAP_THRESHOLD_: String(2 ** 32), MALLOC_TRIM_THRESHOLD_: String(2 ** 33) };
+export const KEEP_MEMORY = { MALLOC_MMAP_THRESHOLD_: String(2 ** 32), MALLOC_TRIM_THRESHOLD_: String(2 ** 33) };
 
-const STEPS = [training('mlp', 128), training('cnn', 64), training('tinygpt', 16, 64), training('minilm', 8, 64)];
+export const STEPS = [
+  training('mlp', 128),
+  training('cnn', 64),
+  training('tinygpt', 16, 64),
+  training('minilm', 8, 64),
+];
 const ODD_STEPS = [training('mlp', 45), training('cnn', 37), training('tinygpt', 13, 45), training('minilm', 7, 37)];
 const RUNS = [inference('mlp', 1), inference('resnet18', 1), inference('mobilenet_v2', 1), inference('minilm', 1, 128)];
 const ODD_RUNS = [
