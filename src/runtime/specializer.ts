@@ -1,4 +1,5 @@
 /** The first stage of planning. */
+
 import type { PlanBuilder, Repetition } from '../ir/builder.js';
 import { opName } from '../ir/definition.js';
 import { blaming, fail, OnnxgradError } from '../ir/errors.js';
@@ -12,6 +13,7 @@ import type { ValueType } from '../ir/value-type.js';
 import { RepeatOp } from '../ops/control/repeat.js';
 import { RandomKeyOp } from '../ops/random/uniform.js';
 import { knownItems } from '../ops/sequence/items.js';
+import { computationKey } from '../passes/common-subexpressions.js';
 import { optimize } from '../passes/optimize.js';
 import { recognize } from '../passes/recognize/index.js';
 import type { Backend } from './backend.js';
@@ -55,6 +57,7 @@ export class Specializer extends SizedBuilder implements PlanBuilder {
   /** Inputs that the runtime feeds itself, each with the seed that its op asked for. */
   readonly randomKeys = new Map<Value, number | undefined>();
   readonly #sizeValues = new Map<SizeTensor, Value>();
+  readonly #hostResults = new Map<string, readonly Value[]>();
   #owner: string | undefined;
 
   constructor(
@@ -197,9 +200,20 @@ export class Specializer extends SizedBuilder implements PlanBuilder {
       hasKernel && (this.context.without.has('constant-folding') || prefersKernel(op, inputs, types));
     if (isKnown && types.every(({ kind }) => kind === 'tensor') && !leavesToKernel)
       return this.#fold(op, inputs, results);
-    if (needsHost || op.subgraphs.length > 0 || !types.every((type) => isNumeric(type) && isSized(type)))
-      this.onHost.add(op);
-    return this.#add(op, inputs, results);
+    const fitsBackend =
+      !needsHost && op.subgraphs.length === 0 && types.every((type) => isNumeric(type) && isSized(type));
+    return fitsBackend ? this.#add(op, inputs, results) : this.#addOnHost(op, inputs, results);
+  }
+
+  /** Exporters write the same NonZero for each tensor that a mask selects from. As one op, it also gives one unknown size. */
+  #addOnHost(op: Op, inputs: Op['inputs'], inferred: readonly Inferred[]): readonly Value[] {
+    const key = this.context.without.has('common-subexpressions') ? undefined : computationKey(op, inputs);
+    const twin = key && this.#hostResults.get(key);
+    if (twin) return twin;
+    this.onHost.add(op);
+    const outputs = this.#add(op, inputs, inferred);
+    if (key) this.#hostResults.set(key, outputs);
+    return outputs;
   }
 
   #valueOf({ known, contents }: Sized): Value {

@@ -2,22 +2,45 @@ import { attribute } from '../../ir/attributes.js';
 import { define } from '../../ir/definition.js';
 import { FLOAT } from '../../ir/dtype.js';
 import { type Inputs, Op, type Tensors } from '../../ir/graph.js';
-import { range } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { numbersOf, tensorOf } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { expectShape, withRank } from '../core/shape-tools.js';
 
-/** The least and the greatest coordinate along one axis, then along the other. */
-type Box = readonly [number, number, number, number];
+/** A box is its least and greatest coordinate along one axis, then along the other, and then its area. */
+const BOX_LENGTH = 5;
 
-const areaOf = (box: Box): number => (box[1] - box[0]) * (box[3] - box[2]);
+function boxesOf(values: ArrayLike<number>, hasCentres: boolean): Float64Array {
+  const boxes = new Float64Array((values.length / 4) * BOX_LENGTH);
+  for (let from = 0, to = 0; from < values.length; from += 4, to += BOX_LENGTH) {
+    for (let axis = 0; axis < 2; axis++) {
+      const first = values[from + axis];
+      const second = values[from + axis + 2];
+      boxes[to + 2 * axis] = hasCentres ? first - second / 2 : Math.min(first, second);
+      boxes[to + 2 * axis + 1] = hasCentres ? first + second / 2 : Math.max(first, second);
+    }
+    boxes[to + 4] = (boxes[to + 1] - boxes[to]) * (boxes[to + 3] - boxes[to + 2]);
+  }
+  return boxes;
+}
 
-/** Intersection over union, rounded as the threshold is, so that an overlap that equals it does not exceed it. */
-function overlapOf(a: Box, b: Box): number {
-  const along = (at: number) => Math.max(0, Math.min(a[at + 1], b[at + 1]) - Math.max(a[at], b[at]));
-  const shared = along(0) * along(2);
-  return shared > 0 ? Math.fround(shared / (areaOf(a) + areaOf(b) - shared)) : 0;
+/** Whether the intersection over union with a kept box passes the threshold. It is rounded as the threshold is. */
+function isSuppressed(boxes: Float64Array, box: number, kept: readonly number[], threshold: number): boolean {
+  const left = boxes[box];
+  const right = boxes[box + 1];
+  const top = boxes[box + 2];
+  const bottom = boxes[box + 3];
+  for (let i = 0; i < kept.length; i++) {
+    const other = kept[i];
+    // Most pairs are apart, and comparisons are the cheapest way to see it.
+    if (boxes[other] >= right || boxes[other + 1] <= left || boxes[other + 2] >= bottom || boxes[other + 3] <= top)
+      continue;
+    const width = Math.min(right, boxes[other + 1]) - Math.max(left, boxes[other]);
+    const height = Math.min(bottom, boxes[other + 3]) - Math.max(top, boxes[other + 2]);
+    const shared = Math.max(0, width) * height;
+    if (shared > 0 && Math.fround(shared / (boxes[box + 4] + boxes[other + 4] - shared)) > threshold) return true;
+  }
+  return threshold < 0 && kept.length > 0;
 }
 
 export class NonMaxSuppressionOp extends Op<typeof NonMaxSuppressionOp.definition> {
@@ -37,29 +60,26 @@ export class NonMaxSuppressionOp extends Op<typeof NonMaxSuppressionOp.definitio
     return [tensorType('int64', [null, 3])];
   }
 
-  private boxAt(values: ArrayLike<number>, index: number): Box {
-    const [a, b, c, d] = [0, 1, 2, 3].map((at) => values[4 * index + at]);
-    if (this.attrs.centerPointBox) return [a - c / 2, a + c / 2, b - d / 2, b + d / 2];
-    return [Math.min(a, c), Math.max(a, c), Math.min(b, d), Math.max(b, d)];
-  }
-
   override evaluate(inputs: Tensors<NonMaxSuppressionOp>): Tensor[] {
     const scalar = (x: Tensor | undefined, fallback: number) => (x && numbersOf(x)[0]) ?? fallback;
     const [most, mostOverlap] = [scalar(inputs.mostPerClass, 0), scalar(inputs.iouThreshold, 0)];
     const leastScore = scalar(inputs.scoreThreshold, -Infinity);
-    const [boxes, scores] = [inputs.boxes, inputs.scores].map(numbersOf);
+    const boxes = boxesOf(numbersOf(inputs.boxes), this.attrs.centerPointBox);
+    const scores = numbersOf(inputs.scores);
     const [, classes, count] = inputs.scores.dims;
     const selected: number[] = [];
     for (let row = 0; row * count < scores.length; row++) {
-      const [image, scoreOf] = [Math.floor(row / classes), (index: number) => scores[row * count + index]];
-      const candidates = range(0, count).filter((index) => scoreOf(index) > leastScore);
-      const kept: Box[] = [];
-      for (const index of candidates.sort((a, b) => scoreOf(b) - scoreOf(a) || a - b)) {
-        if (kept.length >= most) break;
-        const box = this.boxAt(boxes, image * count + index);
-        if (kept.some((other) => overlapOf(box, other) > mostOverlap)) continue;
+      const image = Math.floor(row / classes);
+      const first = row * count;
+      const candidates: number[] = [];
+      for (let index = 0; index < count; index++) if (scores[first + index] > leastScore) candidates.push(index);
+      candidates.sort((a, b) => scores[first + b] - scores[first + a] || a - b);
+      const kept: number[] = [];
+      for (let i = 0; i < candidates.length && kept.length < most; i++) {
+        const box = (image * count + candidates[i]) * BOX_LENGTH;
+        if (isSuppressed(boxes, box, kept, mostOverlap)) continue;
         kept.push(box);
-        selected.push(image, row % classes, index);
+        selected.push(image, row % classes, candidates[i]);
       }
     }
     return [tensorOf('int64', selected, [selected.length / 3, 3])];

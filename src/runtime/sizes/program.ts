@@ -10,7 +10,7 @@ import { checkDims, Tensor } from '../../ir/tensor.js';
 import { listOf } from '../../ir/tensor-tools.js';
 import type { TensorType } from '../../ir/value-type.js';
 import { contentKey } from '../../passes/keys.js';
-import { Sizes, type SizeTensor } from './sizes.js';
+import { Sizes, type SizeTensor, sizeTensorOf } from './sizes.js';
 
 /** What a tensor has to look like. A symbol is defined where it first appears, and must agree everywhere after. */
 export interface Pattern {
@@ -77,6 +77,26 @@ function follows(rule: Rule, sizes: Sizes): boolean {
   });
 }
 
+/** Whether a rule reads the same in two runs. */
+function readsTheSame({ inputs }: Rule, sizes: Sizes, earlier: Sizes): boolean {
+  const agree = (shape: Shape) => shape.every((dim) => sizes.dim(dim) === earlier.dim(dim));
+  return inputs.every((input) => {
+    if (!input || input.known) return true;
+    const tensor = sizeTensorOf(input);
+    if (!tensor) return agree(input.shape);
+    return tensor.entries ? agree(tensor.entries) : sizes.tensor(tensor) === earlier.tensor(tensor);
+  });
+}
+
+/** Takes a rule's results over from a run in which it read the same. */
+function repeats({ outputs }: Rule, sizes: Sizes, earlier: Sizes): boolean {
+  return outputs.every((pattern) =>
+    pattern.contents
+      ? matchTensor(pattern, earlier.tensor(pattern.contents), sizes)
+      : matchDims(pattern.shape, earlier.dims(pattern.shape), sizes),
+  );
+}
+
 function holds(guard: Guard, sizes: Sizes): boolean {
   if ('tensor' in guard) return contentKey(sizes.tensor(guard.tensor)) === guard.contents;
   return sizes.dim(guard.left) === sizes.dim(guard.right);
@@ -86,6 +106,8 @@ export class SizeProgram {
   /** For each input of the job. It has none for an input that is no tensor, or that the plan takes as a constant. */
   readonly inputs: (Pattern | undefined)[] = [];
   readonly steps: (Rule | Guard)[] = [];
+  /** Most sizes are those of the run before. */
+  #latest: Sizes | undefined;
 
   /** Gives nothing if the plan does not serve these inputs. Planning for them then tells whether they are wrong. */
   solve(inputs: readonly unknown[]): Sizes | undefined {
@@ -97,10 +119,15 @@ export class SizeProgram {
         ? matchTensor(pattern, given, sizes)
         : matchDims(pattern.shape, given.dims, sizes);
     });
+    const earlier = this.#latest;
+    const passes = (step: Rule | Guard) => {
+      if (!('op' in step)) return holds(step, sizes);
+      return earlier && readsTheSame(step, sizes, earlier) ? repeats(step, sizes, earlier) : follows(step, sizes);
+    };
     try {
-      return fits && this.steps.every((step) => ('op' in step ? follows(step, sizes) : holds(step, sizes)))
-        ? sizes
-        : undefined;
+      if (!fits || !this.steps.every(passes)) return undefined;
+      this.#latest = sizes;
+      return sizes;
     } catch (error) {
       if (error instanceof OnnxgradError) return undefined;
       throw error;
