@@ -1,4 +1,5 @@
-import type { DataOf, DType } from './dtype.js';
+import { discard } from './discard.js';
+import type { DataOf, DType, TypedArray } from './dtype.js';
 import { Tensor } from './tensor.js';
 
 /**
@@ -8,25 +9,39 @@ import { Tensor } from './tensor.js';
 export class Weight extends Tensor {
   #held: DataOf[DType] | undefined;
   #restore: (() => Tensor) | undefined;
+  /** Whether nothing else can refer to the array. */
+  #isOwner: boolean;
 
-  constructor({ type, data, dims }: Tensor) {
+  constructor({ type, data, dims }: Tensor, isOwner = false) {
     super(type, data, dims);
     this.#held = data;
+    this.#isOwner = isOwner;
     Object.defineProperty(this, 'data', {
       get(this: Weight) {
         this.reclaim();
+        this.#isOwner = false;
         return this.#held;
       },
     });
   }
 
+  /** Unlike a reader of `data`, it keeps no reference to the array. */
+  copyTo(target: Uint8Array): void {
+    this.reclaim();
+    const { buffer, byteOffset, byteLength } = this.#held as TypedArray;
+    target.set(new Uint8Array(buffer, byteOffset, byteLength));
+  }
+
   /** Holds the elements itself again. */
   reclaim(): void {
-    this.#held ??= (this.#restore as () => Tensor)().data;
+    if (this.#held) return;
+    this.#held = (this.#restore as () => Tensor)().data;
+    this.#isOwner = true;
   }
 
   /** `restore` must give the same elements until the next `reclaim`. */
   release(restore: () => Tensor): void {
+    if (this.#held && this.#isOwner) discard((this.#held as TypedArray).buffer);
     this.#restore = restore;
     this.#held = undefined;
   }

@@ -1,4 +1,5 @@
 /** Gets a model's bytes, and its external data, from wherever they are. */
+import { discard } from '../ir/discard.js';
 import { fail, OnnxgradError, quote } from '../ir/errors.js';
 import type { Feeds, Model, Results } from '../ir/model.js';
 import { encode } from './codec.js';
@@ -127,6 +128,7 @@ class Loading {
     const file = decodeModel(bytes);
     this.#total = bytes.length;
     this.#advance(bytes.length - this.#loaded);
+    if (typeof this.source === 'string') discard(bytes.buffer);
     return file;
   }
 

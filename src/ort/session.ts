@@ -1,4 +1,5 @@
 /** onnxruntime's session, over an executor. The types, `Tensor` and `env` are onnxruntime-common's own. */
+
 import {
   env,
   type InferenceSessionFactory,
@@ -7,9 +8,10 @@ import {
 } from 'onnxruntime-common';
 import { isDType } from '../ir/dtype.js';
 import { fail, OnnxgradError, quote } from '../ir/errors.js';
-import type { Feeds, Model, Port } from '../ir/model.js';
+import { type Feeds, Model, type Port } from '../ir/model.js';
 import type { Data } from '../ir/tensor.js';
 import { type DataSource, loadModel } from '../onnx/load.js';
+import { detached } from '../passes/detach.js';
 import type { BackendName } from '../runtime/backend.js';
 import { Executor } from '../runtime/executor.js';
 import { ranksOfScalars, withRanks } from './scalars.js';
@@ -115,7 +117,9 @@ class Session implements Ort {
     const [offset, length] = rest.filter((argument) => typeof argument === 'number');
     const options = rest.find((argument) => typeof argument === 'object') ?? {};
     const part = offset === undefined ? source : new Uint8Array(source as ArrayBuffer, offset, length);
-    const model = await loadModel(part, { externalData: externalDataOf(options) });
+    const { graph, details } = await loadModel(part, { externalData: externalDataOf(options) });
+    // Nobody else sees this model, so each weight can go as soon as it is packed.
+    const model = new Model(detached(graph, true), { outputs: details.outputs });
     return new Session(model, await startExecutor(model, options));
   }
 

@@ -1,4 +1,5 @@
 /** What plans keep and share, and graphs that are unusually deep or wide. */
+
 import { setImmediate } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
@@ -8,7 +9,8 @@ import { define } from '../../src/ir/definition.js';
 import { Op } from '../../src/ir/graph.js';
 import { Random } from '../../src/ir/random.js';
 import { range } from '../../src/ir/shape.js';
-import { differentiate, Executor, GraphBuilder, tensor } from '../../src/node.js';
+import { differentiate, Executor, encodeModel, GraphBuilder, Tensor, tensor } from '../../src/node.js';
+import { InferenceSession } from '../../src/ort/node.js';
 import { expectClose, randomTensor, run } from '../ops/harness.js';
 
 const customDefinition = (type, more = {}) =>
@@ -131,4 +133,23 @@ test.each([
   const y = b[method](range(0, count).map((i) => b.input(`x${i}`, 'float32', [2])));
   const feeds = Object.fromEntries(range(0, count).map((i) => [`x${i}`, tensor([i, -i])]));
   expectClose((await run(b.build({ y }), feeds, { backend: 'wasm', fallback: false })).y, tensor(expected));
+});
+
+test('a session of onnxgrad/ort frees each weight that it has packed, and leaves the bytes that it was given', async () => {
+  const random = new Random(0);
+  const b = new GraphBuilder();
+  const w = b.parameter('w', randomTensor(random, [1024, 2048]));
+  const model = b.build({ y: b.matMul(b.input('x', 'float32', ['rows', 1024]), w), sums: b.reduceSum(w, [1]) });
+  const x = randomTensor(random, [2, 1024]);
+  const file = encodeModel(model);
+  const { byteLength } = file;
+  const session = await InferenceSession.create(file, { executionProviders: ['wasm'] });
+  await collectGarbage();
+  const before = process.memoryUsage().arrayBuffers;
+  await session.run({ x }, ['y']);
+  expect(before - process.memoryUsage().arrayBuffers).toBeGreaterThan(byteLength / 2);
+  expect(file.byteLength).toBe(byteLength);
+  const { sums } = await session.run({ x });
+  expectClose({ sums: new Tensor('float32', sums.data, sums.dims) }, { sums: (await run(model, { x })).sums });
+  await session.release();
 });

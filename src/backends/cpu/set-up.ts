@@ -15,6 +15,11 @@ import { type Address, BLOCK_ALIGNMENT, type Block, type Device } from './device
 import { Replay } from './replay.js';
 import type { KernelCall } from './schedule.js';
 
+function upload(data: Tensor, target: Uint8Array): void {
+  if (data instanceof Weight) data.copyTo(target);
+  else target.set(bytesOf(data));
+}
+
 /** Gives the elements of a weight from a block that holds them, as they are or packed. */
 function restorer(device: Device, block: Block, { type, dims }: Weight, unpack?: Unpack): () => Tensor {
   return () => {
@@ -51,7 +56,7 @@ export function computeConstants(
   for (const allocation of missing.values()) {
     if (!allocation.data) continue;
     const block = device.allocate(sampleOf(allocation.bytes));
-    device.bytes(block).set(bytesOf(allocation.data));
+    upload(allocation.data, device.bytes(block));
     keep(allocation, block);
   }
 
@@ -93,9 +98,7 @@ export function computeConstants(
       for (const allocation of moment) {
         if (!allocation.data || loaded.has(allocation)) continue;
         runUpTo(time);
-        device
-          .bytes(scratch as Block, places[allocation.index], sampleOf(allocation.bytes))
-          .set(bytesOf(allocation.data));
+        upload(allocation.data, device.bytes(scratch as Block, places[allocation.index], sampleOf(allocation.bytes)));
         loaded.add(allocation);
       }
     }
