@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { verify } from '../../src/ir/verify.js';
-import { Executor, GraphBuilder, meanSquaredError, sgd, Trainer } from '../../src/node.js';
+import { Executor, GraphBuilder, layers, meanSquaredError, sgd, Trainer, tensor } from '../../src/node.js';
+import { swapAxes } from '../../src/ops/core/shape-tools.js';
 import { recognize } from '../../src/passes/recognize/index.js';
 import { expectClose } from '../ops/harness.js';
 import { fixed } from '../ops/record.js';
@@ -60,5 +61,49 @@ describe('GELU', () => {
     };
     expect(typesIn(modelOf(reused))).not.toContain('Gelu');
     await expectSameResults(modelOf(exact), { x: fixed(3, 5) }, ['curve', 'curve.grad']);
+  });
+});
+
+describe('attention', () => {
+  const isHidden = tensor([0, 1, 2].map((row) => [0, 1, 2].map((column) => column > row)));
+  const modelOf = (weigh, shape = ['batch', 2, 3, 4]) => {
+    const b = new GraphBuilder();
+    const x = b.input('x', 'float32', shape);
+    const [q, k, v] = ['q', 'k', 'v'].map((name, at) => b.sin(b.mul(x, b.parameter(name, fixed(3, 4 - 3 * (at % 2))))));
+    return b.build({ y: b.matMul(weigh(b, q, swapAxes(b, k)), v) });
+  };
+  const FORMS = {
+    plain: (b, q, k) => b.softmax(b.matMul(q, k)),
+    'divided, with a bias that is trained': (b, q, k) =>
+      b.softmax(b.add(b.parameter('bias', fixed(3, 3)), b.div(b.matMul(q, k), 2))),
+    'scaled on both sides, and guarded against NaN': (b, q, k) => {
+      const weights = b.softmax(b.add(b.matMul(b.mul(q, 0.7), b.mul(k, 0.7)), fixed(3)));
+      return b.where(b.isNaN(weights), 0, weights);
+    },
+    filled: (b, q, k) => b.cast(b.softmax(b.where(isHidden, -Infinity, b.matMul(q, k))), { to: 'float32' }),
+    'with dropout': (b, q, k) => layers.dropout(b, 'dropout', b.softmax(b.matMul(q, k)), { rate: 0.4 }),
+    'with queries that all samples share': (b, _, k) =>
+      b.softmax(b.matMul(b.parameter('shared', fixed(1, 1, 5, 4)), k)),
+  };
+
+  test.each(Object.keys(FORMS))('%s becomes one node, with the same results and gradients', async (name) => {
+    const model = modelOf(FORMS[name]);
+    expect(typesIn(model).filter((type) => /Attend|MatMul|Softmax/.test(type))).toEqual(['Attend']);
+    await expectSameResults(model, { x: fixed(3, 2, 3, 4) });
+  });
+
+  test('may have its heads merged with the batch', async () => {
+    const model = modelOf(FORMS.filled, ['batch', 3, 4]);
+    expect(typesIn(model)).toContain('Attend');
+    await expectSameResults(model, { x: fixed(5, 3, 4) });
+  });
+
+  test('stays apart over another axis, with a finite filler, or with a bias of a higher rank', () => {
+    for (const weigh of [
+      (b, q, k) => b.softmax(b.matMul(q, k), { axis: 2 }),
+      (b, q, k) => b.softmax(b.where(isHidden, -9, b.matMul(q, k))),
+      (b, q, k) => b.softmax(b.add(b.matMul(q, k), fixed(2, 1, 1, 1, 1))),
+    ])
+      expect(typesIn(modelOf(weigh))).not.toContain('Attend');
   });
 });

@@ -12,6 +12,7 @@ import { WriteCacheOp } from '../../ops/microsoft/kv-cache.js';
 import { kernelTable } from '../compiled/kernel-table.js';
 import { KernelRegistry } from '../compiled/registry.js';
 import { entryOf } from '../compiled/view-kernels.js';
+import { ATTENTION_KERNELS } from './attention-kernels.js';
 import { QUANTIZED_KERNELS } from './quantized-kernels.js';
 import type { CpuSchedule } from './schedule.js';
 
@@ -30,6 +31,7 @@ const WRITE_CACHE = entryOf<CpuSchedule, WriteCacheOp>({
 export const CPU_KERNELS = new KernelRegistry<CpuSchedule>(
   [
     ...kernelTable<CpuSchedule>({ runNest, matMul, argExtreme, ...convolutions, ...pools, ...indexing }),
+    ...ATTENTION_KERNELS,
     ...QUANTIZED_KERNELS,
     WRITE_CACHE,
   ],

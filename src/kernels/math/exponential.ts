@@ -57,6 +57,16 @@ export function exp(x: Scalar): Scalar {
   return vanishes.select(0, scale(p.add(1), n));
 }
 
+/** Here n is -127, whose bits as a power of two are those of 0. */
+const EXP_FLUSHED = -88;
+
+/** For x up to 0, as in a softmax. Results below the least normal number are 0. */
+export function expUpToZero(x: Scalar): Scalar {
+  const { n, p } = splitExp(x.max(EXP_FLUSHED));
+  const power = powerOfTwo(n);
+  return fma(p, power, power);
+}
+
 /** For |x| up to 80. */
 export function moderateExpm1(x: Scalar): Scalar {
   const { n, p } = splitExp(x);

@@ -1,22 +1,12 @@
 import { attribute, since } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
-import { COMPUTABLE, FLOAT } from '../../ir/dtype.js';
+import { COMPUTABLE, FLOAT, isHalf } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { castTo, dimOf, withRank } from '../core/shape-tools.js';
-import {
-  afterPast,
-  keyPositions,
-  maskBias,
-  mergeHeads,
-  paddedTo,
-  queryPositions,
-  scoresOf,
-  softcapped,
-  splitHeads,
-  weigh,
-} from './heads.js';
+import { type AttendInputs, attend } from './attend.js';
+import { afterPast, maskBias, mergeHeads, paddedTo, queryPositions, splitHeads } from './heads.js';
 
 export class AttentionOp extends Op<typeof AttentionOp.definition> {
   static readonly definition = define({
@@ -46,48 +36,34 @@ export class AttentionOp extends Op<typeof AttentionOp.definition> {
     return keyLengths || isShort ? 24 : 23;
   }
 
-  /** What each query may see of the keys, by their positions alone. */
-  private visible(b: GraphBuilder, scores: Value, { pastKey, keyLengths }: Inputs<AttentionOp>): Value[] {
+  /** Which keys each query sees, by their positions alone. */
+  private bounds(b: GraphBuilder, q: Value, inputs: Inputs<AttentionOp>): Pick<AttendInputs, 'first' | 'end'> {
+    const { pastKey, keyLengths } = inputs;
     const { isCausal, leftWindowSize: left, rightWindowSize: right } = this.attrs;
     if (left < -1 || right < -1) fail('INVALID_ATTRIBUTE', 'the size of a window must be -1, or from 0 up.');
-    const ends = keyLengths && b.unsqueeze(withRank(keyLengths, 1), [1, 2, 3]);
-    const keys = keyPositions(b, scores);
+    const lengths = keyLengths && b.unsqueeze(withRank(keyLengths, 1), [1, 2, 3]);
     // The queries are the last tokens of a cache that is filled outside.
-    const start = pastKey ? dimOf(b, pastKey, 2) : ends ? b.sub(ends, dimOf(b, scores, 2)) : 0;
-    const queries = queryPositions(b, scores, start);
-    const visible: Value[] = [];
-    if (isCausal) visible.push(b.lessOrEqual(keys, queries));
-    if (left >= 0) visible.push(b.greaterOrEqual(keys, b.sub(queries, left)));
-    if (right >= 0) visible.push(b.lessOrEqual(b.sub(keys, right), queries));
-    if (ends) visible.push(b.less(keys, ends));
-    return visible;
+    const start = pastKey ? dimOf(b, pastKey, 2) : lengths ? b.sub(lengths, dimOf(b, q, 2)) : 0;
+    const queries = queryPositions(b, q, start);
+    const ahead = isCausal ? 0 : right;
+    const end = ahead >= 0 ? b.add(queries, ahead + 1) : undefined;
+    return {
+      first: left >= 0 ? b.sub(queries, left) : undefined,
+      end: end && lengths ? b.min([end, lengths]) : (end ?? lengths),
+    };
   }
 
   /** A last axis of 1 broadcasts. Any other that is too short hides the keys that it leaves out. */
-  private maskAsBias(b: GraphBuilder, scores: Value, mask: Value, mayBroadcast: boolean): Value {
-    const given = mask.dtype === 'bool' ? maskBias(b, mask, scores.dtype) : castTo(b, mask, scores.dtype);
+  private maskAsBias(b: GraphBuilder, k: Value, mask: Value, mayBroadcast: boolean): Value {
+    const type = isHalf(k.dtype) ? 'float32' : k.dtype;
+    const given = mask.dtype === 'bool' ? maskBias(b, mask, type) : castTo(b, mask, type);
     if (given.rank === 0) return b.unsqueeze(given, [0]);
-    const keys = dimOf(b, scores, 3);
+    const keys = dimOf(b, k, 2);
     const columns = dimOf(b, given, -1);
     if (columns === 1 && mayBroadcast) return given;
     const isDecided = typeof columns === 'number' || !mayBroadcast;
     const length = isDecided ? keys : b.where(b.equal(columns, 1), columns, keys);
     return paddedTo(b, given, -1, length, Number.NEGATIVE_INFINITY);
-  }
-
-  /** The sum of all masks. It is smaller than the scores, which then get one addition. */
-  private bias(b: GraphBuilder, scores: Value, inputs: Inputs<AttentionOp>): Value | undefined {
-    const { mask, keyLengths } = inputs;
-    const terms = this.visible(b, scores, inputs).map((flags) => maskBias(b, flags, scores.dtype));
-    if (mask) terms.push(this.maskAsBias(b, scores, mask, !keyLengths));
-    return terms.length > 0 ? terms.reduce((sum, term) => b.add(sum, term)) : undefined;
-  }
-
-  /** Whether each query sees no key at all. Gives nothing where that cannot be. */
-  private blind(b: GraphBuilder, bias: Value | undefined, inputs: Inputs<AttentionOp>): Value | undefined {
-    if (!bias || !(inputs.mask || inputs.keyLengths || this.attrs.leftWindowSize >= 0)) return undefined;
-    const rounded = castTo(b, b.stopGradient(bias), this.attrs.softmaxPrecision ?? bias.dtype);
-    return b.equal(b.reduceMax(rounded, [-1]), Number.NEGATIVE_INFINITY);
   }
 
   override expand(b: GraphBuilder, inputs: Inputs<AttentionOp>): Value[] {
@@ -101,17 +77,16 @@ export class AttentionOp extends Op<typeof AttentionOp.definition> {
         : withRank(x, 4);
     const k = afterPast(b, inputs.pastKey, asHeads(inputs.k, kvNumHeads));
     const v = afterPast(b, inputs.pastValue, asHeads(inputs.v, kvNumHeads));
-    const scores = scoresOf(b, asHeads(inputs.q, qNumHeads), k, scale);
-    const capped = softcapped(b, scores, softcap);
-    const bias = this.bias(b, scores, inputs);
-    const masked = bias ? b.add(capped, bias) : capped;
-    // A query that sees no key gives zeros. Its softmax goes over all keys meanwhile, so that no gradient gets a NaN.
-    const blind = this.blind(b, bias, inputs);
-    const zeroed = (x: Value) => (blind ? b.where(blind, 0, x) : x);
-    const finite = bias && blind ? b.add(capped, zeroed(bias)) : masked;
-    const weights = b.softmax(castTo(b, finite, softmaxPrecision ?? finite.dtype));
-    const y = zeroed(weigh(b, weights, v));
-    const narrow = (x: Value) => castTo(b, x, inputs.q.dtype);
-    return [narrow(isPacked ? mergeHeads(b, y) : y), k, v, narrow([scores, capped, masked, zeroed(weights)][mode])];
+    const q = asHeads(inputs.q, qNumHeads);
+    const { mask, keyLengths } = inputs;
+    const bias = mask && this.maskAsBias(b, k, mask, !keyLengths);
+    const zeroesBlind = !!(mask || keyLengths) || this.attrs.leftWindowSize >= 0;
+    const settings = { scale, softcap, zeroesBlind, precision: softmaxPrecision };
+    const attention = attend(b, { q, k, v, bias, ...this.bounds(b, q, inputs) }, settings);
+    const y = attention.result();
+    const results = [castTo(b, isPacked ? mergeHeads(b, y) : y, q.dtype), k, v];
+    if ((this.outputCount ?? 4) < 4) return results;
+    const { scores, capped, masked, weights, zeroed } = attention.steps();
+    return [...results, castTo(b, [scores, capped, masked, zeroed(weights)][mode], q.dtype)];
   }
 }

@@ -3,6 +3,7 @@ import type { GraphBuilder } from '../../ir/builder.js';
 import type { DType } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import type { Value } from '../../ir/graph.js';
+import type { Dim } from '../../ir/shape.js';
 import {
   dimOf,
   iota,
@@ -17,11 +18,15 @@ import {
   withRank,
 } from '../core/shape-tools.js';
 
-/** `whole / parts`, which has to come out even. */
-export function evenShare(b: GraphBuilder, whole: Size, parts: Size): Size {
+export function checkShare(whole: Size | Dim, parts: Size | Dim): void {
   if (typeof parts === 'number' && (parts < 1 || (typeof whole === 'number' && whole % parts !== 0))) {
     fail('SHAPE_MISMATCH', `${typeof whole === 'number' ? whole : 'a size'} does not divide among ${parts} heads.`);
   }
+}
+
+/** `whole / parts`, which has to come out even. */
+export function evenShare(b: GraphBuilder, whole: Size, parts: Size): Size {
+  checkShare(whole, parts);
   return sizeMath(b, 'div', whole, parts);
 }
 
@@ -38,13 +43,18 @@ export function mergeHeads(b: GraphBuilder, x: Value): Value {
   return reshapeTo(b, swapAxes(b, x, 1, 2), [dimOf(b, x, 0), dimOf(b, x, 2), width]);
 }
 
-/** `x` times `shared`, each of whose heads serves a run of heads of `x`. Those become more rows, so nothing is copied. */
-function groupedMatMul(b: GraphBuilder, x: Value, shared: Value): Value {
+/** Makes more rows of each run of heads, so that there are `groups` heads. Nothing is copied. */
+export function inGroups(b: GraphBuilder, x: Value, groups: Size): Value {
   const [batch, heads, rows, columns] = [0, 1, 2, 3].map((axis) => dimOf(b, x, axis));
-  const groups = dimOf(b, shared, 1);
-  if (heads === groups) return b.matMul(x, shared);
-  const grouped = reshapeTo(b, x, [batch, groups, sizeMath(b, 'mul', evenShare(b, heads, groups), rows), columns]);
-  return reshapeTo(b, b.matMul(grouped, shared), [batch, heads, rows, dimOf(b, shared, 3)]);
+  if (heads === groups) return x;
+  return reshapeTo(b, x, [batch, groups, sizeMath(b, 'mul', evenShare(b, heads, groups), rows), columns]);
+}
+
+/** `x` times `shared`, each of whose heads serves a run of heads of `x`. */
+export function groupedMatMul(b: GraphBuilder, x: Value, shared: Value): Value {
+  const grouped = inGroups(b, x, dimOf(b, shared, 1));
+  const product = b.matMul(grouped, shared);
+  return grouped === x ? product : reshapeTo(b, product, [shapeOf(b, x, 0, 3), dimOf(b, shared, 3)]);
 }
 
 /** `scale`, or else 1 over the root of the size of the last axis of `q`. */
@@ -72,12 +82,9 @@ export function weigh(b: GraphBuilder, weights: Value, v: Value): Value {
 export const maskBias = (b: GraphBuilder, visible: Value, type: DType, hidden = Number.NEGATIVE_INFINITY): Value =>
   b.where(visible, b.constant(0, type), hidden);
 
-/** The position of each key, [keys]. */
-export const keyPositions = (b: GraphBuilder, scores: Value): Value => iota(b, dimOf(b, scores, 3));
-
 /** The position of each query, [queries, 1]. The first is at `start`, which may be one for each sample. */
-export const queryPositions = (b: GraphBuilder, scores: Value, start: Size): Value =>
-  b.add(b.unsqueeze(iota(b, dimOf(b, scores, 2)), [1]), start);
+export const queryPositions = (b: GraphBuilder, q: Value, start: Size): Value =>
+  b.add(b.unsqueeze(iota(b, dimOf(b, q, 2)), [1]), start);
 
 /** `x`, filled up along an axis until that is `length` long. */
 export function paddedTo(b: GraphBuilder, x: Value, axis: number, length: Size, filler: number): Value {

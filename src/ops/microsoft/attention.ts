@@ -4,23 +4,17 @@ import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
-import {
-  afterPast,
-  keyPositions,
-  maskBias,
-  mergeHeads,
-  queryPositions,
-  scoresOf,
-  splitHeads,
-  weigh,
-} from '../attention/heads.js';
+import { attend } from '../attention/attend.js';
+import { afterPast, maskBias, mergeHeads, queryPositions, splitHeads } from '../attention/heads.js';
 import {
   castTo,
   dimOf,
+  iota,
   joinSizes,
   type Size,
   sizeMath,
   swapAxes,
+  widened,
   withRank,
   zerosOfShape,
 } from '../core/shape-tools.js';
@@ -45,40 +39,41 @@ interface Settings {
 type Operands = Readonly<Record<'q' | 'k' | 'v', Value> & Record<'mask' | 'bias', Value | undefined>>;
 
 /** A vector holds where each sample ends. Twice as long, it goes on with where each starts. */
-function withinBounds(b: GraphBuilder, bounds: Value, scores: Value): Value {
-  const batch = dimOf(b, scores, 0);
+function withinBounds(b: GraphBuilder, bounds: Value, k: Value): Value {
+  const batch = dimOf(b, k, 0);
   const length = joinSizes(b, [batch]);
   const part = (x: Value, start: Size) =>
     b.unsqueeze(b.slice(x, joinSizes(b, [start]), joinSizes(b, [sizeMath(b, 'add', start, batch)])), [1, 2, 3]);
   // A vector of 3 × batch + 2 goes on with running totals instead, which say nothing new.
   const hasStarts = b.cast(b.equal(joinSizes(b, [dimOf(b, bounds, 0)]), b.mul(length, 2)), { to: 'int64' });
   const starts = b.mul(part(b.concat([bounds, zerosOfShape(b, length, 'int64')], { axis: 0 }), batch), hasStarts);
-  const keys = keyPositions(b, scores);
+  const keys = iota(b, dimOf(b, k, 2));
   return b.and(b.less(keys, part(bounds, 0)), b.greaterOrEqual(keys, starts));
 }
 
-function visibleKeys(b: GraphBuilder, mask: Value, scores: Value, past: Size): Value {
-  if (mask.rank === 1) return withinBounds(b, castTo(b, mask, 'int64'), scores);
+function visibleKeys(b: GraphBuilder, mask: Value, { q, k }: Operands, past: Size): Value {
+  if (mask.rank === 1) return withinBounds(b, castTo(b, mask, 'int64'), k);
   if (mask.rank <= 3) return b.unsqueeze(b.greater(mask, 0), mask.rank === 2 ? [1, 2] : [1]);
   // A square as large as the longest sequence, of which this step takes its rows.
-  const ends = joinSizes(b, [sizeMath(b, 'add', past, dimOf(b, scores, 2)), dimOf(b, scores, 3)]);
+  const ends = joinSizes(b, [sizeMath(b, 'add', past, dimOf(b, q, 2)), dimOf(b, k, 2)]);
   return b.greater(b.slice(withRank(mask, 4), joinSizes(b, [past, 0]), ends, [2, 3]), 0);
 }
 
 /** onnxruntime lets the last query see all keys, also where there are more of them than the past and the queries. */
-function causalKeys(b: GraphBuilder, scores: Value, past: Size): Value {
-  const queries = queryPositions(b, scores, past);
-  const last = sizeMath(b, 'add', past, dimOf(b, scores, 2), -1);
-  return b.or(b.lessOrEqual(keyPositions(b, scores), queries), b.equal(queries, last));
+function causalEnds(b: GraphBuilder, { q, k }: Operands, past: Size): Value {
+  const ends = b.add(queryPositions(b, q, past), 1);
+  return b.where(b.equal(ends, sizeMath(b, 'add', past, dimOf(b, q, 2))), dimOf(b, k, 2), ends);
 }
 
-function attend(b: GraphBuilder, { q, k, v, mask, bias }: Operands, past: Size, settings: Settings): [Value, Value] {
-  let scores = scoresOf(b, q, k, settings.scale || undefined);
-  const { dtype } = scores;
-  if (bias) scores = b.add(scores, castTo(b, bias, dtype));
-  if (mask) scores = b.add(scores, maskBias(b, visibleKeys(b, mask, scores, past), dtype, settings.maskFilterValue));
-  if (settings.unidirectional) scores = b.add(scores, maskBias(b, causalKeys(b, scores, past), dtype));
-  return [castTo(b, mergeHeads(b, weigh(b, b.softmax(scores), v)), q.dtype), scores];
+function attendTo(b: GraphBuilder, operands: Operands, past: Size, settings: Settings) {
+  const { q, k, v, mask } = operands;
+  const wide = widened(b, q);
+  const given = operands.bias && castTo(b, operands.bias, wide.dtype);
+  const hidden = mask && maskBias(b, visibleKeys(b, mask, operands, past), wide.dtype, settings.maskFilterValue);
+  const bias = given && hidden ? b.add(given, hidden) : (given ?? hidden);
+  const end = settings.unidirectional ? causalEnds(b, operands, past) : undefined;
+  const { result, steps } = attend(b, { q: wide, k, v, bias, end }, { scale: settings.scale || undefined });
+  return { y: castTo(b, mergeHeads(b, result()), q.dtype), steps };
 }
 
 const refuseSharedBuffer = (): never =>
@@ -114,7 +109,7 @@ function attendToProjected(
   const parts = b.split(projected, { axis: 2, ...(sections ? { sections } : { numOutputs: 3 }) });
   const [q, ...fresh] = parts.map((part) => splitHeads(b, part, numHeads));
   const [k, v] = fresh.map((part, at) => afterPast(b, past && b.gather(withRank(past, 5), at), part));
-  const [y] = attend(b, { q, k, v, mask, bias: scoreBias }, past ? dimOf(b, past, 3) : 0, attrs);
+  const { y } = attendTo(b, { q, k, v, mask, bias: scoreBias }, past ? dimOf(b, past, 3) : 0, attrs);
   // Keys and values may differ in size where nobody asks for them.
   if (outputCount === 1) return [y];
   return [y, b.concat([b.unsqueeze(k, [0]), b.unsqueeze(v, [0])], { axis: 0 })];
@@ -181,8 +176,13 @@ export class MultiHeadAttentionOp extends Op<typeof MultiHeadAttentionOp.definit
       heads = heads.map((x, at) => (isCached(at) ? x : b.add(x, b.reshape(biases[at], [this.attrs.numHeads, 1, -1]))));
     }
     const [q, k, v] = [heads[0], afterPast(b, pastKey, heads[1]), afterPast(b, pastValue, heads[2])];
-    const [y, scores] = attend(b, { q, k, v, mask, bias: scoreBias }, pastKey ? dimOf(b, pastKey, 2) : 0, this.attrs);
-    return [y, k, v, castTo(b, scores, q.dtype)];
+    const { y, steps } = attendTo(
+      b,
+      { q, k, v, mask, bias: scoreBias },
+      pastKey ? dimOf(b, pastKey, 2) : 0,
+      this.attrs,
+    );
+    return (this.outputCount ?? 4) < 4 ? [y, k, v] : [y, k, v, castTo(b, steps().masked, q.dtype)];
   }
 }
 

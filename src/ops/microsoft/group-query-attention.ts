@@ -4,7 +4,8 @@ import { define } from '../../ir/definition.js';
 import { FLOAT, isFloat } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
-import { maskBias, mergeHeads, paddedTo, scoresOf, softcapped, splitHeads, weigh } from '../attention/heads.js';
+import { type AttendInputs, attend } from '../attention/attend.js';
+import { mergeHeads, paddedTo, splitHeads, weigh } from '../attention/heads.js';
 import { anglesAt, rotate } from '../attention/rotary-embedding.js';
 import { castTo, dimOf, iota, joinSizes, type Size, shapeOf, sizeMath, withRank } from '../core/shape-tools.js';
 import { MICROSOFT } from './domain.js';
@@ -140,19 +141,19 @@ export class GroupQueryAttentionOp extends Op<typeof GroupQueryAttentionOp.defin
     return past && scale ? quantizedCodec(b, past.dtype, scale, this.attrs.kvNumHeads) : PLAIN_CODEC;
   }
 
-  /** Whether each query sees each key, [batch, 1, tokens or 1, rows]. */
-  private visible(b: GraphBuilder, ofKeys: Value, { ends, ofQueries }: Positions): Value {
+  /** The rows of the cache that each query sees, [batch, 1, tokens or 1, 1]. */
+  private bounds(b: GraphBuilder, at: Positions, { eviction }: CacheLayout): Pick<AttendInputs, 'first' | 'end'> {
     const { causal, localWindowSize: window } = this.attrs;
     if (!causal && window > 0) fail('INVALID_ATTRIBUTE', 'local_window_size needs causal attention.');
-    const last = b.sub(ends, 1);
-    const behind = b.sub(b.unsqueeze(causal ? b.min([ofQueries, last]) : last, [1, 3]), ofKeys);
-    const isEarlier = b.greaterOrEqual(behind, 0);
-    return window > 0 ? b.and(isEarlier, b.less(behind, window)) : isEarlier;
+    const ends = causal ? b.min([b.add(at.ofQueries, 1), at.ends]) : at.ends;
+    const end = b.unsqueeze(eviction ? b.sub(ends, eviction.before) : ends, [1, 3]);
+    return { first: window > 0 ? b.sub(end, window) : undefined, end };
   }
 
   /** A bias has a column for each position, and the scores one for each row of the cache. */
-  private biasOfRows(b: GraphBuilder, bias: Value, ofKeys: Value, { rows, eviction }: CacheLayout): Value {
+  private biasOfRows(b: GraphBuilder, bias: Value, { rows, eviction }: CacheLayout): Value {
     if (!eviction) return paddedTo(b, bias, 3, rows, 0);
+    const ofKeys = b.unsqueeze(b.add(eviction.before, iota(b, rows)), [1, 2]);
     const columns = b.min([ofKeys, sizeMath(b, 'sub', dimOf(b, bias, 3), 1)]);
     const eachSample = b.expand(bias, joinSizes(b, [dimOf(b, ofKeys, 0), 1, 1, 1]));
     const indices = b.expand(columns, joinSizes(b, [shapeOf(b, eachSample, 0, 3), rows]));
@@ -160,8 +161,7 @@ export class GroupQueryAttentionOp extends Op<typeof GroupQueryAttentionOp.defin
   }
 
   /** A sink is one more score in each row, whose weight goes to no value. */
-  private softmax(b: GraphBuilder, scores: Value, sinks: Value | undefined): Value {
-    if (!sinks && this.attrs.smoothSoftmax !== 1) return b.softmax(scores);
+  private softmaxWithSink(b: GraphBuilder, scores: Value, sinks: Value | undefined): Value {
     const sink = sinks ? b.unsqueeze(castTo(b, withRank(sinks, 1), scores.dtype), [1, 2]) : b.constant(0, scores.dtype);
     const column = b.expand(sink, joinSizes(b, [shapeOf(b, scores, 0, 3), 1]));
     return b.slice(b.softmax(b.concat([scores, column], { axis: 3 })), [0], [-1], [3]);
@@ -182,17 +182,17 @@ export class GroupQueryAttentionOp extends Op<typeof GroupQueryAttentionOp.defin
     const k = updated(pastKey, newKeys, keyScale);
     const v = updated(pastValue, heads[2], valueScale);
 
-    const rows = iota(b, layout.rows);
-    const ofKeys = layout.eviction ? b.unsqueeze(b.add(layout.eviction.before, rows), [1, 2]) : rows;
-    let scores = softcapped(b, scoresOf(b, q, k.cache, scale || undefined), softcap);
-    if (scoreBias) {
-      scores = b.add(scores, this.biasOfRows(b, castTo(b, withRank(scoreBias, 4), scores.dtype), ofKeys, layout));
-    }
-    const visible = this.visible(b, ofKeys, at);
-    const weights = this.softmax(b, b.add(scores, maskBias(b, visible, scores.dtype)), sinks);
-    const y = castTo(b, mergeHeads(b, weigh(b, weights, v.cache)), q.dtype);
+    const bias = scoreBias && this.biasOfRows(b, withRank(scoreBias, 4), layout);
+    const operands = { q, k: k.cache, v: v.cache, bias, ...this.bounds(b, at, layout) };
+    const attention = attend(b, operands, { scale: scale || undefined, softcap });
+    const resultsOf = (y: Value) => [castTo(b, mergeHeads(b, y), q.dtype), k.present, v.present];
+    const hasSink = !!sinks || this.attrs.smoothSoftmax === 1;
+    if (!hasSink && (this.outputCount ?? 4) < 4) return resultsOf(attention.result());
+
     if (this.outputCount === 4 && layout.eviction) fail('UNSUPPORTED_OP', 'sliding_window_cache gives no scores.');
-    const shown = b.slice(qkOutput === 2 ? weights : b.where(visible, scores, 0), [0], at.total, [3]);
-    return [y, k.present, v.present, castTo(b, shown, q.dtype)];
+    const { masked, visible, weights: plain } = attention.steps();
+    const weights = hasSink ? this.softmaxWithSink(b, masked, sinks) : plain;
+    const shown = b.slice(qkOutput === 2 ? weights : b.where(visible as Value, masked, 0), [0], at.total, [3]);
+    return [...resultsOf(weigh(b, weights, v.cache)), castTo(b, shown, q.dtype)];
   }
 }

@@ -39,6 +39,14 @@ const scramble = (bits: Scalar): Scalar =>
 /** As many bits as a float32 holds exactly. */
 const FRACTION_BITS = 24;
 
+export function hashToUnit(key: Scalar, position: Scalar): Scalar {
+  const bits = scramble(scramble(position).binary('xor', key)).binary('shiftRight', 32 - FRACTION_BITS);
+  return bits
+    .cast('int32')
+    .cast('float32')
+    .mul(2 ** -FRACTION_BITS);
+}
+
 class HashToUnitOp extends ElementWiseOp<typeof HashToUnitOp.definition> {
   static readonly definition = define({
     domain: INTERNAL_DOMAIN,
@@ -49,12 +57,18 @@ class HashToUnitOp extends ElementWiseOp<typeof HashToUnitOp.definition> {
   });
 
   override scalar([key, position]: readonly Scalar[]): Scalar {
-    const bits = scramble(scramble(position).binary('xor', key)).binary('shiftRight', 32 - FRACTION_BITS);
-    return bits
-      .cast('int32')
-      .cast('float32')
-      .mul(2 ** -FRACTION_BITS);
+    return hashToUnit(key, position);
   }
+}
+
+/** A float32 from 0 up to 1 for each element of `like`. For a scalar, it has one axis. */
+export function uniformFrom(b: GraphBuilder, key: Value, like: Value): Value {
+  // Positions are a sum of two short lists, which saves a constant as large as the result.
+  const columns = like.rank > 0 ? dimOf(b, like, -1) : 1;
+  const rows = sizeMath(b, 'mul', 1, ...range(0, like.rank - 1).map((axis) => dimOf(b, like, axis)));
+  const rowStarts = b.mul(iota(b, rows, 'uint32'), sizeAs(b, columns, 'uint32'));
+  const column = reshapeTo(b, rowStarts, [shapeOf(b, like, 0, -1), 1]);
+  return b.append(new HashToUnitOp(), [key, b.add(column, iota(b, columns, 'uint32'))])[0];
 }
 
 export class RandomUniformLikeOp extends Op<typeof RandomUniformLikeOp.definition> {
@@ -83,12 +97,7 @@ export class RandomUniformLikeOp extends Op<typeof RandomUniformLikeOp.definitio
   override specialize(b: GraphBuilder, { like }: Inputs<RandomUniformLikeOp>): Value[] {
     const { dtype = like.dtype, low, high, seed } = this.attrs;
     const [key] = b.append(new RandomKeyOp({ seed }), []);
-    // Positions are a sum of two short lists, which saves a constant as large as the result.
-    const columns = like.rank > 0 ? dimOf(b, like, -1) : 1;
-    const rows = sizeMath(b, 'mul', 1, ...range(0, like.rank - 1).map((axis) => dimOf(b, like, axis)));
-    const rowStarts = b.mul(iota(b, rows, 'uint32'), sizeAs(b, columns, 'uint32'));
-    const column = reshapeTo(b, rowStarts, [shapeOf(b, like, 0, -1), 1]);
-    const [unit] = b.append(new HashToUnitOp(), [key, b.add(column, iota(b, columns, 'uint32'))]);
+    const unit = uniformFrom(b, key, like);
     const drawn = low === 0 && high === 1 ? unit : b.add(b.mul(unit, high - low), low);
     return [reshapeTo(b, castTo(b, drawn, dtype), [shapeOf(b, like)])];
   }

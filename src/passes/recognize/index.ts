@@ -3,11 +3,12 @@ import { GraphBuilder } from '../../ir/builder.js';
 import { type Extraction, extract } from '../../ir/extract.js';
 import type { Graph, Op, Value } from '../../ir/graph.js';
 import { replay } from '../../ir/rebuild.js';
+import { ATTENTION_RULE } from './attention.js';
 import { GELU_RULES } from './gelu.js';
 import type { Match, Rule } from './pattern.js';
 
 /** The first that fits a node takes it. */
-const RULES: readonly Rule[] = [...GELU_RULES];
+const RULES: readonly Rule[] = [ATTENTION_RULE, ...GELU_RULES];
 
 const NOTHING_YET: Match = { captures: {}, ops: [] };
 
