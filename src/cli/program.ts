@@ -39,15 +39,19 @@ train model.onnx --data images.npy --labels labels.npy --scale 1/255 --out train
 
   const predict = add(
     'predict',
-    'give the classes or the numbers for pictures, texts, a table or arrays',
+    'give the classes or the numbers for pictures, texts, a table or arrays, or go on from a prompt',
     `predict churn.onnx rows.csv --json
 predict pets.onnx a.jpg b.png
-predict stars.onnx --text "Never again."`,
+predict stars.onnx --text "Never again."
+predict tuned/model.onnx --text "Who founded Zorblax?"`,
     async () => (await import('./commands/predict.js')).predict,
   )
     .argument(...MODEL)
     .argument('[files...]', 'pictures, folders of them, tables, or arrays as for `run`')
     .option('--text <text...>', 'texts to classify, or for a language model to go on from')
+    .option('--max-tokens <n>', 'a language model: the most tokens to add (default: 128)', count)
+    .option('--chat', 'a language model: put the text in its chat template (default: as trained, else if it has one)')
+    .option('--no-chat', 'a language model: go on from the text as it is')
     .option('--classes <list>', "the names of the model's classes (default: those saved with it)", list)
     .addOption(
       new Option('--as <kind>', 'how to read the output (default: as it was trained)').choices(['classes', 'numbers']),

@@ -28,6 +28,11 @@ export class Terminal {
     this.out.write(linesOf(text));
   }
 
+  /** A part of a text that a model writes, in which tabs and line breaks stay. */
+  write(text: string): void {
+    this.out.write(text.replace(/[^\n\t]+/g, printable));
+  }
+
   note(text: string): void {
     this.err.write(linesOf(text));
   }

@@ -48,7 +48,7 @@ function inLibrary<T>(code: 'INVALID_FILE' | 'INVALID_DATA', doing: string, work
   }
 }
 
-function templateIn({ chatTemplate, config }: TokenizerFiles): string | undefined {
+export function templateIn({ chatTemplate, config }: TokenizerFiles): string | undefined {
   const given = chatTemplate ?? (config as Config | undefined)?.chat_template;
   return Array.isArray(given)
     ? given.find(({ name }) => name === 'default')?.template

@@ -1,8 +1,8 @@
 import { mkdirSync, readFileSync } from 'node:fs';
 import ort from 'onnxruntime-node';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { encodeNpz } from '../../src/data/formats/npz.js';
-import { GraphBuilder, layers, loadModel, tensor, withoutCache } from '../../src/node.js';
+import { Executor, GraphBuilder, layers, loadModel, tensor, withoutCache } from '../../src/node.js';
 import { CONFIG, decoder, idsOf, TEMPLATE, tokenizerJson, WORDS } from '../data/fixtures.js';
 import { onnxgrad, REFERENCE, reported, scratch } from './harness.js';
 
@@ -141,6 +141,41 @@ test('a language model learns the replies of chats, and is saved as it was publi
   expect([saved.inputs, saved.outputs]).toEqual([decoder().inputs, decoder().outputs]);
   expect(readFileSync(at('tuned/chat_template.jinja'), 'utf8')).toBe(TEMPLATE);
   expect(JSON.parse(readFileSync(at('tuned/genai_config.json'), 'utf8')).model.decoder.filename).toBe('chat.onnx');
+});
+
+const said = async (model: string, ...args: string[]) =>
+  (await reported('predict', model, ...args, ...REFERENCE)).map(({ text }) => text.trim());
+
+test('predict gives the replies that were learnt, through a stream', async () => {
+  const stream = vi.spyOn(Executor.prototype, 'stream');
+  expect(await said(tuned, '--text', 'sky is', 'grass')).toEqual(['very blue', 'green']);
+  expect(stream).toHaveBeenCalledTimes(2);
+  stream.mockRestore();
+  expect(await onnxgrad('predict', tuned, put('prompts.csv', 'id,prompt\n1,sky is\n2,grass'), ...REFERENCE)).toEqual({
+    code: 0,
+    out: 'very blue\n\ngreen\n',
+    err: '',
+  });
+  expect(await said(tuned, '--no-chat', '--text', '<user> sky is <end> <assistant> very')).toEqual(['blue']);
+});
+
+test('predict goes on alike with a cache and without one', async () => {
+  const bare = putModel(
+    'tuned/bare.onnx',
+    withoutCache(await loadModel(tuned)).withMetadata(Object.fromEntries((await loadModel(tuned)).metadata)),
+  );
+  expect(await said(bare, '--text', 'sky is')).toEqual(['very blue']);
+});
+
+test('predict says where a text is stopped, and which prompt is too long', async () => {
+  const predict = (...args: string[]) => onnxgrad('predict', tuned, ...args, ...REFERENCE);
+  expect(await predict('--text', 'sky is', '--max-tokens', '1')).toMatchObject({
+    out: 'very\n',
+    err: expect.stringContaining('Stopped text 1 after 1 token'),
+  });
+  expect((await predict('--text', 'grass', 'very '.repeat(20))).err).toMatch(/text 2 has 23 tokens.*16/);
+  expect((await predict('--no-chat', '--text', '')).err).toContain('text 1 is empty');
+  expect((await onnxgrad('predict', encoder, '--text', 'sky', '--chat')).err).toContain('for language models');
 });
 
 test.each([

@@ -1,12 +1,14 @@
-/** `onnxgrad predict`: from pictures, texts or rows to classes or numbers. */
+/** `onnxgrad predict`: from pictures, texts or rows to classes or numbers, and from prompts to text. */
 import { fail } from '../../ir/errors.js';
 import { Executor, loadModel } from '../../node.js';
+import { hasCausalCache } from '../../train/language.js';
 import { fittedTo } from '../data/feeds.js';
 import { EXIT } from '../exit-codes.js';
 import { cellsOf, type Prediction, readerFor } from '../predict/answers.js';
+import { continueTexts } from '../predict/language.js';
 import { type PredictFlags, questionsFor } from '../predict/questions.js';
 import type { Published } from '../published.js';
-import { intakeOf } from '../task.js';
+import { taskOf } from '../task.js';
 import { type Terminal, table } from '../terminal.js';
 
 /** Lines are printed batch by batch. JSON is printed at the end, so that a failure leaves no half of it. */
@@ -51,10 +53,13 @@ export async function predict(
   if (paths.length === 0 && !flags.text)
     fail('INVALID_ARGUMENT', 'Give pictures, a table or arrays after the model, or --text.');
   const published = { model: await loadModel(path), path };
-  if (intakeOf(published.model, 'language')) fail('INVALID_ARGUMENT', 'predict does not run language models.');
+  const task = taskOf(published.model);
+  const isLanguage = hasCausalCache(published.model) || task?.intake.kind === 'language';
+  if (!isLanguage && (flags.maxTokens || flags.chat !== undefined))
+    fail('INVALID_ARGUMENT', '--max-tokens, --chat and --no-chat are for language models, and this is none.');
   const notes: string[] = [];
   try {
-    await answer(terminal, published, paths, flags, notes);
+    await (isLanguage ? continueTexts : answer)(terminal, published, paths, flags, notes);
   } finally {
     for (const note of new Set(notes)) terminal.note(note);
   }

@@ -21,6 +21,7 @@ export interface PredictFlags extends DataFlags, LookFlags, TokenFlags, Pick<Run
   readonly as?: 'classes' | 'numbers';
   readonly classes?: readonly string[];
   readonly maxTokens?: number;
+  readonly chat?: boolean;
   readonly json?: boolean;
 }
 

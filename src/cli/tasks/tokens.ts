@@ -1,6 +1,6 @@
 /** A model's tokenizer, and the feeds that tokens become. */
 import { dirname } from 'node:path';
-import { readTokenizerFiles, Tokenizer, type TokenizerFiles, type Tokens } from '../../data/tokenizer.js';
+import { readTokenizerFiles, Tokenizer, type TokenizerFiles, type Tokens, templateIn } from '../../data/tokenizer.js';
 import { fail, quote } from '../../ir/errors.js';
 import type { Model } from '../../ir/model.js';
 import type { Tensor } from '../../ir/tensor.js';
@@ -52,6 +52,7 @@ export async function tokenizerOf(published: Published, flags: TokenFlags, usual
   return {
     tokenizer: await Tokenizer.load(files),
     maxLength: flags.maxLength ?? Math.min(limit, usualLength),
+    hasTemplate: templateIn(files) !== undefined,
     metadata: { [TOKENIZER_KEY]: JSON.stringify(files) },
   };
 }
