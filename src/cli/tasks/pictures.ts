@@ -21,7 +21,8 @@ import { classesFor } from './target.js';
 const MOST_KEPT = 2 ** 29;
 /** How many are decoded at a time, on the threads that sharp has. */
 const AT_A_TIME = 16;
-const RATES = { weights: 1e-4, adapters: 1e-3 };
+/** Exporters fold BatchNorm into the convolutions. Without it, a ResNet takes a higher rate badly. */
+const RATES = { weights: 1e-5, adapters: 1e-3 };
 const PART_NAMES = /^(train|training|val|valid|validation|test|testing)$/i;
 
 interface Picture extends LabelledImage {
