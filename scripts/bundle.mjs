@@ -16,16 +16,12 @@ const BUNDLE_OPTIONS = {
   minify: true,
   format: 'esm',
   target: 'es2023',
+  plugins: [leanProtobuf],
 };
 
 /** The one file for pages. After esbuild, Vite's minifier takes another twentieth off its gzipped size. */
 export async function buildBundle() {
-  const { outputFiles, metafile, warnings } = await build({
-    ...BUNDLE_OPTIONS,
-    plugins: [leanProtobuf],
-    write: false,
-    metafile: true,
-  });
+  const { outputFiles, metafile, warnings } = await build({ ...BUNDLE_OPTIONS, write: false, metafile: true });
   const [{ text }] = outputFiles;
   const { code, errors } = await minify('bundle.js', text, {
     module: true,
@@ -55,7 +51,7 @@ const ENTRY_OPTIONS = {
   outdir: 'dist',
   chunkNames: 'chunks/[name]-[hash]',
   splitting: true,
-  // Parsers, the tokenizer, the hub's client and graph layout are built in: as packages, they bring many times the code that is used.
+  // Protobuf, parsers, the tokenizer, the hub's client and graph layout are built in: as packages, they bring many times the code that is used.
   external: Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies, ...manifest.peerDependencies }),
   platform: 'node',
   minify: false,

@@ -1,4 +1,4 @@
-// protobufjs is CommonJS, so no bundler drops its unused parts. This esbuild plugin does, for the one file for pages.
+// protobufjs is CommonJS, so no bundler drops its unused parts. This esbuild plugin does.
 // test/bundle.test.ts holds the result against the whole library.
 import { readFileSync } from 'node:fs';
 import { parseAst } from 'vite';

@@ -1,5 +1,5 @@
 /** The built `onnxgrad/data`, as a bundler and a page meet it. */
-import { cpSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import * as esbuild from 'esbuild';
@@ -18,7 +18,6 @@ const open = useChromium();
 test('a page reads tables, arrays, pictures and a tokenizer', async () => {
   for (const name of ['dist', 'package.json'])
     cpSync(inRepository(name), join(project, 'node_modules/onnxgrad', name), { recursive: true });
-  symlinkSync(inRepository('node_modules/protobufjs'), join(project, 'node_modules/protobufjs'));
   cpSync(inRepository('test/browser/pages/data.js'), join(project, 'data.js'));
   const twoPixels = sharp(Uint8Array.of(255, 0, 0, 0, 0, 255), { raw: { width: 2, height: 1, channels: 3 } });
   const files = {

@@ -32,8 +32,7 @@ beforeAll(async () => {
   // A copy, since Vite treats a linked package as source.
   for (const name of ['dist', 'package.json'])
     cpSync(inRepository(name), join(project, 'node_modules/onnxgrad', name), { recursive: true });
-  for (const name of ['protobufjs', 'onnxruntime-common'])
-    symlinkSync(inRepository(`node_modules/${name}`), join(project, 'node_modules', name));
+  symlinkSync(inRepository('node_modules/onnxruntime-common'), join(project, 'node_modules/onnxruntime-common'));
   writeFileSync(join(project, 'package.json'), '{ "type": "module" }');
   for (const name of ['plain', 'in-worker', 'esbuild']) writePage(name, `${name}.js`);
   writePage('index', 'bundled.js');
