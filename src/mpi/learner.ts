@@ -3,9 +3,8 @@ import { fail } from '../ir/errors.js';
 import { mixKey } from '../ir/random.js';
 import { sameShape } from '../ir/shape.js';
 import { type Data, Tensor } from '../ir/tensor.js';
-import { bytesOf, tensorOf } from '../ir/tensor-tools.js';
-import type { Job } from '../runtime/job.js';
-import type { Task } from '../runtime/task.js';
+import { bytesOf, tensorOf, tensorOfBytes } from '../ir/tensor-tools.js';
+import { finish, settled, type Task } from '../runtime/task.js';
 import { type Batch, copyBatch } from '../train/batch.js';
 import type { Dataset, Source } from '../train/data.js';
 import { Learner, type Pass, type Purpose, type Request } from '../train/learner.js';
@@ -16,7 +15,7 @@ import { joinRows } from '../train/rows.js';
 import type { Setup } from '../train/setup.js';
 import type { WeightPool } from '../train/weight-pool.js';
 import type { Summable } from './library.js';
-import { checkingJob, type SharedProgram, type SharedStep, sharedEvaluation, sharedStep } from './programs.js';
+import { type SharedProgram, type SharedStep, sharedEvaluation, sharedStep } from './programs.js';
 import { Reports, reportOf, scalarsFor } from './reports.js';
 import { sharedSource } from './shares.js';
 import { type SumBuffer, sumBuffersFor } from './sum-buffers.js';
@@ -29,9 +28,17 @@ function hasRows(batch: Batch): boolean {
   return withAxes.length > 0 ? withAxes[0].dims[0] > 0 : all.length > 0;
 }
 
+const toJson = (x: Tensor) => ({
+  type: x.type,
+  dims: x.dims,
+  data: x.type === 'string' ? (x.data as string[]) : Buffer.from(bytesOf(x)).toString('base64'),
+});
+
+const fromJson = ({ type, dims, data }: ReturnType<typeof toJson>): Tensor =>
+  typeof data === 'string' ? tensorOfBytes(type, Buffer.from(data, 'base64'), dims) : new Tensor('string', data, dims);
+
 export class SharedLearner extends Learner {
   readonly #buffers: readonly SumBuffer[];
-  readonly #check: Job;
 
   constructor(
     readonly world: World,
@@ -44,7 +51,6 @@ export class SharedLearner extends Learner {
     const buffers = sumBuffersFor(setup, pool.engine.backend);
     super(setup, pool, seed, new Map(buffers.flatMap(({ variables }) => [...variables])));
     this.#buffers = buffers;
-    this.#check = checkingJob(setup, this.store);
   }
 
   override dispose(): void {
@@ -72,13 +78,13 @@ export class SharedLearner extends Learner {
   }
 
   override *forWholeBatch(batch: Batch, find: () => Task<Tensor[]>): Task<Tensor[]> {
-    const own = hasRows(batch) ? (yield* find()).map(({ type, data, dims }) => ({ type, data, dims })) : undefined;
+    const own = hasRows(batch) ? (yield* find()).map(toJson) : undefined;
     const shares = this.world.meet('the outputs of a batch', own).filter((share) => share !== undefined);
     return shares[0].map((first, position) => {
       const parts = shares.map((share) => share[position]);
       if (!parts.every(({ dims }) => sameShape(dims.slice(1), first.dims.slice(1))))
         fail('SHAPE_MISMATCH', 'A metric over the whole data needs rows of one shape on every rank.');
-      return joinRows(parts.map(({ type, data, dims }) => new Tensor(type, data, dims)));
+      return joinRows(parts.map(fromJson));
     });
   }
 
@@ -102,9 +108,9 @@ export class SharedLearner extends Learner {
     return new Reports(this.world.meet(place, own), this.world.rank);
   }
 
-  #finish({ terms, finish }: SharedProgram, reports: Reports): Task<Data[]> {
-    const whole = terms.map((term, position) => tensorOf(term.type, reports.whole(term, position), term.dims));
-    return this.engine.run(finish, whole);
+  #finish(program: SharedProgram, reports: Reports): Task<Data[]> {
+    const whole = program.terms.map((term, position) => tensorOf(term.type, reports.whole(term, position), term.dims));
+    return this.engine.run(program.finish, whole);
   }
 
   *#evaluate(request: Request, batch: Batch): Task<Pass> {
@@ -124,12 +130,13 @@ export class SharedLearner extends Learner {
   *#train(request: Request, given: Batch): Task<Pass> {
     if (request.fetched?.length && !hasRows(given))
       fail('INVALID_FEED', 'A step that gives outputs needs at least one row on each rank.');
-    // It is read twice, and the caller may write to its own as soon as anything is waited for.
-    const batch = copyBatch(given);
     const { engine } = this;
-    const first = yield* this.#runOwn(request, batch, (program, inputs) =>
-      engine.run((program as SharedStep).ahead, inputs),
+    const counting = finish(
+      this.#runOwn(request, given, (program, inputs) => engine.run((program as SharedStep).ahead, inputs)),
     );
+    // The caller may write to its batch as soon as anything is waited for.
+    const batch = counting instanceof Promise ? copyBatch(given) : given;
+    const first = yield* settled(counting);
     const ahead = this.#meet(this.#placeOfStep(request), first, first.results);
     const scalars = first.rows > 0 ? scalarsFor(first.program as SharedStep, ahead) : [];
     const pass = yield* this.#runOwn(request, batch, ({ job }, inputs) => engine.run(job, [...inputs, ...scalars]));
@@ -150,7 +157,6 @@ export class SharedLearner extends Learner {
 
     const results = yield* this.#finish(program, reports);
     const finished = results.splice(results.length - (program.fetches.length - sources.length));
-    results.push(...(yield* engine.run(this.#check, [])));
     for (const source of program.fetches) results.push((source === 'finish' ? finished : fetched).shift() as Data);
     return { program, inputs: [...pass.inputs, ...scalars], results, rows: reports.rows };
   }

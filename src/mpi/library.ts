@@ -51,6 +51,8 @@ function handlesOf(library: SharedLibrary): Handles {
 }
 
 const THREAD_FUNNELED = 1;
+/** A sum goes in pieces of which each rank adds up this much. More leaves the cache, and took over twice as long. */
+const BYTES_FOR_A_RANK = 2 ** 21;
 /** MPI's counts are 32-bit, and a library may take scratch memory of a message's size. */
 const LARGEST_MESSAGE = 2 ** 26;
 /** A rank that has waited for longer sleeps between its looks, and leaves its core to those that still work. */
@@ -61,17 +63,16 @@ const LONGEST_NAP_MILLISECONDS = 5;
 
 const NEVER_SET = new Int32Array(new SharedArrayBuffer(4));
 
-function* piecesOf(bytes: Uint8Array): Generator<Uint8Array> {
-  for (let start = 0; start < bytes.length; start += LARGEST_MESSAGE)
-    yield bytes.subarray(start, start + LARGEST_MESSAGE);
+function* piecesOf(bytes: Uint8Array, length: number): Generator<Uint8Array> {
+  for (let start = 0; start < bytes.length; start += length) yield bytes.subarray(start, start + length);
 }
 
 /** Each method returns once all ranks have called it. No call gives an error: MPI's default is to end the job. */
 export interface Collectives {
   readonly rank: number;
   readonly size: number;
-  /** The bytes of all ranks, one after another. Each gives as many. */
-  gather(own: Uint8Array): Uint8Array;
+  /** `all` has a slot of one size for each rank. Each has filled its own, and gets those of the others. */
+  gather(all: Uint8Array): void;
   /** Replaces the numbers by their sums over all ranks. */
   sum(bytes: Uint8Array, type: Summable): void;
   /** Replaces the bytes by those of rank 0. */
@@ -83,7 +84,7 @@ function start(library: SharedLibrary): Collectives {
   const handles = handlesOf(library);
   const { world, byte } = handles;
   const declare = (declaration: string) => library.func(`int MPI_${declaration.replaceAll('handle', handles.type)}`);
-  const gather = declare('Iallgather(void *, int, handle, void *, int, handle, handle, void *)');
+  const gather = declare('Iallgather(intptr_t, int, handle, void *, int, handle, handle, void *)');
   const test = declare('Test(void *, void *, intptr_t)');
   const reduce = declare('Allreduce(intptr_t, void *, int, handle, handle, handle)');
   const broadcast = declare('Bcast(void *, int, handle, int, handle)');
@@ -100,30 +101,24 @@ function start(library: SharedLibrary): Collectives {
 
   declare('Init_thread(void *, void *, int, void *)')(null, null, THREAD_FUNNELED, answer);
   const size = ask('Comm_size');
-  /** The library reads it between calls, so it must not be collected. */
-  const sending = new Set<Uint8Array>();
   return {
     rank: ask('Comm_rank'),
     size,
-    gather(own) {
-      const all = new Uint8Array(new ArrayBuffer(own.length * size));
-      sending.add(own);
-      gather(own, own.length, byte, all, own.length, byte, world, request);
+    gather(all) {
+      gather(handles.inPlace, 0, byte, all, all.length / size, byte, world, request);
       for (const began = performance.now(); !isDone(); ) {
         const waited = performance.now() - began;
         if (waited > SPIN_MILLISECONDS)
           Atomics.wait(NEVER_SET, 0, 0, Math.min(waited * NAP_SHARE, LONGEST_NAP_MILLISECONDS));
       }
-      sending.delete(own);
-      return all;
     },
     sum(bytes, type) {
       const width = type === 'float32' ? 4 : 8;
-      for (const piece of piecesOf(bytes))
+      for (const piece of piecesOf(bytes, Math.min(size * BYTES_FOR_A_RANK, LARGEST_MESSAGE)))
         reduce(handles.inPlace, piece, piece.length / width, handles[type], handles.sum, world);
     },
     broadcast(bytes) {
-      for (const piece of piecesOf(bytes)) broadcast(piece, piece.length, byte, 0, world);
+      for (const piece of piecesOf(bytes, LARGEST_MESSAGE)) broadcast(piece, piece.length, byte, 0, world);
     },
     finalize: declare('Finalize()'),
   };

@@ -30,7 +30,7 @@ export interface Term {
 /** Its job takes the rank's rows, and gives the terms. */
 export interface SharedProgram extends Program {
   readonly terms: readonly Term[];
-  /** Takes the terms of the whole batch. Gives the objective's results, and then what is fetched of the whole batch. */
+  /** Takes the terms of the whole batch. Gives the objective's results. */
   readonly finish: Job;
 }
 
@@ -192,6 +192,24 @@ function appendOwnLoss(parts: Parts, weightCount: number) {
   return { fed, ahead, lossTerms, copyOf, byShare };
 }
 
+/** After the objective's results come the checks of the summed statistics and gradients, and what it fetches. */
+function finishingJob(
+  setup: Setup,
+  variables: Variables,
+  parts: Parts,
+  terms: readonly Value[],
+  outputs: readonly Value[],
+): Job {
+  const { graph } = extract(parts.b.graph, { inputs: [...terms, ...parts.held], outputs });
+  const b = new StepBuilder(setup);
+  const isHeld = new Set(graph.inputs.slice(terms.length));
+  const copyOf = replayWithRanks(graph, b, { source: (value) => (isHeld.has(value) ? b.read(value.name) : undefined) });
+  b.phase = 'update';
+  const faults = setup.statistics.length > 0 ? [appendStatisticFaults(b)] : [];
+  const checks = [...faults, appendSquaredNorm(b, 'gradient')];
+  return bind(b, graph.outputs.map(copyOf).toSpliced(parts.results.length, 0, ...checks), variables);
+}
+
 export function sharedStep(setup: Setup, objective: Objective, variables: Variables): SharedStep {
   const parts = partsOf(recognized(setup, objective));
   const { b, batch, held, results } = parts;
@@ -221,17 +239,9 @@ export function sharedStep(setup: Setup, objective: Objective, variables: Variab
     weighted: objective.weighted,
     job: bind(step, [...made.results, ...made.fetched], variables),
     terms: terms.map((value) => describe(parts.terms, value)),
-    finish: jobFor(parts, variables, terms, finished),
+    finish: finishingJob(setup, variables, parts, terms, finished),
     ahead: jobFor(parts, variables, batch, ahead),
     lossTerms,
     fetches: sources,
   };
-}
-
-/** Looks at the sums. Gives the faults in the running statistics if there are any, and the gradients' squared norm. */
-export function checkingJob(setup: Setup, variables: Variables): Job {
-  const b = new StepBuilder(setup);
-  b.phase = 'update';
-  const faults = setup.statistics.length > 0 ? [appendStatisticFaults(b)] : [];
-  return bind(b, [...faults, appendSquaredNorm(b, 'gradient')], variables);
 }

@@ -10,14 +10,14 @@ interface Report {
   readonly rows: number;
   /** How many terms its program has. */
   readonly termCount: number;
-  /** The elements of those that it has computed. */
-  readonly values: readonly (readonly number[])[];
+  /** The elements of those that it has computed. They are text, as JSON has no NaN. */
+  readonly values: readonly (readonly string[])[];
 }
 
 export const reportOf = (rows: number, termCount: number, values: readonly Data[]): Report => ({
   rows,
   termCount,
-  values: values.map((x) => listOf(x as Tensor)),
+  values: values.map((x) => listOf(x as Tensor).map(String)),
 });
 
 export class Reports {
@@ -47,7 +47,7 @@ export class Reports {
   }
 
   #valuesOf(position: number, element: number): number[] {
-    return this.#reports.map(({ values }) => values[position][element]);
+    return this.#reports.map(({ values }) => Number(values[position][element]));
   }
 
   /** The elements of a term, for the whole batch. */

@@ -2,8 +2,8 @@
  * Keeps the ranks in step. They only ever wait for each other in a meeting, where each says where it is and hands in a
  * value or a failure. So a rank that fails, ends or goes another way is heard at the others' next meeting, whichever it is.
  */
-import { deserialize, serialize } from 'node:v8';
 import { type ErrorCode, fail, listLines, OnnxgradError } from '../ir/errors.js';
+import { range } from '../ir/shape.js';
 import type { Collectives, Summable } from './library.js';
 
 interface Failure {
@@ -43,24 +43,26 @@ export class World {
   readonly size: number;
   /** The errors that all ranks know of, each with the message that they have for it. */
   readonly #known = new WeakMap<object, string>();
+  readonly #slots: Buffer;
 
   constructor(private readonly collectives: Collectives) {
     this.rank = collectives.rank;
     this.size = collectives.size;
+    this.#slots = Buffer.alloc(this.size * SLOT_BYTES);
   }
 
-  #exchange(own: Message): Message[] {
-    const encoded = serialize(own);
-    for (let width = SLOT_BYTES; ; ) {
-      const slot = Buffer.allocUnsafeSlow(width).fill(0);
-      slot.writeUInt32LE(LENGTH_BYTES + encoded.length);
-      encoded.copy(slot, LENGTH_BYTES);
-      const all = Buffer.from(this.collectives.gather(slot).buffer);
-      const slots = Array.from({ length: this.size }, (_, rank) => all.subarray(rank * width, (rank + 1) * width));
-      const longest = Math.max(...slots.map((one) => one.readUInt32LE()));
-      if (longest <= width) return slots.map((one) => deserialize(one.subarray(LENGTH_BYTES, one.readUInt32LE())));
-      width = longest;
-    }
+  /** `all` has a slot for each rank. A message that is too long for it tells its length, and all try again with more. */
+  #exchange(own: Message, all = this.#slots): Message[] {
+    const width = all.length / this.size;
+    const text = JSON.stringify(own);
+    const starts = range(0, this.size).map((rank) => rank * width);
+    all.writeUInt32LE(LENGTH_BYTES + Buffer.byteLength(text), starts[this.rank]);
+    all.write(text, starts[this.rank] + LENGTH_BYTES, width - LENGTH_BYTES);
+    this.collectives.gather(all);
+    const lengths = starts.map((start) => all.readUInt32LE(start));
+    const longest = Math.max(...lengths);
+    if (longest > width) return this.#exchange(own, Buffer.alloc(this.size * longest));
+    return starts.map((start, rank) => JSON.parse(all.toString('utf8', start + LENGTH_BYTES, start + lengths[rank])));
   }
 
   #knownError({ code, message }: Failure, cause?: unknown): OnnxgradError {
@@ -69,7 +71,7 @@ export class World {
     return error;
   }
 
-  /** Waits until all ranks are at `place`, and gives the value of each. It throws what another rank has failed with. */
+  /** Waits until all ranks are at `place`, and gives each one's value, through JSON. It throws what another rank has failed with. */
   meet<T>(place: string, value?: T): T[] {
     const messages = this.#exchange({ place, value });
     const failure = chooseFailure(messages);
@@ -83,9 +85,12 @@ export class World {
 
   /** Refuses to go on unless all ranks have the same facts. Each is a number, a string or the like. */
   agree(place: string, facts: Facts): void {
-    const [first, ...others] = this.meet(place, facts);
+    const [first, ...others] = this.meet(
+      place,
+      Object.fromEntries(Object.entries(facts).map(([name, x]) => [name, String(x ?? 'none')])),
+    );
     for (const [position, other] of others.entries()) {
-      const differing = Object.keys({ ...first, ...other }).filter((name) => !Object.is(first[name], other[name]));
+      const differing = Object.keys({ ...first, ...other }).filter((name) => first[name] !== other[name]);
       if (differing.length === 0) continue;
       const lines = differing.map((name) => `${name}: ${first[name] ?? 'none'} and ${other[name] ?? 'none'}`);
       fail('REPLICA_MISMATCH', `Ranks 0 and ${position + 1} differ at ${place}, in${listLines(lines)}`);
