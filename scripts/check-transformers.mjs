@@ -1,8 +1,9 @@
 // Runs a pipeline of @huggingface/transformers on onnxgrad/ort and on onnxruntime, and compares the embeddings: for the
 // published model, and for a copy that onnxgrad has fine-tuned. It installs that library into a folder of its own.
+// With SPEECH set to a file of 16 kHz float32 samples, it also compares the transcripts of the benchmark's Whisper tiny.
 // Build first. Usage: node scripts/check-transformers.mjs [folder]
 import { execFileSync } from 'node:child_process';
-import { cpSync, existsSync, mkdirSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
@@ -11,22 +12,31 @@ import { fileURLToPath } from 'node:url';
 const PUBLISHED = 'Xenova/all-MiniLM-L6-v2';
 const TUNED = 'local/tuned';
 const SENTENCES = ['The ferry leaves at six.', 'Nobody had told the orchestra that the concert was outdoors.'];
+const WHISPER_TYPES = ['fp32', 'q8'];
 const TOLERANCE = 1e-5;
 
 const [folder = join(homedir(), '.cache', 'onnxgrad', 'transformers'), engine, modelName] = process.argv.slice(2);
 const models = join(folder, 'models');
 
 /** The library picks its runtime when it is imported, so each side needs a process. */
-async function embed() {
+async function open(task, name, dtype, localModelPath) {
   const isAdapter = engine === 'onnxgrad';
   if (isAdapter) globalThis[Symbol.for('onnxruntime')] = await import('onnxgrad/ort');
   const { env, pipeline } = createRequire(join(folder, 'package.json'))('@huggingface/transformers');
-  Object.assign(env, { cacheDir: models, localModelPath: models });
-  const extract = await pipeline('feature-extraction', modelName, {
-    device: isAdapter ? 'auto' : 'cpu',
-    dtype: 'fp32',
-  });
+  Object.assign(env, { cacheDir: models, localModelPath });
+  return pipeline(task, name, { device: isAdapter ? 'auto' : 'cpu', dtype });
+}
+
+async function embed() {
+  const extract = await open('feature-extraction', modelName, 'fp32', models);
   console.log(JSON.stringify([...(await extract(SENTENCES, { pooling: 'mean', normalize: true })).data]));
+}
+
+async function transcribe() {
+  const deployed = fileURLToPath(new URL('../bench/.models/real', import.meta.url));
+  const listen = await open('automatic-speech-recognition', 'whisper-tiny', modelName, deployed);
+  const samples = new Float32Array(new Uint8Array(readFileSync(process.env.SPEECH)).buffer);
+  console.log(JSON.stringify((await listen(samples, { language: 'en' })).text));
 }
 
 async function fineTune() {
@@ -44,18 +54,21 @@ async function fineTune() {
 
 const distance = (a, b) => Math.max(...a.map((value, i) => Math.abs(value - b[i])));
 
-function compare(name) {
-  const [ours, theirs] = ['onnxgrad', 'onnxruntime'].map((side) =>
+const fromBoth = (name) =>
+  ['onnxgrad', 'onnxruntime'].map((side) =>
     JSON.parse(
       execFileSync(process.execPath, [fileURLToPath(import.meta.url), folder, side, name], { encoding: 'utf8' }),
     ),
   );
+
+function compare(name) {
+  const [ours, theirs] = fromBoth(name);
   console.log(`${name}: the embeddings differ by at most ${distance(ours, theirs).toExponential(1)}`);
   if (!(distance(ours, theirs) <= TOLERANCE)) process.exitCode = 1;
   return ours;
 }
 
-if (engine) await embed();
+if (engine) await (WHISPER_TYPES.includes(modelName) ? transcribe() : embed());
 else {
   mkdirSync(folder, { recursive: true });
   if (!existsSync(join(folder, 'node_modules'))) {
@@ -68,4 +81,9 @@ else {
   const moved = distance(before, compare(TUNED));
   console.log(`Fine-tuning moved them by ${moved.toExponential(1)}`);
   if (!(moved > 100 * TOLERANCE)) process.exitCode = 1;
+  for (const type of process.env.SPEECH ? WHISPER_TYPES : []) {
+    const [ours, theirs] = fromBoth(type);
+    console.log(`Whisper in ${type} hears${ours}\n  and on onnxruntime${theirs}`);
+    if (ours !== theirs || !ours.trim()) process.exitCode = 1;
+  }
 }

@@ -97,6 +97,12 @@ export const INFERENCE = {
     }
   },
 
+  /** Whisper's encoder always takes half a minute of sound. */
+  *listen({ run }) {
+    const feeds = { input_features: floats([1, 80, 3000]) };
+    for (;;) yield async () => (await run(feeds)).last_hidden_state.data;
+  },
+
   /** Its input has one size. */
   *classify({ run }) {
     const feeds = { input: floats([1, 3, 224, 224]) };

@@ -1,5 +1,6 @@
 // A contestant on real work. A round is so many calls, each of a size that has not been seen, and its time is their mean.
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
+import { basename } from 'node:path';
 import { job, serve } from '../runners/serve.mjs';
 import { INFERENCE, sentences, series, shuffledSizes, text } from './calls.mjs';
 
@@ -7,11 +8,13 @@ async function openSession() {
   const isWeb = job.library === 'onnxruntime-web';
   const ort = await import(job.library === 'onnxgrad' ? '../../dist/ort/node.js' : job.library);
   if (isWeb) ort.env.wasm.numThreads = job.threads;
+  const data = `${job.path}.data`;
   const session = await ort.InferenceSession.create(isWeb ? readFileSync(job.path) : job.path, {
     executionProviders: [job.backend === 'wasm' ? 'wasm' : 'cpu'],
     graphOptimizationLevel: 'all',
     intraOpNumThreads: job.threads,
     logSeverityLevel: 3,
+    ...(isWeb && existsSync(data) && { externalData: [{ path: basename(data), data: readFileSync(data) }] }),
   });
   const toTensor = (x) => (x instanceof ort.Tensor ? x : new ort.Tensor(x.type, x.data, x.dims));
   const run = (feeds) => session.run(Object.fromEntries(Object.entries(feeds).map(([name, x]) => [name, toTensor(x)])));
@@ -38,7 +41,7 @@ const TRAINING = {
       model,
       loss: og.nextTokenLoss(),
       trainable: /lora/,
-      sizes: shuffledSizes([1, 2], [24, 64]),
+      sizes: job.sizes ?? shuffledSizes([1, 2], [24, 64]),
       batchOf: text,
     };
   },

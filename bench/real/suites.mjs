@@ -43,16 +43,41 @@ const WHISPER = work('whisper token', 'whisper-tiny/onnx/decoder_model_merged.on
 
 /** Both sides round their activations, but in other places. */
 const tolerance = 0.15;
+const SMOLLM2_INT4 = 'smollm2-int4/model.onnx';
+const TOKEN_INT4 = work('smollm2 4-bit token', SMOLLM2_INT4, {
+  work: 'decode',
+  promptLength: 32,
+  callsInARound: 12,
+  tolerance,
+});
+const MINILM_INT8 = work('minilm int8', 'minilm/onnx/model_quantized.onnx', {
+  work: 'embed',
+  callsInARound: 24,
+  tolerance,
+});
 const QUANTIZED = [
-  work('smollm2 4-bit token', 'smollm2-int4/model.onnx', {
-    work: 'decode',
-    promptLength: 32,
-    callsInARound: 12,
+  TOKEN_INT4,
+  work('smollm2 4-bit prompt', SMOLLM2_INT4, { work: 'prompt', callsInARound: 2, tolerance }),
+  MINILM_INT8,
+  work('resnet18 int8', 'resnet18-int8.onnx', { work: 'classify', callsInARound: 16, tolerance }),
+  work('whisper int8 encoder', 'whisper-tiny/onnx/encoder_model_quantized.onnx', {
+    work: 'listen',
+    callsInARound: 2,
     tolerance,
   }),
-  work('minilm int8', 'minilm/onnx/model_quantized.onnx', { work: 'embed', callsInARound: 24, tolerance }),
-  work('resnet18 int8', 'resnet18-int8.onnx', { work: 'classify', callsInARound: 16, tolerance }),
+  work('whisper int8 token', 'whisper-tiny/onnx/decoder_model_merged_quantized.onnx', {
+    work: 'transcribe',
+    callsInARound: 16,
+    tolerance,
+  }),
 ];
+const QLORA = work('4-bit LoRA step', SMOLLM2_INT4, {
+  work: 'lora',
+  sizes: shuffledSizes([1, 1], [248, 264]),
+  callsInARound: 1,
+  checkedSteps: 2,
+  tolerance,
+});
 
 const STEPS = [
   work('minilm step', 'minilm/onnx/model.onnx', { work: 'finetune', callsInARound: 12, checkedSteps: 3 }),
@@ -85,14 +110,18 @@ function lstm(units) {
 export function realSuites(torch) {
   const [native, wasm] = ['native', 'wasm'].map((backend) => side('onnxgrad', 'onnxgrad', backend));
   const ortNode = side('onnxruntime-node', 'onnxruntime-node', 'cpu');
+  const ortWeb = side('onnxruntime-web', 'onnxruntime-web', 'wasm');
+  const python = (name, file) => ({ ...torch, name, command: [PYTHON, here(`python/${file}`)] });
   return {
     real: [
       { us: native, peer: ortNode, work: [...TOKENS, PROMPT, MINILM] },
       { us: native, peer: ortNode, work: [WHISPER] },
       { us: native, peer: ortNode, work: QUANTIZED },
       { us: { ...native, streams: true }, peer: { ...ortNode, name: 'onnxruntime-node, as a stream' }, work: TOKENS },
-      { us: wasm, peer: side('onnxruntime-web', 'onnxruntime-web', 'wasm'), work: [MINILM] },
-      { us: native, peer: { ...torch, command: [PYTHON, here('python/lstm.py')] }, work: [32, 64, 128, 256].map(lstm) },
+      { us: wasm, peer: ortWeb, work: [MINILM] },
+      { us: wasm, peer: ortWeb, work: [TOKEN_INT4, MINILM_INT8] },
+      { us: native, peer: python('PyTorch', 'lstm.py'), work: [32, 64, 128, 256].map(lstm) },
+      { us: native, peer: python('PEFT in float32', 'lora.py'), work: [QLORA] },
     ],
     'new-sizes': [
       {

@@ -55,6 +55,8 @@ export interface Device {
   readonly threadsReason?: string;
   /** Zeroed memory. A block that nothing refers to any more is freed in the end, even without `free`. */
   allocate(byteLength: number): Block;
+  /** The caller's own memory as a block to read from, where the device can. It is not aligned, and `free` gives it back. */
+  borrow?(bytes: Uint8Array): Block | undefined;
   free(block: Block): void;
   /** The block's memory itself. The view holds until the next `allocate` or `prepare` of any device. */
   bytes(block: Block, byteOffset?: number, byteLength?: number): Uint8Array;

@@ -134,6 +134,11 @@ export class Replay {
     }
   }
 
+  /** Whether a run on the bound sizes would leave the calling thread, if it may. */
+  get isLong(): boolean {
+    return this.#parts.some((part) => 'cost' in part && part.cost > LONG_WORK);
+  }
+
   #memoryOf(allocation: Allocation, { dtype, offset, dims }: ReturnType<typeof layoutIn>): Uint8Array {
     const length = byteLength(dtype, sizeOf(dims));
     if (length === 0) return new Uint8Array();

@@ -3,10 +3,12 @@
 import { attribute, REQUIRED } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
-import { DTYPES, FLOAT, INDEX } from '../../ir/dtype.js';
+import { DTYPES, type DType, FLOAT, INDEX } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { normalizeAxis, range } from '../../ir/shape.js';
+import { Tensor } from '../../ir/tensor.js';
+import { numbersOf } from '../../ir/tensor-tools.js';
 import { castTo, dimOf, joinSizes, reshapeTo, shapeOf, widened } from '../core/shape-tools.js';
 import { MICROSOFT } from './domain.js';
 import { checkPositive, fieldsOf, firstColumns, unpacked, WEIGHT_LAYOUT } from './fields.js';
@@ -51,6 +53,15 @@ export class MatMulBnb4Op extends Op<typeof MatMulBnb4Op.definition> {
   }
 }
 
+/** A table of 4-bit elements as the bytes that hold it, if its rows are whole bytes. A kernel can gather those. */
+function asPairs({ dtype, known }: Value): Tensor | undefined {
+  const length = known?.dims.at(-1) ?? 1;
+  if (!known || DTYPES[dtype].bits !== 4 || length % 2 !== 0) return undefined;
+  return new Tensor('uint8', known.data as Uint8Array, known.dims.with(-1, length / 2));
+}
+
+const pairIn = (type: DType) => (byte: number) => Array.from(numbersOf(new Tensor(type, Uint8Array.of(byte), [2])));
+
 export class GatherBlockQuantizedOp extends Op<typeof GatherBlockQuantizedOp.definition> {
   static readonly definition = define({
     ...MICROSOFT,
@@ -88,7 +99,8 @@ export class GatherBlockQuantizedOp extends Op<typeof GatherBlockQuantizedOp.def
       DTYPES[table.dtype].bits < 8 ? castTo(b, table, holdsFloats ? 'float16' : 'int8') : table;
     const levelsOf = (table: Value) =>
       castTo(b, isPacked ? unpacked(b, taken(table), fieldsOf(bits)) : taken(inWholeBytes(table)), factors.dtype);
-    const levels = levelsOf(x);
+    const pairs = gathersFirst && axis !== x.rank - 1 ? asPairs(x) : undefined;
+    const levels = pairs ? castTo(b, unpacked(b, taken(b.adopt(pairs)), pairIn(x.dtype)), factors.dtype) : levelsOf(x);
     const spread = (parameter: Value) =>
       isOneBlock ? parameter : spreadOver(b, levels, parameter, { axis: blockAxis, blockSize });
     const offsets = zeroPoints && spread(firstColumns(b, levelsOf(zeroPoints), dimOf(b, factors, -1)));

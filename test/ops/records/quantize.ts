@@ -53,6 +53,7 @@ export const records: OpRecord[] = [
   contributed('GatherBlockQuantized', [bytes(4, 24), tensor([[3, -4]], 'int64'), scales(4, 3), bytes(4, 2)], { blockSize: 16 }),
   contributed('GatherBlockQuantized', [bytes(4, 16), tensor([1], 'int64'), scales(4, 2)], { blockSize: 16 }, { title: 'no zero points' }),
   ...['int4', 'uint4'].map((type) => contributed('GatherBlockQuantized', [drawn(type, [2, 32]), tensor([1, 17], 'int32'), scales(2, 2)], { blockSize: 16, gatherAxis: 1 }, { title: type })),
+  ...['int4', 'uint4'].map((type) => contributed('GatherBlockQuantized', [], { blockSize: 16 }, { title: `rows of ${type}`, constants: [drawn(type, [3, 32]), tensor([2, 0], 'int32'), scales(3, 2)] })),
   contributed('QLinearAdd', [...triple(2, 3), ...triple(3), ...result(0.07)]),
   contributed('QLinearMul', [...triple(2, 3), ...triple(3), ...result(0.11)]),
   contributed('QLinearWhere', [tensor([true, false, true]), ...triple(2, 3), ...triple(3), ...result(0.07)]),
