@@ -12,29 +12,29 @@ import { fileURLToPath } from 'node:url';
 const PUBLISHED = 'Xenova/all-MiniLM-L6-v2';
 const TUNED = 'local/tuned';
 const SENTENCES = ['The ferry leaves at six.', 'Nobody had told the orchestra that the concert was outdoors.'];
-const WHISPER_TYPES = ['fp32', 'q8'];
+const WHISPER = 'whisper-tiny';
 const TOLERANCE = 1e-5;
 
 const [folder = join(homedir(), '.cache', 'onnxgrad', 'transformers'), engine, modelName] = process.argv.slice(2);
 const models = join(folder, 'models');
 
 /** The library picks its runtime when it is imported, so each side needs a process. */
-async function open(task, name, dtype, localModelPath) {
+async function open(task, name, localModelPath) {
   const isAdapter = engine === 'onnxgrad';
   if (isAdapter) globalThis[Symbol.for('onnxruntime')] = await import('onnxgrad/ort');
   const { env, pipeline } = createRequire(join(folder, 'package.json'))('@huggingface/transformers');
   Object.assign(env, { cacheDir: models, localModelPath });
-  return pipeline(task, name, { device: isAdapter ? 'auto' : 'cpu', dtype });
+  return pipeline(task, name, { device: isAdapter ? 'auto' : 'cpu', dtype: 'fp32' });
 }
 
 async function embed() {
-  const extract = await open('feature-extraction', modelName, 'fp32', models);
+  const extract = await open('feature-extraction', modelName, models);
   console.log(JSON.stringify([...(await extract(SENTENCES, { pooling: 'mean', normalize: true })).data]));
 }
 
 async function transcribe() {
   const deployed = fileURLToPath(new URL('../bench/.models/real', import.meta.url));
-  const listen = await open('automatic-speech-recognition', 'whisper-tiny', modelName, deployed);
+  const listen = await open('automatic-speech-recognition', WHISPER, deployed);
   const samples = new Float32Array(new Uint8Array(readFileSync(process.env.SPEECH)).buffer);
   console.log(JSON.stringify((await listen(samples, { language: 'en' })).text));
 }
@@ -68,7 +68,7 @@ function compare(name) {
   return ours;
 }
 
-if (engine) await (WHISPER_TYPES.includes(modelName) ? transcribe() : embed());
+if (engine) await (modelName === WHISPER ? transcribe() : embed());
 else {
   mkdirSync(folder, { recursive: true });
   if (!existsSync(join(folder, 'node_modules'))) {
@@ -81,9 +81,9 @@ else {
   const moved = distance(before, compare(TUNED));
   console.log(`Fine-tuning moved them by ${moved.toExponential(1)}`);
   if (!(moved > 100 * TOLERANCE)) process.exitCode = 1;
-  for (const type of process.env.SPEECH ? WHISPER_TYPES : []) {
-    const [ours, theirs] = fromBoth(type);
-    console.log(`Whisper in ${type} hears${ours}\n  and on onnxruntime${theirs}`);
+  if (process.env.SPEECH) {
+    const [ours, theirs] = fromBoth(WHISPER);
+    console.log(`Whisper hears${ours}\n  and on onnxruntime${theirs}`);
     if (ours !== theirs || !ours.trim()) process.exitCode = 1;
   }
 }

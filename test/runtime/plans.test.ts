@@ -153,3 +153,19 @@ test('a session of onnxgrad/ort frees each weight that it has packed, and leaves
   expectClose({ sums: new Tensor('float32', sums.data, sums.dims) }, { sums: (await run(model, { x })).sums });
   await session.release();
 });
+
+test('a large feed is read where it lies, whatever comes after it, and is left as it was', async () => {
+  const b = new GraphBuilder();
+  const input = b.input('x', 'float32', ['n']);
+  const executor = await Executor.create(b.build({ y: b.neg(input), same: b.identity(input) }), { backend: 'native' });
+  const whole = Float32Array.from({ length: 2 ** 19 }, (_, i) => i);
+  // The ends fall on many places of a page, some of which leave no room to read past them.
+  for (let cut = 0; cut < 1100; cut += 50) {
+    const x = new Tensor('float32', whole.slice(0, whole.length - cut).subarray(cut % 3), [
+      whole.length - cut - (cut % 3),
+    ]);
+    const { y, same } = await executor.run({ x });
+    expect(y.data.every((value, i) => value === -x.data[i] && same.data[i] === i + (cut % 3))).toBe(true);
+    expect(same.data.buffer).not.toBe(x.data.buffer);
+  }
+});

@@ -1,9 +1,12 @@
 /** A trace on a processor, and the memory that all traces work in. */
+
+import type { TypedArray } from '../../ir/dtype.js';
 import { OnnxgradError } from '../../ir/errors.js';
 import type { Tensor } from '../../ir/tensor.js';
+import { bytesOf } from '../../ir/tensor-tools.js';
 import type { KernelTiming } from '../../runtime/backend.js';
 import { finish, type Task } from '../../runtime/task.js';
-import type { Allocation } from '../compiled/actions.js';
+import { type Allocation, actionsIn, allocationOf } from '../compiled/actions.js';
 import { Arena, type MemoryPlan } from '../compiled/memory.js';
 import type { Binding, Runner } from '../compiled/segment.js';
 import type { Trace } from '../compiled/tracer.js';
@@ -13,6 +16,9 @@ import type { KernelCall } from './schedule.js';
 
 /** Working memory that has become too small grows by at least this factor, so that sizes which creep up move it seldom. */
 const GROWTH = 1.5;
+
+/** Less of input is copied sooner than the launches are bound to its addresses. */
+const LEAST_BORROWED_BYTES = 2 ** 20;
 
 /** One for all traces of a backend, since they never run at the same time. */
 export class WorkingMemory {
@@ -45,10 +51,13 @@ export class CpuRunner implements Runner {
   /** What the replay is bound to. */
   #bound: { readonly binding: Binding; readonly block: Block } | undefined;
   #places: readonly number[] = [];
+  /** Inputs that the run under way reads where the caller has them. */
+  readonly #borrowed = new Map<Allocation, Address>();
+  readonly #written: ReadonlySet<Allocation>;
 
   /** `addressOf` gives the memory of a constant or a variable, and nothing for working memory. */
   constructor(
-    device: Device,
+    private readonly device: Device,
     private readonly trace: Trace<KernelCall>,
     private readonly plan: MemoryPlan,
     private readonly working: WorkingMemory,
@@ -56,8 +65,13 @@ export class CpuRunner implements Runner {
     tapeLength: number,
   ) {
     const placeOf = (allocation: Allocation): Address =>
+      this.#borrowed.get(allocation) ??
       addressOf(allocation) ?? { block: working.block as Block, byteOffset: this.#places[allocation.index] };
     this.#replay = new Replay(device, trace.everyRun, placeOf, tapeLength);
+    const stores = actionsIn(trace.everyRun).flatMap((action) =>
+      action.step.touches.flatMap(({ view, access }) => (access === 'read' ? [] : allocationOf(action, view))),
+    );
+    this.#written = new Set(stores);
   }
 
   run(
@@ -67,7 +81,26 @@ export class CpuRunner implements Runner {
     timings?: KernelTiming[],
   ): Tensor[] | Promise<Tensor[]> {
     if (this.#bound?.binding !== binding || this.#bound.block !== this.working.block) this.#bind(binding);
-    return finish(this.#run(binding, inputs, mayWait, timings));
+    // The caller may write to its feeds as soon as it has a promise, so only a run that ends before that can borrow them.
+    if (!mayWait || !this.#replay.isLong) this.#borrow(binding, inputs);
+    try {
+      return finish(this.#run(binding, inputs, mayWait, timings));
+    } finally {
+      for (const { block } of this.#borrowed.values()) this.device.free(block);
+      this.#borrowed.clear();
+    }
+  }
+
+  #borrow(binding: Binding, inputs: readonly Tensor[]): void {
+    let bytes = 0;
+    for (const { data } of inputs) bytes += (data as TypedArray).byteLength;
+    if (!this.device.borrow || bytes < LEAST_BORROWED_BYTES) return;
+    for (const [position, { allocation }] of this.trace.inputs.entries()) {
+      const block = this.#written.has(allocation) ? undefined : this.device.borrow(bytesOf(inputs[position]));
+      if (block) this.#borrowed.set(allocation, { block, byteOffset: 0 });
+    }
+    this.#bound = undefined;
+    this.#replay.bind(binding);
   }
 
   #bind(binding: Binding): void {
@@ -84,7 +117,7 @@ export class CpuRunner implements Runner {
     const { trace } = this;
     const replay = this.#replay;
     for (const [position, { allocation, layout }] of trace.inputs.entries())
-      replay.write(allocation, layout, inputs[position]);
+      if (!this.#borrowed.has(allocation)) replay.write(allocation, layout, inputs[position]);
     for (const { region, tensor } of trace.uploads) {
       // Most size tensors only give shapes, and no kernel reads them.
       if (region.allocation.index >= 0) replay.write(region.allocation, region.layout, sizes.tensor(tensor));
