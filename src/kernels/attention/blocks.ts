@@ -53,16 +53,18 @@ export function multiplyBlocks(k: KernelBuilder, { a, isTransposed, b, c, adds, 
     const totals = rows.map(() => starts.map(() => k.local(k.zero('float32'), lanes)));
     const factors = rows.map((row) => k.cursor(isTransposed ? a.data.at(row) : lineOf(a, row)));
     const line = k.cursor(b.data.at(left));
+    // Each step loads for the next, so that no compiler reads the line again for each row. The last reads it twice.
+    const others = starts.map((start) => k.local(line.value.load(start, k.target)));
     const remaining = k.local(size.depth);
     k.while(remaining.value.greater(0), () => {
-      const others = starts.map((start) => line.value.load(start, k.target));
       factors.forEach((cursor, row) => {
         const factor = cursor.value.loadSplat(0, k.target);
-        for (const [at, total] of totals[row].entries()) total.set(fma(factor, others[at], total.value));
+        for (const [at, total] of totals[row].entries()) total.set(fma(factor, others[at].value, total.value));
         cursor.set(movedBy(cursor.value, aStep));
       });
-      line.set(movedBy(line.value, bStep));
       remaining.set(remaining.value.sub(1));
+      line.set(movedBy(line.value, remaining.value.greater(0).select(bStep, 0)));
+      others.forEach((other, at) => void other.set(line.value.load(starts[at], k.target)));
     });
     const places = rows.map((row) => k.let(lineOf(c, row).at(left)));
     const results = totals.map((sums, row) =>
