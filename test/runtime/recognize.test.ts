@@ -1,6 +1,16 @@
 import { describe, expect, test } from 'vitest';
 import { verify } from '../../src/ir/verify.js';
-import { Executor, GraphBuilder, layers, meanSquaredError, sgd, Trainer, tensor } from '../../src/node.js';
+import {
+  crossEntropy,
+  Executor,
+  GraphBuilder,
+  layers,
+  meanSquaredError,
+  nextTokenLoss,
+  sgd,
+  Trainer,
+  tensor,
+} from '../../src/node.js';
 import { swapAxes } from '../../src/ops/core/shape-tools.js';
 import { recognize } from '../../src/passes/recognize/index.js';
 import { expectClose } from '../ops/harness.js';
@@ -105,5 +115,49 @@ describe('attention', () => {
       (b, q, k) => b.softmax(b.add(b.matMul(q, k), fixed(2, 1, 1, 1, 1))),
     ])
       expect(typesIn(modelOf(weigh))).not.toContain('Attend');
+  });
+});
+
+describe('a large output layer with its cross-entropy', () => {
+  const CLASSES = 8192;
+  function modelOf(isTied: boolean) {
+    const b = new GraphBuilder();
+    const table = b.parameter('table', { dims: [CLASSES, 4], init: 'xavier' });
+    const hidden = b.gather(table, b.input('input_ids', 'int64', ['batch', 'length']));
+    const w = isTied ? b.transpose(table) : b.parameter('w', { dims: [4, CLASSES], init: 'xavier' });
+    const product = b.matMul(b.mul(hidden, 50), w);
+    return b.build({ logits: isTied ? product : b.add(product, b.parameter('bias', fixed(CLASSES))) });
+  }
+  const tokens = (length: number, step: number) =>
+    tensor(
+      [0, 1].map((row) => Array.from({ length }, (_, at) => ((at + row) * step) % 4099)),
+      'int64',
+    );
+
+  test.each([
+    ['tied weights', true, nextTokenLoss()],
+    ['a bias', false, crossEntropy({ target: 'labels' })],
+  ])('with %s gives the same gradients, in less memory', async (_, isTied, loss) => {
+    const [plain, fused] = await Promise.all(
+      [['recognize'], []].map(async (disable) => {
+        using trainer = await Trainer.create(modelOf(isTied), {
+          loss,
+          optimizer: sgd({ learningRate: 1e-9 }),
+          backend: 'wasm',
+          threads: 1,
+          disable,
+        });
+        const outputs = trainer.trainable.map((name) => `${name}.grad`);
+        const batchOf = (length: number) => ({ input_ids: tokens(length, 31), labels: tokens(length, 57) });
+        const steps = [await trainer.step(batchOf(3), { outputs }), await trainer.step(batchOf(300), { outputs })];
+        return { steps, bytes: (await trainer.profile(batchOf(400))).arenaBytes };
+      }),
+    );
+    for (const [at, { loss, gradientNorm, outputs }] of fused.steps.entries()) {
+      expect(loss).toBeCloseTo(plain.steps[at].loss, 4);
+      expect(gradientNorm / plain.steps[at].gradientNorm).toBeCloseTo(1, 4);
+      expectClose(outputs, plain.steps[at].outputs);
+    }
+    expect(fused.bytes).toBeLessThan(plain.bytes / 2);
   });
 });

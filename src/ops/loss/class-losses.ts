@@ -132,7 +132,7 @@ export class SoftmaxCrossEntropyLossOp extends Op<typeof SoftmaxCrossEntropyLoss
 
 const LOSS_INPUTS = { dy: gradOut(0), scores: forwardIn(0), labels: forwardIn(1), weights: optional(forwardIn(2)) };
 
-class CrossEntropyGradOp extends GradOp<SoftmaxCrossEntropyLossOp> {
+export class CrossEntropyGradOp extends GradOp<SoftmaxCrossEntropyLossOp> {
   override gradInputInfo() {
     return { ...LOSS_INPUTS, dLogProbabilities: optional(gradOut(1)) };
   }

@@ -4,11 +4,12 @@ import { type Extraction, extract } from '../../ir/extract.js';
 import type { Graph, Op, Value } from '../../ir/graph.js';
 import { replay } from '../../ir/rebuild.js';
 import { ATTENTION_RULE } from './attention.js';
+import { CROSS_ENTROPY_RULE } from './cross-entropy.js';
 import { GELU_RULES } from './gelu.js';
 import type { Match, Rule } from './pattern.js';
 
 /** The first that fits a node takes it. */
-const RULES: readonly Rule[] = [ATTENTION_RULE, ...GELU_RULES];
+const RULES: readonly Rule[] = [ATTENTION_RULE, CROSS_ENTROPY_RULE, ...GELU_RULES];
 
 const NOTHING_YET: Match = { captures: {}, ops: [] };
 
@@ -24,7 +25,7 @@ function findAll(graph: Graph, needed: ReadonlySet<Value>): Map<Op, Match & { ru
     for (const rule of RULES) {
       if (taken.has(root) || root.outputs.length !== 1) break;
       const matches = rule.pattern(root.outputs[0], NOTHING_YET);
-      const match = matches.find((candidate) => canGo(candidate) && (rule.accepts?.(candidate.captures) ?? true));
+      const match = matches.find((candidate) => canGo(candidate) && (rule.accepts?.(candidate.captures, root) ?? true));
       if (!match) continue;
       found.set(root, { ...match, rule });
       for (const op of match.ops) taken.add(op);
@@ -44,7 +45,7 @@ export function recognize(source: Graph, keep: readonly Value[] = []): Extractio
       const match = found.get(op);
       if (!match) return b.graph.addOp(op.clone(), inputs, op.outputs).map((copy, at) => copy.knowing(op.outputs[at]));
       const captures = Object.entries(match.captures).map(([name, value]) => [name, earlier(value)]);
-      const result = match.rule.replace(b, Object.fromEntries(captures));
+      const result = match.rule.replace(b, Object.fromEntries(captures), op);
       if (op.outputs[0].maybeShape) result.type = op.outputs[0].type;
       return [result];
     },

@@ -22,10 +22,10 @@ export type Pattern = (value: Value | undefined, sofar: Match) => Match[];
 
 export interface Rule {
   readonly pattern: Pattern;
-  /** Looks at types, shapes and attributes. */
-  accepts?(captures: Captures): boolean;
+  /** Looks at types, shapes and attributes. `root` is the node that gives the result. */
+  accepts?(captures: Captures, root: Op): boolean;
   /** Adds what computes the same. The captures are values of `b` by now, each with a copy of its producer. */
-  replace(b: GraphBuilder, captures: Captures): Value;
+  replace(b: GraphBuilder, captures: Captures, root: Op): Value;
 }
 
 /** A name that is used twice stands for one value. */
