@@ -31,7 +31,7 @@ const PASSES: Readonly<Record<string, (graph: Graph, b: GraphBuilder, backend: K
   'activation-inputs': keepActivationInputs,
 };
 
-/** What `without` may name: the passes, and what the planner and the backends do on their own. */
+/** What `without` may name: the passes, and what the planner, the backends and `fit` do on their own. */
 export const OPTIMIZATIONS: readonly string[] = [
   ...Object.keys(PASSES),
   'recognize',
@@ -41,6 +41,7 @@ export const OPTIMIZATIONS: readonly string[] = [
   'epilogues',
   'in-place',
   'winograd',
+  'frozen-front',
   'rounded-activations',
 ];
 

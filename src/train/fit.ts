@@ -6,6 +6,7 @@ import { tryCheckpoint } from './checkpoint/index.js';
 import type { Dataset, Source } from './data.js';
 import { type AnyMetrics, DataMetric, Gathering, graphMetrics } from './data-metrics.js';
 import { addReadings, evaluate, meansOf, type Scores, toScores } from './evaluate.js';
+import { FrozenFronts } from './frozen-front.js';
 import { type Learner, NO_METRICS } from './learner.js';
 import { HIGHER_IS_BETTER } from './losses.js';
 import type { Loss, Metrics } from './measure.js';
@@ -175,6 +176,8 @@ export class Fit {
     const { epochs: done } = this.#position;
     const isOutOfPatience = () =>
       done.length - (this.#position.best?.epoch ?? 0) >= (earlyStopping?.patience ?? Infinity);
+    if (epochs > 1 && !learner.pool.options.disable?.includes('frozen-front'))
+      learner.fronts = new FrozenFronts(learner.engine);
     try {
       while (done.length < epochs && !isOutOfPatience()) {
         await this.#train(done.length + 1);
@@ -187,6 +190,8 @@ export class Fit {
     } catch (error) {
       if (error instanceof OnnxgradError && error.code === 'ABORTED') await this.#checkpoint();
       throw error;
+    } finally {
+      learner.fronts = undefined;
     }
     const best = earlyStopping && progress.bestWeights;
     if (best) await learner.between(() => this.#goBackTo(best));

@@ -15,6 +15,7 @@ import { type Batch, copyBatch, readBatch, rowsIn, toBatch } from './batch.js';
 import { AT_START, type Counters, NO_ROUND } from './counters.js';
 import { type Dataset, type Source, sourceOf } from './data.js';
 import { bakedAxes, freeBatchSize } from './free-batch-size.js';
+import type { FrozenFronts } from './frozen-front.js';
 import type { Metrics } from './measure.js';
 import { explainNonFinite } from './non-finite.js';
 import { type BatchInput, buildObjective, type Objective } from './objective.js';
@@ -86,6 +87,8 @@ function readingsOf({ weighted }: Program, results: readonly Data[], rows: numbe
 export class Learner {
   counters: Counters = AT_START;
   readonly store: Store;
+  /** Set while a `fit` goes through the same data several times. */
+  fronts: FrozenFronts | undefined;
   /** The setup's, or the same with its batch size freed, once a batch has needed that. */
   #model: AnyModel;
   #isDisposed = false;
@@ -196,7 +199,7 @@ export class Learner {
   *run(
     request: Request,
     batch: Batch,
-    execute = (program: Program, inputs: Data[]): Task<Data[]> => this.engine.run(program.job, inputs),
+    execute = (program: Program, inputs: Data[]): Task<Data[]> => (this.fronts ?? this.engine).run(program.job, inputs),
   ): Task<Pass> {
     const mayFree = this.#model === this.setup.model;
     const axes = mayFree ? bakedAxes(this.#model, batch) : undefined;
