@@ -4,6 +4,7 @@ import { existsSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { contest, geometricMean } from './contest.mjs';
+import { timeHead } from './head.mjs';
 import { estimateScaling, timeRanks } from './mpi.mjs';
 import { measurePeak } from './peak.mjs';
 import { timeStartUp } from './start-up.mjs';
@@ -20,7 +21,7 @@ const { values, positionals } = parseArgs({
     cases: { type: 'string' },
   },
 });
-const all = { ...suites(values), 'start-up': [], mpi: [] };
+const all = { ...suites(values), 'start-up': [], head: [], mpi: [] };
 
 function chooseSuites() {
   const unknown = positionals.find((name) => !Object.hasOwn(all, name));
@@ -77,9 +78,10 @@ for (const name of names) {
     console.log('\n== mpi');
     for (const part of [timeRanks, estimateScaling]) await part(new RegExp(values.only), Number(values.rounds));
   }
-  if (name === 'start-up' || all[name].length > 0) console.log(`\n== ${name}`);
+  if (name === 'start-up' || name === 'head' || all[name].length > 0) console.log(`\n== ${name}`);
   for (const threads of values.threads.split(',').map(Number)) {
     if (name === 'start-up') await timeStartUp(threads);
+    if (name === 'head') await timeHead(threads);
     for (const table of all[name]) await runTable(table, threads, gigaflops);
   }
 }

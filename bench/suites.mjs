@@ -2,7 +2,7 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { realSuites } from './real/suites.mjs';
-import { here, inference, PYTHON, product, testCase, training } from './workloads.mjs';
+import { bareProduct, here, inference, PYTHON, product, testCase, training } from './workloads.mjs';
 
 const inNode = (runner, backend, flags = []) => ({
   command: [process.execPath, ...flags, here(`runners/${runner}.mjs`)],
@@ -32,6 +32,18 @@ const ODD_RUNS = [
   product(45, 333, 37),
 ];
 
+/** What a MiniLM step on 512 tokens does for each shape of layer: the result, and the gradients of its input and its weight. */
+const PRODUCTS = [
+  [384, 384],
+  [384, 1536],
+  [1536, 384],
+].flatMap(([inputs, outputs]) => [
+  bareProduct(512, inputs, outputs),
+  bareProduct(512, outputs, inputs, 'b'),
+  bareProduct(inputs, 512, outputs, 'a'),
+]);
+const BLAS = { name: "PyTorch's BLAS", command: [PYTHON, here('python/product.py')] };
+
 export function suites({ eager, cases }) {
   const torch = (backend) => ({
     name: 'PyTorch',
@@ -49,6 +61,10 @@ export function suites({ eager, cases }) {
     matmul: [
       { us: native, peer: ORT_NODE, work: [product(512, 512, 512)] },
       { us: wasm, peer: ORT_WEB, work: [product(512, 512, 512)] },
+    ],
+    products: [{ us: native, peer: BLAS, work: PRODUCTS }],
+    long: [
+      { us: native, peer: torch('cpu'), work: [1024, 2048, 4096].map((length) => training('longgpt', 1, length)) },
     ],
     train: [{ us: native, peer: torch('cpu'), work: STEPS }],
     infer: [{ us: native, peer: ORT_NODE, work: RUNS }],

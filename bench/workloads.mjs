@@ -35,15 +35,18 @@ const images =
     target: () => feed('int64', [batch], { bound: classes }),
   });
 
+const characters = (...dims) => ({
+  inputs: { input_ids: feed('int64', dims, { bound: 65 }) },
+  target: () => feed('int64', dims, { bound: 65 }),
+});
+
 const DATA = {
   mlp: images(10, 784),
   cnn: images(10, 1, 28, 28),
   resnet18: images(1000, 3, 224, 224),
   mobilenet_v2: images(1000, 3, 224, 224),
-  tinygpt: (...dims) => ({
-    inputs: { input_ids: feed('int64', dims, { bound: 65 }) },
-    target: () => feed('int64', dims, { bound: 65 }),
-  }),
+  tinygpt: characters,
+  longgpt: characters,
   minilm: (...dims) => ({
     inputs: { input_ids: feed('int64', dims, { bound: 30522 }), attention_mask: feed('int64', dims, { constant: 1 }) },
     target: () => feed('float32', [...dims, 384]),
@@ -54,7 +57,9 @@ export function exported(model) {
   const path = here(`.models/${model}.onnx`);
   if (!existsSync(path)) {
     mkdirSync(here('.models'), { recursive: true });
-    execFileSync(PYTHON, [here('python/export.py'), here('.models')], { stdio: ['ignore', 'ignore', 'inherit'] });
+    execFileSync(PYTHON, [here('python/export.py'), here('.models'), model], {
+      stdio: ['ignore', 'ignore', 'inherit'],
+    });
   }
   return path;
 }
@@ -90,6 +95,23 @@ export function product(rows, depth, columns) {
     return { path, feeds: { x: feed('float32', [rows, depth]) } };
   }
   return { title: `MatMul ${rows}×${depth}×${columns}`, make };
+}
+
+/** A product of two inputs, one of which may be stored transposed. Only its kernels are timed, packing included. */
+export function bareProduct(rows, depth, columns, transposed) {
+  async function make() {
+    const b = new GraphBuilder();
+    const feeds = {};
+    const operand = (name, dims) => {
+      feeds[name] = feed('float32', name === transposed ? dims.toReversed() : dims);
+      const x = b.input(name, 'float32', feeds[name].dims);
+      return name === transposed ? b.transpose(x) : x;
+    };
+    const path = join(scratch, `${fileCount++}.onnx`);
+    await saveModel(b.build({ y: b.matMul(operand('a', [rows, depth]), operand('b', [depth, columns])) }), path);
+    return { path, feeds, transposed, timesKernels: true };
+  }
+  return { title: `${{ a: 'AᵀB', b: 'ABᵀ' }[transposed] ?? 'AB'} ${rows}×${depth}×${columns}`, make };
 }
 
 /** A folder in the layout of ONNX's backend tests, on its own first inputs. */

@@ -1,4 +1,4 @@
-import { job, serve, feeds as whole } from './serve.mjs';
+import { job, median, serve, feeds as whole } from './serve.mjs';
 
 const startedAt = performance.now();
 const { adamw, addLora, crossEntropy, Executor, loadModel, meanSquaredError, Trainer } = await import(
@@ -44,7 +44,14 @@ async function details() {
   return { flops: kernels.reduce((sum, { flops }) => sum + flops, 0), gradientBytes };
 }
 
+async function timeKernels(budget) {
+  const times = [];
+  for (const deadline = performance.now() + budget; times.length < 3 || performance.now() < deadline; )
+    times.push((await runner.profile(feeds)).milliseconds);
+  return median(times);
+}
+
 await serve(
   async () => (job.checkedSteps ? (await runner.step(feeds)).loss : (await runner.run(feeds))[ports.output].data),
-  { startedAt, details },
+  { startedAt, details, time: job.timesKernels && timeKernels },
 );
