@@ -40,8 +40,8 @@ interface Pointer extends Open {
   readonly elementBytes: number;
 }
 
-/** In vector instructions, a few milliseconds. Shorter work costs more to hand to another thread than it frees. */
-const LONG_WORK = 2e7;
+/** In vector instructions, about one frame of a screen. Handing work to another thread can take a millisecond. */
+const LONG_WORK = 4e7;
 
 function timesOf({ trips }: Launched, numbers: Float64Array): number {
   let times = 1;
