@@ -65,6 +65,7 @@ export { adagrad, adam, adamw, lamb, rmsprop, sgd } from './train/optimizers.js'
 export { contrastive, klDivergence } from './train/pair-losses.js';
 export type { EpochResult } from './train/progress.js';
 export { encodeStateDict, loadStateDict } from './train/pytorch/state-dict.js';
+export { quantize } from './train/quantize/index.js';
 export { cosineDecay, type Schedule, stepDecay, warmUp } from './train/schedules.js';
 export type { Selection } from './train/selection.js';
 export { type StepResult, Trainer, type TrainerOptions } from './train/trainer.js';

@@ -14,6 +14,7 @@ import {
   withSample,
 } from './arguments.js';
 import { EXIT, EXIT_CODES } from './exit-codes.js';
+import { withQuantizeFlags } from './quantize/flags.js';
 import type { Terminal } from './terminal.js';
 import { withTrainFlags } from './train/flags.js';
 
@@ -58,6 +59,21 @@ predict tuned/model.onnx --text "Who founded Zorblax?"`,
     )
     .option(...JSON_FLAG);
   withBackend(withRawInputs(withPreparation(predict)));
+
+  const quantize = add(
+    'quantize',
+    'write a smaller model, and show how far its outputs move',
+    `quantize stars.onnx --to int8 --out small.onnx
+quantize pets.onnx --to int8 --calibration photos/ --out small.onnx
+quantize smollm2/model.onnx --to int4 --text "The capital of France is Paris." --out small.onnx`,
+    async () => (await import('./commands/quantize.js')).quantize,
+  );
+  withQuantizeFlags(
+    quantize
+      .argument(...MODEL)
+      .option(...JSON_FLAG)
+      .option(...FORCE_FLAG),
+  );
 
   const inspect = add(
     'inspect',

@@ -7,10 +7,15 @@ import { isOp } from '../passes/rewrite-model.js';
 import { sourceOf, storedValues } from '../passes/stored.js';
 import { bake } from './bake.js';
 
+/** As `quantize` stores the weights of layers that go on computing in floats. */
+const holdsCastLevels = ({ constant, name }: Value): boolean => constant?.type === 'int8' && /_quantized/.test(name);
+
 /** Levels are narrow integers, or a DequantizeLinear's biases. Sizes and indices are neither. */
-const holdsLevels = ({ constant, uses }: Value): boolean =>
-  !!constant &&
-  (constant.type === 'uint8' || uses.some(({ op, position }) => isOp(op, 'DequantizeLinear') && position === 0));
+const holdsLevels = (value: Value): boolean =>
+  !!value.constant &&
+  (value.dtype === 'uint8' ||
+    holdsCastLevels(value) ||
+    value.uses.some(({ op, position }) => isOp(op, 'DequantizeLinear') && position === 0));
 
 /**
  * A quantized model in floats, with weights that can be trained. They have the names of the integers that they replace.
@@ -18,7 +23,7 @@ const holdsLevels = ({ constant, uses }: Value): boolean =>
  */
 export async function dequantize<In, Out>(model: Model<In, Out>): Promise<Model<In, Out>> {
   const floats = withFloatCompute(model);
-  if (floats === model) return model;
+  if (floats === model && !model.graph.constants.some(holdsCastLevels)) return model;
   const stored = storedValues(floats.graph);
   const weights = [...stored].filter(
     (value) =>

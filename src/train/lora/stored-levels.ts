@@ -7,7 +7,7 @@ import { numbersOf, reshaped, resized, tensorOf, transposed } from '../../ir/ten
 import { MatMulNBitsOp } from '../../ops/quantize/mat-mul-n-bits.js';
 import { dynamicProductIn, isProduct } from '../../passes/float-compute.js';
 import { isOp } from '../../passes/rewrite-model.js';
-import { type Grid, packLevels, unpackLevels } from '../quantize/grid.js';
+import { type Grid, packLevels, SEVEN_BITS, unpackLevels } from '../quantize/grid.js';
 
 /** An input of a node. */
 export type Slot = readonly [op: Op, position: number];
@@ -31,9 +31,6 @@ export const constantBehind = (value: Value | undefined): Value | undefined =>
   isOp(value?.producer, 'Reshape', 'Identity') ? constantBehind(value?.producer?.inputs[0]) : value;
 
 export const dataOf = (value: Value | undefined): Tensor | undefined => constantBehind(value)?.constant;
-
-/** Weights within this keep onnxruntime's sums from saturating on processors without VNNI, so they stay within it. */
-const SEVEN_BITS = 64;
 
 function linearLevels(
   nodes: readonly Op[],
@@ -101,6 +98,14 @@ export function storedLevelsOf(layer: Op): StoredLevels | undefined {
   if (fused) return linearLevels([layer], slotsIn(layer, fused), { axis: -1 });
   if (isProduct(layer)) {
     const source = layer.inputs[1]?.producer as Op;
+    const cast = source?.inputs[0]?.producer as Op;
+    // How `quantize` stores a convolution's filters, without zero points.
+    if (isOp(layer, 'Conv') && isOp(source, 'Mul') && isOp(cast, 'Cast')) {
+      const slots = [...slotsIn(cast, [0]), ...slotsIn(source, [1, 2])];
+      return dataOf(source.inputs[1])?.dims[0] === valueAt([layer, 1]).dims[0]
+        ? linearLevels([layer, source, cast], slots, { axis: 0 })
+        : undefined;
+    }
     if (!isOp(source, 'DequantizeLinear')) return undefined;
     return linearLevels([layer, source], slotsIn(source, [0, 1, 2]), source.attrs as { axis: number });
   }

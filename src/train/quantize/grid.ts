@@ -2,6 +2,9 @@
 import { type Dims, sizeOf } from '../../ir/shape.js';
 import { aroundAxis } from '../../ir/tensor-tools.js';
 
+/** Without VNNI, onnxruntime adds pairs of products of bytes in 16 bits. Levels up to this cannot overflow those. */
+export const SEVEN_BITS = 64;
+
 /** Which elements of a tensor share a scale, as DequantizeLinear has it. Without an axis, all do. */
 export interface Grouping {
   readonly dims: Dims;
@@ -57,4 +60,15 @@ export function unpackLevels(bytes: ArrayLike<number>, bits: number): Uint8Array
   const mask = 2 ** bits - 1;
   for (let i = 0; i < levels.length; i++) levels[i] = (bytes[Math.floor(i / perByte)] >> ((i % perByte) * bits)) & mask;
   return levels;
+}
+
+/** The weight of each group that is furthest from zero. */
+export function extremesOf(grouping: Grouping, weights: ArrayLike<number>): Float32Array {
+  const groupOf = groupsOf(grouping);
+  const extremes = new Float32Array(groupOf(weights.length - 1) + 1);
+  for (let i = 0; i < weights.length; i++) {
+    const group = groupOf(i);
+    if (Math.abs(weights[i]) > Math.abs(extremes[group])) extremes[group] = weights[i];
+  }
+  return extremes;
 }
