@@ -22,6 +22,8 @@ export function useGpu(other) {
   onTestFinished(() => provideBackends(NODE_BACKENDS));
 }
 
+const STORAGE_USAGE = 0x80;
+
 /** Native objects take no proxy as `this`. */
 const overriding = (target, overrides) =>
   new Proxy(target, {
@@ -38,6 +40,7 @@ export function watchGpu(limits = {}, source = gpu) {
     pipelines: 0,
     bindGroups: 0,
     buffers: 0,
+    largestBuffer: 0,
     bytesRead: 0,
     isFull: false,
     device: undefined,
@@ -74,7 +77,10 @@ export function watchGpu(limits = {}, source = gpu) {
       queue: overriding(device.queue, { submit: counted('submissions', device.queue, 'submit') }),
       createCommandEncoder: () => watchEncoder(device.createCommandEncoder()),
       createComputePipelineAsync: counted('pipelines', device, 'createComputePipelineAsync'),
-      createBuffer: counted('buffers', device, 'createBuffer', ({ size }) => within('maxBufferSize', size)),
+      createBuffer: counted('buffers', device, 'createBuffer', ({ size, usage }) => {
+        within('maxBufferSize', size);
+        if (usage & STORAGE_USAGE) seen.largestBuffer = Math.max(seen.largestBuffer, size);
+      }),
       createBindGroup: counted('bindGroups', device, 'createBindGroup', ({ entries }) =>
         within('maxStorageBuffersPerShaderStage', entries.length - 1),
       ),

@@ -75,8 +75,8 @@ export interface Region {
 }
 
 /** All that a recipe can tell of an operand. */
-export function regionKey({ allocation: { literal }, layout, level }: Region): string {
-  return literal ? `|${level}${layout.key}${contentKey(literal)}` : `|${level}${layout.key}`;
+export function regionKey({ allocation: { literal, data }, layout, level }: Region): string {
+  return `|${level}${layout.key}${literal ? contentKey(literal) : (data?.type ?? '')}`;
 }
 
 export interface Action<Call> {

@@ -22,6 +22,8 @@ export const EVERY_RUN = 2;
 export class Buffer {
   /** The contents of a constant. */
   data: Tensor | undefined;
+  /** The type of a constant that is given and not computed. Recipes see the contents of small ones only. */
+  storedType: DType | undefined;
   level = CONSTANT;
   /** Set on a dense copy of another buffer. `layout` tells it from other copies of that one. */
   copyOf: { readonly source: Buffer; readonly layout: string } | undefined;
@@ -94,7 +96,7 @@ export abstract class Recorder<Call> {
 
   constant(data: Tensor): View {
     const view = this.allocate(data.type, data.dims);
-    bufferOf(view).data = data;
+    Object.assign(bufferOf(view), { data, storedType: data.type });
     return view;
   }
 

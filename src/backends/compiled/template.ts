@@ -80,7 +80,8 @@ export function recordTemplate<Call, S extends Recorder<Call>>(
   lower: (s: S, operands: readonly OpenView[]) => readonly OpenView[],
 ): Template<Call> {
   const views = operands.map(({ allocation, layout: { offset, dims, strides, dtype }, level }) => {
-    const buffer = Object.assign(s.addBuffer(allocation.bytes), { level, data: allocation.literal });
+    const { bytes, literal, data } = allocation;
+    const buffer = Object.assign(s.addBuffer(bytes), { level, data: literal, storedType: data?.type });
     return { buffer, offset, dims, strides, dtype };
   });
   const outputs = lower(s, views);

@@ -109,10 +109,11 @@ class WebGpuBackend implements Backend {
   #allocateConstants({ missing, actions, written }: SetUp<ShaderCall>, fresh: Map<Allocation, GPUBuffer>): void {
     for (const allocation of new Set([...missing.values(), ...actions.flatMap(touchedBy)])) {
       if (!written.has(allocation) && this.#constants.blockOf(allocation)) continue;
-      const buffer = this.device.allocate(sampleOf(allocation.bytes));
+      const bytes = allocation.data && this.device.storage.encodeConstant(allocation.data);
+      const buffer = this.device.allocate(bytes?.length ?? sampleOf(allocation.bytes));
       fresh.set(allocation, buffer);
       // No command uses a new buffer yet, so this write need not wait its turn.
-      if (allocation.data) this.device.write(buffer, 0, this.device.storage.encode(allocation.data));
+      if (bytes) this.device.write(buffer, 0, bytes);
     }
   }
 

@@ -1,7 +1,9 @@
 /** Statements whose memory has its places, with pipelines and bind groups, ready to run again and again. */
 
+import { byteLength } from '../../ir/dtype.js';
 import { sizeOf } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
+import { bytesOf, tensorOfBytes } from '../../ir/tensor-tools.js';
 import type { OpenView } from '../../kernels/schedule.js';
 import { roundUp } from '../../kernels/sizes/arithmetic.js';
 import { numberIn } from '../../kernels/sizes/tape.js';
@@ -106,8 +108,19 @@ export class Replay {
     this.queue.write(this.placed.placeOf(allocation.owner), this.device.storage.encode(data));
   }
 
-  /** It fails if a step before has. */
+  /** The model's constants lie in a form of their own on the GPU, and the host has them anyway. */
   async #read(wanted: readonly Dense[]): Promise<Tensor[]> {
+    const computed = await this.#readBack(wanted.filter(({ allocation }) => !allocation.owner.data));
+    return wanted.map(({ allocation: { owner }, layout }) => {
+      if (!owner.data) return computed.shift() as Tensor;
+      const { dtype, dims, offset } = layoutIn(this.binding.numbers, layout);
+      const start = byteLength(dtype, offset);
+      return tensorOfBytes(dtype, bytesOf(owner.data).subarray(start, start + byteLength(dtype, sizeOf(dims))), dims);
+    });
+  }
+
+  /** It fails if a step before has. */
+  async #readBack(wanted: readonly Dense[]): Promise<Tensor[]> {
     const { storage } = this.device;
     const { sizes, numbers } = this.binding;
     const layouts = wanted.map(({ layout }) => layoutIn(numbers, layout));

@@ -4,7 +4,8 @@ import type { Op, Value } from '../../ir/graph.js';
 import { Tensor } from '../../ir/tensor.js';
 import { tensorOf } from '../../ir/tensor-tools.js';
 import { castTo } from '../../ops/core/shape-tools.js';
-import { GatherBlockQuantizedOp, MatMulNBitsOp } from '../../ops/quantize/packed.js';
+import { MatMulNBitsOp } from '../../ops/quantize/mat-mul-n-bits.js';
+import { GatherBlockQuantizedOp } from '../../ops/quantize/packed.js';
 import { isOp } from '../../passes/rewrite-model.js';
 import type { Weight, Weights } from './weights.js';
 

@@ -12,6 +12,7 @@ import { isExpressible } from '../wgsl/expressions.js';
 import { matMul } from './contract.js';
 import { conv, convTranspose, convWeightGradient } from './conv.js';
 import * as indexing from './indexing.js';
+import { NARROW_KERNELS } from './narrow.js';
 import { argExtreme, copy, runNest } from './nest.js';
 import * as pools from './pool.js';
 
@@ -42,9 +43,12 @@ const NUMERIC_RECIPES = { runNest, matMul, conv, convTranspose, convWeightGradie
 const RECIPES = NUMERIC_RECIPES as Recipes<GpuSchedule>;
 
 export const GPU_KERNELS: KernelRegistry<GpuSchedule> = new GpuKernels(
-  kernelTable<GpuSchedule>(RECIPES).map((entry) =>
-    VIEW_KERNELS.includes(entry) ? entry : { ...entry, types: entry.types.filter(computes) },
-  ),
+  [
+    ...kernelTable<GpuSchedule>(RECIPES).map((entry) =>
+      VIEW_KERNELS.includes(entry) ? entry : { ...entry, types: entry.types.filter(computes) },
+    ),
+    ...NARROW_KERNELS,
+  ],
   RECIPES.runNest,
   COMPUTABLE.filter(computes),
 );

@@ -52,7 +52,8 @@ function liesAlongRows({ reads, reducedAxes, dims }: Loop): boolean {
 
 /** A second launch can combine parts only if nothing else needs the totals, and if there is a binding for the parts. */
 function canCut(s: GpuSchedule, loop: Loop): boolean {
-  const views = [...loop.reads.values(), ...loop.writes.map(({ to }) => to)];
+  const sources = [...loop.reads.values()].flatMap((operand) => operand.decoder?.sources ?? [operand]);
+  const views = [...sources, ...loop.writes.map(({ to }) => to)];
   return (
     new Set(views.filter((view) => !isInlined(view)).map(({ buffer }) => buffer)).size < s.mostPorts &&
     [...loop.reductions].every(([{ type }, { pass }]) => pass === 0 && !isBigInt(type)) &&

@@ -1,7 +1,26 @@
 /** What a shader reads: a view, which may reach past the edges of an image, or stand for positions and no memory. */
+import type { DType } from '../../../ir/dtype.js';
 import type { Scalar } from '../../../ir/scalar.js';
 import { type Dims, stridesOf } from '../../../ir/shape.js';
 import type { View } from '../../../kernels/schedule.js';
+
+/** What a decoder uses of a shader. */
+interface Code {
+  size(value: number): string;
+  let(expression: string): string;
+  scalar(expression: string, type: DType): Scalar;
+  value(node: Scalar): string;
+  load(view: View, offset: string): Scalar;
+}
+
+/** Computes an element from other memory. */
+export interface Decoder {
+  /** Views of positions, whose values at the element `read` gets. */
+  readonly positions: readonly View[];
+  /** All that `read` loads from. */
+  readonly sources: readonly View[];
+  read(k: Code, at: readonly string[]): Scalar;
+}
 
 export interface Operand extends View {
   /** An element exists only where each position is from 0 up to its size. Elsewhere it reads as `fill`, or 0. */
@@ -9,6 +28,7 @@ export interface Operand extends View {
   readonly fill?: number | bigint;
   /** An int32 that is added to the offset of each element. */
   readonly shift?: Scalar;
+  readonly decoder?: Decoder;
 }
 
 const NO_MEMORY = {};
@@ -28,10 +48,12 @@ export const isPositions = (view: View): boolean => view.buffer === NO_MEMORY;
 export const layoutsOf = (operand: Operand): View[] => [
   operand,
   ...(operand.bounds ?? []).map(({ position }) => position),
+  ...(operand.decoder?.positions ?? []),
 ];
 
 export const mapOperand = (operand: Operand, change: (view: View) => View): Operand => ({
   ...operand,
   ...change(operand),
   bounds: operand.bounds?.map(({ position, size }) => ({ position: change(position), size })),
+  decoder: operand.decoder && { ...operand.decoder, positions: operand.decoder.positions.map(change) },
 });

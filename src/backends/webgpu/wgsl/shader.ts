@@ -2,7 +2,7 @@
  * Writes one compute shader. Every size, stride and offset goes into a uniform, so the text is the same for all shapes,
  * and is the key of its pipeline. The body sees `group`, the number of its workgroup, and `thread`.
  */
-import { type DType, isBigInt, isHalf } from '../../../ir/dtype.js';
+import { DTYPES, type DType, isBigInt, isHalf } from '../../../ir/dtype.js';
 import { fail } from '../../../ir/errors.js';
 import { Scalar } from '../../../ir/scalar.js';
 import { retype } from '../../../kernels/math/marks.js';
@@ -29,6 +29,14 @@ export interface Port {
 /** A constant of one element travels in the uniform, and takes no binding. */
 export const isInlined = (view: View): boolean => bufferOf(view).data?.size === 1;
 const IN_WORDS = new Storage(false);
+
+/** An element of a constant that is narrower than a word, as the word that a computed buffer would hold. */
+function widened(port: string, offset: string, type: DType): string {
+  const { bits, kind } = DTYPES[type];
+  const inWord = 32 / bits;
+  const word = `bitcast<${kind === 'int' ? 'i32' : 'u32'}>(${port}[u32(${offset}) / ${inWord}])`;
+  return `bitcast<u32>(extractBits(${word}, u32(${offset}) % ${inWord} * ${bits}, ${bits}))`;
+}
 
 /** As few axes as visit the same elements of all views in the same order, each with its stride in every view. */
 function jointAxes(views: readonly View[], axes: readonly number[]): { size: number; strides: number[] }[] {
@@ -162,6 +170,9 @@ export class Shader {
     }
     const port = this.#port(view, 'read');
     if (this.storage.isNativeHalf(dtype)) return this.scalar(`f32(${port}[${offset}])`, dtype);
+    const { storedType } = bufferOf(view);
+    if (storedType && this.storage.isWidened(storedType))
+      return this.#fromWords([widened(port, offset, storedType)], dtype);
     const slots = isBigInt(dtype) ? [`2 * ${offset}`, `2 * ${offset} + 1`] : [offset];
     return this.#fromWords(
       slots.map((slot) => `${port}[${slot}]`),
@@ -177,6 +188,12 @@ export class Shader {
 
   /** `place` must have all the operand's layouts. */
   read(operand: Operand, place: Place, shift?: Scalar): Scalar {
+    const { decoder } = operand;
+    if (decoder)
+      return decoder.read(
+        this,
+        decoder.positions.map((view) => place.get(view) as string),
+      );
     const own = place.get(operand) as string;
     const offset = shift ? this.let(`${own} + ${this.value(shift)}`) : own;
     const { bounds = [], fill = 0 } = operand;
