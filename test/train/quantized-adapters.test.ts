@@ -166,8 +166,6 @@ describe.each(Object.keys(LAYERS))('an adapter on %s', (form) => {
     const wanted = await outputOf(model);
     const effect = distance(await outputOf(base), wanted);
     expect(distance(await outputOf(merged), wanted)).toBeLessThan(0.4 * effect);
-    // onnxruntime's processor kernels for ConvInteger take no signed weights.
-    if (form === 'ConvInteger') return;
     const { y } = await (await onOnnxRuntime(merged))({ x });
     expect(distance(new Tensor('float32', y.data, y.dims), wanted)).toBeLessThan(0.4 * effect);
   });
