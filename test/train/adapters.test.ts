@@ -175,7 +175,8 @@ describe('swapping', () => {
 
   test.each(BACKENDS)('each run has the adapter that it is fed, on %s', async (backend) => {
     const model = await roomy();
-    const executor = await Executor.create(model, { backend, threads: 1 });
+    // PEFT's results are from float activations, and the 4-bit file allows rounded ones.
+    const executor = await Executor.create(model, { backend, threads: 1, disable: ['rounded-activations'] });
     const other = moved(addLora(await llama('fp32'), { weights: /k_proj/, rank: 4, alpha: 1 }));
     for (const [source, wanted] of [
       [fixture('llama-lora'), results['llama-lora']],
