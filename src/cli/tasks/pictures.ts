@@ -98,7 +98,10 @@ export async function picturesJob(published: Published, given: GivenFlags, notes
   const others = given.validation
     ? (await picturesIn(onlyPath(given.validation, '--validation'), () => classes)).pictures
     : [];
-  const head = given.newHead ? withNewHead(published.model, { classes: classes.length }, given) : undefined;
+  // Under a head of zeros, a ResNet's features learn more slowly.
+  const head = given.newHead
+    ? withNewHead(published.model, { classes: classes.length }, given, { isDrawn: true })
+    : undefined;
   const model = withAdapters(head?.model ?? published.model, given);
   const goal = goalFor(model, { classes }, given, notes);
 

@@ -74,9 +74,10 @@ function pooled(b: GraphBuilder, x: Value, { axis, rank }: Features, mask: Value
   return b.div(sum(b.mul(x, weights)), b.max([sum(weights), 1]));
 }
 
-/** It starts at zero, so that the first steps send no noise into the layers below. */
-export function appendHead(b: GraphBuilder, x: Value, size: HeadSize): Record<string, Value> {
-  const y = layers.dense(b, 'head', x, { units: 'classes' in size ? size.classes : 1, init: 'zeros' });
+/** Unless it is drawn at random, it starts at zero, so that the first steps send no noise into the layers below. */
+export function appendHead(b: GraphBuilder, x: Value, size: HeadSize, isDrawn = false): Record<string, Value> {
+  const units = 'classes' in size ? size.classes : 1;
+  const y = layers.dense(b, 'head', x, { units, init: isDrawn ? undefined : 'zeros' });
   return 'classes' in size ? { probabilities: b.softmax(y) } : { value: b.add(b.mul(y, size.std), size.mean) };
 }
 
@@ -84,7 +85,8 @@ export function appendHead(b: GraphBuilder, x: Value, size: HeadSize): Record<st
 export function withNewHead(
   given: Model,
   size: HeadSize,
-  flags: Pick<TrainFlags, 'output'>,
+  flags: Pick<TrainFlags, 'output' | 'seed'>,
+  { isDrawn = false } = {},
 ): { model: Model; place: string } {
   // A quantized classifier is a plain product only in this form, and no gradient passes the other.
   const model = withFloatCompute(given);
@@ -98,11 +100,11 @@ export function withNewHead(
       features,
       hasMask ? values.attention_mask : undefined,
     );
-    return appendHead(b, b.reshape(x, [-1, features.width]), size);
+    return appendHead(b, b.reshape(x, [-1, features.width]), size, isDrawn);
   };
   const how = features.rank === 2 ? '' : `, pooled${hasMask ? ' under the mask' : ''}`;
   return {
-    model: extendModel(body, build),
+    model: extendModel(body, build, { seed: flags.seed }),
     place: `new, on the ${features.width} features of ${quote(features.name)}${how}`,
   };
 }
