@@ -103,6 +103,14 @@ test('a number is predicted in its own unit, and the errors are those of the pre
   expect(heldOut.r2).toBeGreaterThan(0.98);
 });
 
+test('a row of sums and a column with a unit are pointed out', async () => {
+  const rows = Array.from({ length: 30 }, (_, i) => `${i % 2 ? 'a' : 'b'},${i} kg,${i},${2 * i}`);
+  const file = put('sheet.csv', ['shop,weight,size,price', ...rows, 'Total,,435,870'].join('\n'));
+  const { err } = await onnxgrad('train', '-d', file, '--target', 'price', '-e', '1', '-o', at('s.onnx'), ...REFERENCE);
+  expect(err).toContain('row 32 looks like a sum of the others');
+  expect(err).toContain('"weight": its cells, such as "0 kg", have a unit');
+});
+
 test('a run that is resumed ends with the same weights, and other data is refused', async () => {
   const flags = ['--schedule', 'constant', '--checkpoint', at('run.checkpoint'), '--resume'];
   await train(data, at('whole.onnx'), '--schedule', 'constant', '-e', '3');

@@ -15,6 +15,8 @@ import { MOST_TEXTS, type Tally } from './target.js';
 export const UNKNOWN = -1;
 /** Up to this many different texts are categories, however few the rows. */
 const FEW_CATEGORIES = 20;
+/** Such as "40.3 mm", "12%" or "$5". */
+const WITH_UNIT = /^\s*(-?[\d.,]+\s*[\p{L}\p{Sc}%°/]{1,5}|\p{Sc}\s*-?[\d.,]+)\s*$/u;
 
 /** A missing category is one too, however it is written. */
 const categoryKey = (text: string): string => (isMissing(text) ? '' : labelKey(text));
@@ -55,9 +57,12 @@ export function categoriesOf(name: string, tally: Tally, isWanted: boolean, note
     fail('LIMIT_EXCEEDED', `The column ${quote(name)} has more than ${formatCount(MOST_TEXTS)} categories.`);
   if (tally.isOverfull || (!isWanted && groups.length > Math.max(FEW_CATEGORIES, filled / 2))) {
     const count = tally.isOverfull ? `more than ${formatCount(MOST_TEXTS)}` : formatCount(groups.length);
-    notes.push(
-      `Left out the column ${quote(name)}: its ${count} different texts are names or remarks, not categories.`,
-    );
+    const measures = [...tally.counts.keys()].filter((text) => WITH_UNIT.test(text));
+    const reason =
+      measures.length > tally.counts.size / 2
+        ? `its cells, such as ${quote(measures[0])}, have a unit. To learn from the numbers, take that out`
+        : `its ${count} different texts are names or remarks, not categories`;
+    notes.push(`Left out the column ${quote(name)}: ${reason}.`);
     return undefined;
   }
   if (groups.length < 2) {

@@ -1,5 +1,7 @@
 /** Training on a raw table: with a network that is built for it, or that was built for one like it. */
 import { dirname } from 'node:path';
+import type { Row } from '../../data/formats/csv-layout.js';
+import type { Cell } from '../../data/formats/rows.js';
 import { cellText, Table } from '../../data/table.js';
 import { fail, quote } from '../../ir/errors.js';
 import { range } from '../../ir/shape.js';
@@ -24,6 +26,8 @@ const MOST_CATEGORIES = 256;
 const UPDATES = 20_000;
 const MOST_EPOCHS = 200;
 const PATIENCE = 20;
+/** How a spreadsheet marks its last row. */
+const TOTAL = /^\s*(grand total|totals?|sum)\s*:?\s*$/i;
 const TEXT_ADVICE = ' If the column holds categories, give --categorical. To leave it out, give --ignore.';
 
 /** The first pass, which finds the classes and the categories. Numbers come first among the features. */
@@ -37,12 +41,16 @@ async function survey(table: Table, published: Published | undefined, flags: Giv
   const tallies = new Map(
     candidates.filter((one) => !isNumeric[one] || forced.includes(one)).map((one) => [one, new Tally()]),
   );
+  let last: Row<Cell> | undefined;
   for await (const rows of table.pieces()) {
+    last = rows.at(-1) ?? last;
     for (const row of rows) {
       target.see(row);
       if (target.has(row)) for (const [one, tally] of tallies) tally.add(cellText(row.cells[one]));
     }
   }
+  if (last && target.has(last) && last.cells.some((cell) => TOTAL.test(cellText(cell))))
+    notes.push(`${table.placeOf(last)} looks like a sum of the others, and is trained on. If it is one, delete it.`);
   target.decide(published && (await fixedIn(published, flags)), notes);
   const features: readonly Feature[] = intakeOf(saved, 'table')?.columns ?? [
     ...candidates.filter((one) => !tallies.has(one)).map((one) => ({ name: table.columns[one] })),
