@@ -33,7 +33,14 @@ export class Scalar {
     /** @internal */ readonly operands: readonly Scalar[] = [],
     /** An input's position, or a constant's value: a bigint for 64-bit integers, and 0 or 1 for bool. @internal */
     readonly value: number | bigint = 0,
+    /** What an emitter may do: round a sum and its product once, or leave out the operation's guards. @internal */
+    readonly liberty?: 'fused' | 'unguarded',
   ) {}
+
+  /** The same operation. A leaf has nothing to take liberties with. @internal */
+  allowing(liberty: Scalar['liberty']): Scalar {
+    return this.operands.length === 0 ? this : new Scalar(this.kind, this.type, this.operands, this.value, liberty);
+  }
 
   /** @internal */
   static input(position: number, type: DType): Scalar {

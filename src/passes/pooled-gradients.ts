@@ -10,7 +10,8 @@ function poolBehind(op: Op): { pool: Op; gradient: Op } | undefined {
   const [dy, y] = op.inputs as Value[];
   const gradient = dy.producer;
   if (!(gradient instanceof MaxPoolGradOp) || gradient.inputs[0] !== y || dy.uses.length > 1) return undefined;
-  const pool = y.uses.find((use) => use.op instanceof MaxPoolOp && use.op.attrs === gradient.attrs)?.op;
+  const windowOf = ({ attrs }: Op) => JSON.stringify(attrs);
+  const pool = y.uses.find((use) => use.op instanceof MaxPoolOp && windowOf(use.op) === windowOf(gradient))?.op;
   return pool && op.forward.inputs.length === 1 && op.gradInputs[1].source === 'Out' ? { pool, gradient } : undefined;
 }
 

@@ -79,8 +79,12 @@ export interface Backend {
   readonly threads: number;
   /** Why there are fewer threads than were asked for, if there are. */
   readonly threadsReason?: string;
-  /** A backend that never needs to wait, for the loops that run in JavaScript. Without it, this one serves. */
-  readonly host?: Backend;
+  /** Whether a run can end on the calling thread. */
+  readonly runsSynchronously: boolean;
+  /** What runs the bodies of the loops that stay in JavaScript: the backend itself, if it runs synchronously. */
+  readonly subgraphBackend: Backend;
+  /** Whether it generates kernels. If so, an op that it evaluates in plain TypeScript counts as a fallback. */
+  readonly compilesKernels: boolean;
   /** Whether its segments may have symbols in their shapes, and loops among their ops. */
   readonly bindsSizes: boolean;
   /** Whether the backend runs an op itself. */

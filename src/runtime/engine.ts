@@ -235,13 +235,14 @@ export class Engine {
       runGraph: (graph, inputs) => {
         const job = this.#bodies.get(graph) ?? jobOf(graph);
         this.#bodies.set(graph, job);
-        if (backend.host) {
-          const reason = `${backend.name} leaves subgraphs that kernels alone cannot run to ${backend.host.name}`;
+        const { subgraphBackend } = backend;
+        if (subgraphBackend !== backend) {
+          const reason = `${backend.name} leaves subgraphs that kernels alone cannot run to ${subgraphBackend.name}`;
           this.#contextFor(backend).noteFallbacks([{ node: graph.name, op: 'subgraph', reason }]);
         }
         // A plan that is evicted here has run its compiled part, which is all that disposing takes from it.
         this.#plans.trim();
-        return finishNow(this.#run(job, inputs, backend.host ?? backend, false));
+        return finishNow(this.#run(job, inputs, subgraphBackend, false));
       },
     };
   }

@@ -88,7 +88,7 @@ export class Executor<In = Feeds, Out = Results> {
   runSync(feeds: In, options?: { outputs?: undefined }): Out;
   runSync<Name extends string>(feeds: In, options: Fetch<Name>): Record<Name, Tensor>;
   runSync(feeds: In, options?: Partial<Fetch<string>>): unknown {
-    if (this.#engine.backend.host)
+    if (!this.#engine.backend.runsSynchronously)
       fail('INVALID_ARGUMENT', `${this.backend} cannot run synchronously: use \`await executor.run()\`.`);
     const { variant, data } = this.#read(feeds, options?.outputs);
     return this.#engine.now(this.#compute(variant, data, false));

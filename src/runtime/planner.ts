@@ -139,7 +139,7 @@ function draftForAnySizes(job: Job, given: readonly Given[], context: PlanContex
 export function makePlan(job: Job, given: readonly Given[], request: PlanRequest): Plan {
   const { backend } = request;
   const { graph, sources, outputs, stored, ...plan } = draftForAnySizes(job, given, request);
-  if (backend.name !== 'reference') {
+  if (backend.compilesKernels) {
     const plain = [...opsWithoutKernel(graph, backend), ...plan.hostOps.filter((op) => op.subgraphs.length === 0)];
     request.noteFallbacks(plain.map((op) => fallbackOf(op, backend)));
   }

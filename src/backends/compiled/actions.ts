@@ -102,6 +102,12 @@ export type Statement<Call> = Action<Call> | Loop<Call>;
 export const allocationOf = ({ allocations }: Action<unknown>, view: OpenView): Allocation =>
   allocations[bufferOf(view).index].owner;
 
+export const touchedBy = (action: Action<unknown>): Allocation[] =>
+  action.step.touches.map(({ view }) => allocationOf(action, view));
+
+export const writtenBy = (action: Action<unknown>): Allocation[] =>
+  action.step.touches.flatMap(({ view, access }) => (access === 'read' ? [] : allocationOf(action, view)));
+
 export function actionsIn<Call>(statements: readonly Statement<Call>[]): Action<Call>[] {
   return statements.flatMap((statement) => ('body' in statement ? actionsIn(statement.body) : statement));
 }

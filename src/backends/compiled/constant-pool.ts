@@ -1,6 +1,6 @@
 /** Keeps one copy of each constant for all plans of a backend: weights, and what is computed from them, such as panels. */
 import type { Weight } from '../../ir/weight.js';
-import { type Action, type Allocation, allocationOf } from './actions.js';
+import { type Action, type Allocation, touchedBy, writtenBy } from './actions.js';
 
 interface Entry<Block> {
   /** It has none until a trace's set-up has filled it. */
@@ -36,7 +36,11 @@ export class ConstantPool<Block> {
       if (entry) entry.users++;
       else this.#entries.set(key, { block: undefined, users: 1 });
     }
-    return { release: () => keys.splice(0).forEach((key) => void this.#drop(key)) };
+    const release = () => {
+      // Emptying the list makes a second release harmless.
+      for (const key of keys.splice(0)) this.#drop(key);
+    };
+    return { release };
   }
 
   blockOf({ key }: Allocation): Block | undefined {
@@ -52,23 +56,25 @@ export class ConstantPool<Block> {
     const missing = new Map(
       constants.filter((constant) => !this.blockOf(constant)).map((constant) => [constant.key, constant]),
     );
-    const wanted = new Set(missing.keys());
+    if (missing.size === 0) return { missing, actions: [], written: new Set() };
+    return { missing, ...this.#actionsThatFill(missing.keys(), all) };
+  }
+
+  /** Walks back from the last action, and takes each one whose result is wanted. What it reads is then wanted too. */
+  #actionsThatFill<Call>(keys: Iterable<string>, all: readonly Action<Call>[]): Omit<SetUp<Call>, 'missing'> {
+    const wanted = new Set(keys);
     const written = new Set<Allocation>();
+    // An action that runs for one of its results writes the others anew, so their earlier writers have to run as well.
+    const isWanted = (result: Allocation) => wanted.has(result.key) || written.has(result);
     const actions: Action<Call>[] = [];
-    for (let time = all.length - 1; time >= 0 && missing.size > 0; time--) {
-      const action = all[time];
-      const touched = action.step.touches.map(({ view, access }) => ({
-        allocation: allocationOf(action, view),
-        access,
-      }));
-      const results = touched.filter(({ access }) => access !== 'read');
-      // A step that runs anyway writes all its results anew, so their earlier writers have to run as well.
-      if (!results.some(({ allocation }) => written.has(allocation) || wanted.has(allocation.key))) continue;
+    for (const action of all.toReversed()) {
+      const results = writtenBy(action);
+      if (!results.some(isWanted)) continue;
       actions.push(action);
-      for (const { allocation } of results) written.add(allocation);
-      for (const { allocation } of touched) if (!this.blockOf(allocation)) wanted.add(allocation.key);
+      for (const result of results) written.add(result);
+      for (const operand of touchedBy(action)) if (!this.blockOf(operand)) wanted.add(operand.key);
     }
-    return { missing, actions: actions.reverse(), written };
+    return { actions: actions.reverse(), written };
   }
 
   /** No weight is needed again, so the blocks go without giving theirs back. Leases may still be released. */

@@ -36,74 +36,108 @@ const keptShape = ({ shape, reducedAxes }: Group): Shape =>
 const dataInputs = (op: Op, role: Role): Value[] =>
   (role === 'reduction' ? op.inputs.slice(0, 1) : op.inputs).filter((input) => input !== undefined);
 
-/** Gives the groups in an order in which they can run: each where its last op was. */
-export function fuse(ops: readonly Op[], rules: FusionRules): Group[] {
-  const groupOf = new Map<Op | undefined, Group>();
-  const reduced = new Set<Value>();
+/** Builds groups op by op. Each op starts as a group of its own, which then joins those of its inputs where it may. */
+class Fuser {
+  readonly #groups = new Map<Op | undefined, Group>();
+  /** Values with one element for each row of their group: a reduction's result, and what follows from it alone. */
+  readonly #perRow = new Set<Value>();
 
-  const goesOn = ({ shape, reducedAxes = [] }: Group) =>
-    rules.continuesReductions &&
-    reducedAxes.length > 0 &&
-    reducedAxes[0] > 0 &&
-    reducedAxes[0] === shape.length - reducedAxes.length;
+  constructor(private readonly rules: FusionRules) {}
 
-  const isOnlySummed = ({ outputs: [{ uses }] }: Op) =>
-    uses.length > 0 && uses.every(({ op }) => rules.roleOf(op) === 'reduction');
-
-  /** Whether `op`, whose own group is so far `own`, may share a kernel with `group`. */
-  function fits(op: Op, own: Group, group: Group): boolean {
-    if (!group.isOpen || group.level !== own.level || group.ops.length + own.ops.length > rules.mostOps) return false;
-    const roles = [own.role, group.role];
-    if (roles.includes('anchor') && (roles.includes('reduction') || own.role === group.role)) return false;
-    if (own.reducedAxes && group.reducedAxes && !sameShape(own.reducedAxes, group.reducedAxes)) return false;
-    // A term of a sum that cannot join would have to be stored for it. It goes with the sum instead.
-    if (roles.includes('anchor') && isOnlySummed(op)) return false;
-    const read = dataInputs(op, rules.roleOf(op)).filter((input) => groupOf.get(input.producer) === group);
-    const readsReduced = read.filter((input) => reduced.has(input));
-    if (readsReduced.length === 0)
-      return sameShape(own.shape, group.shape) && !reduced.has(op.outputs[0]) === (rules.roleOf(op) !== 'reduction');
-    if (
-      !goesOn(group) ||
-      rules.roleOf(op) === 'reduction' ||
-      readsReduced.some((input) => input.rank !== group.shape.length)
-    )
-      return false;
-    const isAlone = own.ops.length === 1;
-    return (
-      sameShape(own.shape, group.shape) ||
-      (isAlone && readsReduced.length === read.length && sameShape(own.shape, keptShape(group)))
-    );
+  groupOf(op: Op | undefined): Group | undefined {
+    return this.#groups.get(op);
   }
 
-  for (const op of ops) {
-    const role = rules.roleOf(op);
+  add(op: Op): void {
+    const role = this.rules.roleOf(op);
     const inputs = dataInputs(op, role);
     let own: Group = {
       ops: [op],
       role,
       shape: role === 'alone' ? [] : (role === 'reduction' ? inputs[0] : op.outputs[0]).shape,
       reducedAxes: role === 'reduction' ? axesOf(op) : undefined,
-      level: rules.levelOf(op),
+      level: this.rules.levelOf(op),
       isOpen: role !== 'alone',
     };
-    if (role === 'reduction') reduced.add(op.outputs[0]);
+    if (role === 'reduction') this.#perRow.add(op.outputs[0]);
     // The youngest first: its data is the likeliest to be in cache.
-    const sources = [...new Set(inputs.flatMap((input) => groupOf.get(input.producer) ?? []))].reverse();
+    const sources = [...new Set(inputs.flatMap((input) => this.groupOf(input.producer) ?? []))].reverse();
     for (const group of sources) {
-      if ((role !== 'pointwise' && role !== 'reduction') || !fits(op, own, group)) {
-        group.isOpen = false;
-        continue;
-      }
-      if (!sameShape(own.shape, group.shape)) reduced.add(op.outputs[0]);
-      group.ops.push(...own.ops);
-      group.reducedAxes ??= own.reducedAxes;
-      if (own.role !== 'pointwise') group.role = own.role;
-      own = group;
-      for (const member of own.ops) groupOf.set(member, own);
+      if (this.#mayJoin(op, own, group)) own = this.#join(op, own, group);
+      else group.isOpen = false;
     }
-    groupOf.set(op, own);
+    this.#groups.set(op, own);
   }
-  return ops.flatMap((op) => (groupOf.get(op)?.ops.at(-1) === op ? [groupOf.get(op) as Group] : []));
+
+  #join(op: Op, own: Group, group: Group): Group {
+    if (!sameShape(own.shape, group.shape)) this.#perRow.add(op.outputs[0]);
+    group.ops.push(...own.ops);
+    group.reducedAxes ??= own.reducedAxes;
+    if (own.role !== 'pointwise') group.role = own.role;
+    for (const member of own.ops) this.#groups.set(member, group);
+    return group;
+  }
+
+  /** Whether `op`, whose own group is so far `own`, may share a kernel with `group`. */
+  #mayJoin(op: Op, own: Group, group: Group): boolean {
+    const role = this.rules.roleOf(op);
+    // A product takes no prologue, so only what comes after an op can join it.
+    if (role !== 'pointwise' && role !== 'reduction') return false;
+    if (!this.#hasRoomFor(own, group) || !haveOneKernel(own, group)) return false;
+    // A term of a sum that cannot join would have to be stored for it. It goes with the sum instead.
+    if ([own.role, group.role].includes('anchor') && this.#isOnlySummed(op)) return false;
+    const read = dataInputs(op, role).filter((input) => this.groupOf(input.producer) === group);
+    return read.some((input) => this.#perRow.has(input))
+      ? this.#continuesReduction(op, own, group, read)
+      : this.#sweepsTheSameElements(op, own, group);
+  }
+
+  #hasRoomFor(own: Group, group: Group): boolean {
+    return group.isOpen && group.level === own.level && group.ops.length + own.ops.length <= this.rules.mostOps;
+  }
+
+  #isOnlySummed({ outputs: [{ uses }] }: Op): boolean {
+    return uses.length > 0 && uses.every(({ op }) => this.rules.roleOf(op) === 'reduction');
+  }
+
+  /** An elementwise op that has joined the results of another group's rows no longer runs for each element. */
+  #sweepsTheSameElements(op: Op, own: Group, group: Group): boolean {
+    const runsForEachRow = this.rules.roleOf(op) === 'pointwise' && this.#perRow.has(op.outputs[0]);
+    return sameShape(own.shape, group.shape) && !runsForEachRow;
+  }
+
+  /** As in a softmax or a norm: the kernel goes over a row again while that is in cache. */
+  #continuesReduction(op: Op, own: Group, group: Group, read: readonly Value[]): boolean {
+    if (!this.rules.continuesReductions || !reducesWholeRows(group) || this.rules.roleOf(op) === 'reduction')
+      return false;
+    const perRow = read.filter((input) => this.#perRow.has(input));
+    // Without its reduced axes, a result would broadcast along other axes than its own row.
+    if (perRow.some((input) => input.rank !== group.shape.length)) return false;
+    const staysPerRow = own.ops.length === 1 && perRow.length === read.length && sameShape(own.shape, keptShape(group));
+    return staysPerRow || sameShape(own.shape, group.shape);
+  }
+}
+
+/** A kernel has one product with its epilogue, or reductions over one set of axes, but never both. */
+function haveOneKernel(first: Group, second: Group): boolean {
+  if (first.role === 'anchor') return second.role === 'pointwise';
+  if (second.role === 'anchor') return first.role === 'pointwise';
+  return !first.reducedAxes || !second.reducedAxes || sameShape(first.reducedAxes, second.reducedAxes);
+}
+
+/** Whether it reduces the last axes, and leaves others for threads to share. */
+function reducesWholeRows({ shape, reducedAxes = [] }: Group): boolean {
+  return reducedAxes.length > 0 && reducedAxes[0] > 0 && reducedAxes[0] === shape.length - reducedAxes.length;
+}
+
+/** Gives the groups in an order in which they can run: each where its last op was. */
+export function fuse(ops: readonly Op[], rules: FusionRules): Group[] {
+  const fuser = new Fuser(rules);
+  for (const op of ops) fuser.add(op);
+  return ops.flatMap((op) => {
+    const group = fuser.groupOf(op) as Group;
+    return group.ops.at(-1) === op ? [group] : [];
+  });
 }
 
 export interface Fused {

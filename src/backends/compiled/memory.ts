@@ -2,7 +2,7 @@
 
 import { checkLimit } from '../../ir/limits.js';
 import { numberIn, sampleOf } from '../../kernels/sizes/tape.js';
-import { type Action, type Allocation, allocationOf, type Statement } from './actions.js';
+import { type Allocation, type Statement, touchedBy } from './actions.js';
 import { CONSTANT, EVERY_RUN } from './steps.js';
 import type { Trace } from './tracer.js';
 
@@ -45,9 +45,6 @@ export class Arena implements Allocator {
     gaps.splice(position, 0, freed);
   }
 }
-
-export const touchedBy = (action: Action<unknown>): Allocation[] =>
-  action.step.touches.map(({ view }) => allocationOf(action, view));
 
 /** Adds what is in use at each moment. What a loop finds or leaves behind is in use from its start to its end. */
 function addMoments(statements: readonly Statement<unknown>[], level: number, moments: Allocation[][]): void {

@@ -50,6 +50,9 @@ export class BlockVariable implements Variable, Address {
 }
 
 export class CpuBackend implements Backend {
+  readonly runsSynchronously = true;
+  readonly subgraphBackend = this;
+  readonly compilesKernels = true;
   readonly bindsSizes = true;
   readonly #constants: ConstantPool<Block>;
   readonly #variables = new Set<BlockVariable>();

@@ -6,7 +6,7 @@ import type { Tensor } from '../../ir/tensor.js';
 import { bytesOf } from '../../ir/tensor-tools.js';
 import type { KernelTiming } from '../../runtime/backend.js';
 import { finish, type Task } from '../../runtime/task.js';
-import { type Allocation, actionsIn, allocationOf } from '../compiled/actions.js';
+import { type Allocation, actionsIn, writtenBy } from '../compiled/actions.js';
 import { Arena, type MemoryPlan } from '../compiled/memory.js';
 import type { Binding, Runner } from '../compiled/segment.js';
 import type { Trace } from '../compiled/tracer.js';
@@ -68,10 +68,7 @@ export class CpuRunner implements Runner {
       this.#borrowed.get(allocation) ??
       addressOf(allocation) ?? { block: working.block as Block, byteOffset: this.#places[allocation.index] };
     this.#replay = new Replay(device, trace.everyRun, placeOf, tapeLength);
-    const stores = actionsIn(trace.everyRun).flatMap((action) =>
-      action.step.touches.flatMap(({ view, access }) => (access === 'read' ? [] : allocationOf(action, view))),
-    );
-    this.#written = new Set(stores);
+    this.#written = new Set(actionsIn(trace.everyRun).flatMap(writtenBy));
   }
 
   run(

@@ -79,6 +79,11 @@ export function createReferenceBackend(): Backend {
     name: 'reference',
     threads: 1,
     // Planning each shape on its own keeps this an oracle for the symbols too.
+    runsSynchronously: true,
+    get subgraphBackend() {
+      return this;
+    },
+    compilesKernels: false,
     bindsSizes: false,
     hasKernel: (op) => op.evaluate !== undefined,
     compile,

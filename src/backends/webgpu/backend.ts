@@ -16,9 +16,9 @@ import {
   type VariablePorts,
 } from '../../runtime/backend.js';
 import { finish } from '../../runtime/task.js';
-import type { Allocation } from '../compiled/actions.js';
+import { type Allocation, touchedBy } from '../compiled/actions.js';
 import { ConstantPool, type SetUp } from '../compiled/constant-pool.js';
-import { type MemoryPlan, touchedBy } from '../compiled/memory.js';
+import type { MemoryPlan } from '../compiled/memory.js';
 import { type Binding, CompiledSegment, type Runner } from '../compiled/segment.js';
 import { CONSTANT } from '../compiled/steps.js';
 import { TraceCache } from '../compiled/trace-cache.js';
@@ -66,6 +66,8 @@ interface SlotPlan {
 class WebGpuBackend implements Backend {
   readonly name = 'webgpu';
   readonly threads = 1;
+  readonly runsSynchronously = false;
+  readonly compilesKernels = true;
   readonly bindsSizes = true;
   readonly #queue: Queue;
   readonly #constants: ConstantPool<GPUBuffer>;
@@ -85,7 +87,7 @@ class WebGpuBackend implements Backend {
     this.#constants = new ConstantPool(free);
   }
 
-  get host(): Backend {
+  get subgraphBackend(): Backend {
     this.#host ??= this.createHost();
     return this.#host;
   }
