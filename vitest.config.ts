@@ -11,7 +11,7 @@ export default defineConfig({
       { find: /^onnxgrad\/extend$/, replacement: source('extend.ts') },
     ],
   },
-  // A test may have to run the C compiler on an empty cache, on a busy machine.
+  // Some tests run a C compiler or a whole training, and the machine may be busy.
   test: {
     include: ['test/**/*.test.ts'],
     setupFiles: ['test/setup.ts'],

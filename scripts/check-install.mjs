@@ -16,7 +16,7 @@ const run = (program, args, options) => execFileSync(program, args, { cwd: folde
 
 function backends(env) {
   const options = { stdio: 'pipe', env: { ...process.env, ...env } };
-  const { auto, backends } = JSON.parse(run(join(folder, BIN), ['backends', '--json'], options));
+  const { auto, backends } = JSON.parse(run(process.execPath, [join(folder, BIN), 'backends', '--json'], options));
   return { auto, reasons: backends.find(({ name }) => name === 'native').reasons.join() };
 }
 
@@ -47,14 +47,13 @@ try {
   run(join(folder, BIN), ['predict', 'built.onnx', 'xor.csv']);
   run(join(folder, BIN), ['draw', 'trained.onnx', '--out', 'trained.svg']);
 
-  const withoutCompiler = backends({ CC: 'no-such-compiler' });
-  assert.equal(withoutCompiler.auto, 'wasm');
-  assert.match(withoutCompiler.reasons, /no-such-compiler/);
+  const withoutCompiler = backends({ PATH: '', CC: 'no-such-compiler' });
+  assert.equal(withoutCompiler.auto, 'native');
   rmSync(join(modules, 'koffi'), { recursive: true });
   const withoutKoffi = backends();
   assert.equal(withoutKoffi.auto, 'wasm');
   assert.match(withoutKoffi.reasons, /koffi/);
-  console.log('Without a compiler, and without koffi, auto takes wasm and says why.');
+  console.log('Without a compiler, auto takes native. Without koffi, it takes wasm and says why.');
 } finally {
   rmSync(folder, { recursive: true });
 }

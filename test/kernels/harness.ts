@@ -1,17 +1,19 @@
 /** Devices to test on, and the least schedule that can run a recipe on one. */
 import type { Address, Block, Device, Launch } from '../../src/backends/cpu/device.js';
-import type { NativeTargetName } from '../../src/backends/native/compiler.js';
 import { createNativeDevice } from '../../src/backends/native/device.js';
+import type { NativeTargetName } from '../../src/backends/native/features.js';
 import { createWasmDevice } from '../../src/backends/wasm/device.js';
 import { spawnNodeWorker } from '../../src/backends/wasm/node-workers.js';
 import { byteLength, DTYPES, type DType } from '../../src/ir/dtype.js';
 import { defineKernel, flattenArguments, indices, reads, writes } from '../../src/kernels/language/index.js';
 import type { Schedule, View, Work } from '../../src/kernels/schedule.js';
+import { createCDevice } from './c/device.js';
 
-/** ONNXGRAD_TEST_TARGETS adds native targets, such as `sse,portable`. They cost compile time, so they are opt-in. */
+/** ONNXGRAD_TEST_TARGETS adds native targets, such as `avx2`. `c` is the best one through the C compiler. */
 export async function testDevices(threads = 2): Promise<[string, Device][]> {
-  const extra = (process.env.ONNXGRAD_TEST_TARGETS?.split(',') ?? []) as NativeTargetName[];
-  const native = await Promise.all([undefined, ...extra].map((target) => createNativeDevice({ threads, target })));
+  const create = (target?: string) =>
+    target === 'c' ? createCDevice({ threads }) : createNativeDevice({ threads, target: target as NativeTargetName });
+  const native = await Promise.all([undefined, ...(process.env.ONNXGRAD_TEST_TARGETS?.split(',') ?? [])].map(create));
   const devices = [...native, createWasmDevice({ threads, spawnWorker: spawnNodeWorker })];
   return devices.map((device) => [device.target.name, device]);
 }

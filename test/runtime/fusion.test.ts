@@ -1,15 +1,13 @@
 /** Seeded graphs of views, elementwise ops, reductions, products and pools, at sizes around vector and tile edges. */
 import { expect, test } from 'vitest';
+import { sharedHost } from '../../src/backends/native/host.js';
 import { Random } from '../../src/ir/random.js';
 import { differentiate, Executor, GraphBuilder } from '../../src/node.js';
 import { OPTIMIZATIONS } from '../../src/passes/optimize.js';
 import { expectClose, randomTensor, run } from '../ops/harness.js';
 
 const GRAPHS = Number(process.env.RANDOM_GRAPHS ?? 120);
-/** Each of these costs several runs of the C compiler. */
-const NATIVE_GRAPHS = Math.ceil(GRAPHS / 20);
-/** The portable target has AVX-512's 16 lanes on any processor. */
-const TARGETS = [undefined, 'portable', ...(process.env.ONNXGRAD_TEST_TARGETS?.split(',') ?? [])];
+const TARGETS = (await sharedHost()).targets;
 const STEPS_IN_A_GRAPH = 8;
 const MOST_ELEMENTS = 30_000;
 const SIZES = [1, 1, 2, 3, 4, 7, 8, 9, 17, 33, 300, 4100];
@@ -78,7 +76,7 @@ test.each(Array.from({ length: GRAPHS }, (_, seed) => seed))('graph %i agrees wi
   expectClose(await run(model, feeds, compiled), want);
   expectClose(await run(model, feeds, { ...compiled, disable: [OPTIMIZATIONS[seed % OPTIMIZATIONS.length]] }), want);
   const target = TARGETS[seed % TARGETS.length];
-  if (seed < NATIVE_GRAPHS) expectClose(await run(model, feeds, { ...compiled, backend: 'native', target }), want);
+  expectClose(await run(model, feeds, { ...compiled, backend: 'native', target }), want);
 });
 
 test.each([

@@ -3,7 +3,7 @@ import { CpuSchedule } from '../../src/backends/cpu/schedule.js';
 import { zeros } from '../../src/ir/tensor-tools.js';
 import { adamw, crossEntropy, GraphBuilder, layers, Trainer } from '../../src/node.js';
 
-test('a new batch size or length needs no new kernel, and so no compiler', async () => {
+test('a new batch size or length needs no new kernel', async () => {
   const b = new GraphBuilder();
   const x = layers.dense(b, 'first', b.input('x', 'float32', ['batch', 'length', 12]), { units: 20 });
   const mixed = b.matMul(b.softmax(b.matMul(x, b.transpose(x, { perm: [0, 2, 1] }))), b.gelu(x));

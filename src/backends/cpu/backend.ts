@@ -115,7 +115,7 @@ export class CpuBackend implements Backend {
     const { device } = this;
     // Shapes that need too much are refused before any constant is computed.
     memory.layOut(sample.numbers, BLOCK_ALIGNMENT, new Arena());
-    // All at once, so that the compiler is called once, on all cores.
+    // All at once, so that they share one module, or one run of pages.
     device.compile(
       [...trace.setUp, ...actionsIn(trace.everyRun)].flatMap(({ step }) => (step.fallback ? [] : step.call)),
     );

@@ -1,4 +1,4 @@
-/** The device that runs kernels as compiled C. */
+/** The device that runs kernels as machine code. */
 
 import { fail, OnnxgradError } from '../../ir/errors.js';
 import { SLACK_BYTES, TARGETS, type Target } from '../../kernels/language/index.js';
@@ -13,12 +13,14 @@ import {
   type Launch,
   launchesIn,
   MOST_THREADS,
+  missingKernels,
   type Program,
 } from '../cpu/device.js';
-import type { NativeTargetName } from './compiler.js';
 import { availableCores } from './cores.js';
-import { LAUNCH_FIELDS } from './runtime-source.js';
-import { sharedToolchain, type Toolchain } from './toolchain.js';
+import type { NativeTargetName } from './features.js';
+import { type Host, type Linker, sharedHost } from './host.js';
+import { LAUNCH } from './pool.js';
+import { HEADER, HEADER_WORDS, JUMP, RECORD_WORDS } from './run.js';
 
 export interface NativeOptions {
   /** By default, as many as the process may use. */
@@ -27,9 +29,7 @@ export interface NativeOptions {
   readonly target?: NativeTargetName;
 }
 
-const LARGE_PAGE_BYTES = 2 ** 21;
-
-/** Blocks are JavaScript's memory, so C never sees a dangling pointer: a program holds on to what it uses. */
+/** Blocks are JavaScript's memory, so a kernel never sees a dangling pointer: a program holds on to what it uses. */
 const memories = new WeakMap<Block, { buffer: ArrayBuffer; start: number }>();
 
 function memoryOf(block: Block): { buffer: ArrayBuffer; start: number } {
@@ -37,21 +37,18 @@ function memoryOf(block: Block): { buffer: ArrayBuffer; start: number } {
 }
 
 interface Encoded {
-  readonly table: Uint8Array;
+  readonly table: Int32Array;
   readonly held: readonly object[];
   bind(numbers: Float64Array): void;
 }
 
-class NativeDevice implements Device {
-  readonly target: Target;
-
+export class NativeDevice implements Device {
   constructor(
-    readonly toolchain: Toolchain,
-    readonly targetName: NativeTargetName,
+    private readonly host: Host,
+    private readonly linker: Linker,
+    readonly target: Target,
     readonly threads: number,
-  ) {
-    this.target = TARGETS[targetName];
-  }
+  ) {}
 
   allocate(byteLength: number): Block {
     let buffer: ArrayBuffer;
@@ -60,9 +57,9 @@ class NativeDevice implements Device {
     } catch (cause) {
       throw new OnnxgradError('OUT_OF_MEMORY', `Cannot allocate ${byteLength} bytes.`, { cause });
     }
-    const first = Number(this.toolchain.koffi.address(new Uint8Array(buffer, 0, 1)));
+    const first = Number(this.host.koffi.address(new Uint8Array(buffer, 0, 1)));
     const block = { address: Math.ceil(first / BLOCK_ALIGNMENT) * BLOCK_ALIGNMENT, byteLength };
-    if (byteLength >= LARGE_PAGE_BYTES) this.toolchain.runtime.preferLargePages(block.address, byteLength);
+    this.host.system.preferLargePages(block.address, byteLength);
     memories.set(block, { buffer, start: block.address - first });
     return block;
   }
@@ -77,28 +74,38 @@ class NativeDevice implements Device {
   }
 
   compile(launches: readonly Pick<Launch, 'kernel'>[]): void {
-    this.toolchain.link(this.targetName, launches);
+    const { linker } = this;
+    const kernels = missingKernels(launches, linker.addresses);
+    if (kernels.length === 0) return;
+    for (const [position, address] of linker.link(kernels).entries())
+      linker.addresses.set(kernels[position].key, address);
   }
 
   prepare(instructions: readonly Instruction[]): Program {
-    const { threads, toolchain } = this;
-    const { run } = toolchain.runtime;
-    const count = instructions.length;
+    const { run } = this.host;
     let state: Encoded | undefined = this.#encode(instructions);
     const live = () => state ?? fail('DISPOSED', 'This program has been disposed.');
+    const outcomeOf = ({ table }: Encoded) => table[2 * HEADER.failed];
+    const runNow = () => {
+      run(live().table);
+      return outcomeOf(live());
+    };
     return {
       bind: (numbers) => live().bind(numbers),
-      run: () => run(live().table, count, threads, null),
+      run: runNow,
       runAsync: () =>
         new Promise((resolve, reject) => {
           // The callback refers to the state, which so outlives a `dispose` during the run.
           const running = live();
-          const settle = (error: Error | null, failed: number) => (error && running ? reject(error) : resolve(failed));
-          run.async(running.table, count, threads, null, settle);
+          run.async(running.table, (error: Error | null) => (error ? reject(error) : resolve(outcomeOf(running))));
         }),
-      profile() {
-        const milliseconds = new Float64Array(new ArrayBuffer(count * Float64Array.BYTES_PER_ELEMENT));
-        return { failed: run(live().table, count, threads, milliseconds), milliseconds };
+      profile: () => {
+        const { table } = live();
+        const times = this.allocate(instructions.length * Float64Array.BYTES_PER_ELEMENT);
+        writeSlot(table, HEADER.times, times.address);
+        const failed = runNow();
+        writeSlot(table, HEADER.times, 0);
+        return { failed, milliseconds: new Float64Array(this.bytes(times).slice().buffer) };
       },
       dispose() {
         state = undefined;
@@ -106,35 +113,39 @@ class NativeDevice implements Device {
     };
   }
 
-  /** A record for each instruction, followed by the launches' arguments. */
+  /** The header, a record for each instruction, and the launches' arguments. */
   #encode(instructions: readonly Instruction[]): Encoded {
     const { threads } = this;
     const launches = launchesIn(instructions);
-    const addresses = this.toolchain.link(this.targetName, launches);
-    const recordSlots = instructions.length * LAUNCH_FIELDS;
-    const block = this.allocate((recordSlots + ArgumentTable.slotsOf(launches) + 1) * SLOT_BYTES);
-    const table = this.bytes(block);
-    const words = wordsOf(table);
-    const args = new ArgumentTable(launches, words, recordSlots);
+    this.compile(launches);
+    const recordAt = (position: number) => HEADER_WORDS + position * RECORD_WORDS;
+    const firstArgument = recordAt(instructions.length);
+    const block = this.allocate((firstArgument + ArgumentTable.slotsOf(launches)) * SLOT_BYTES);
+    const table = wordsOf(this.bytes(block));
+    writeSlot(table, HEADER.address, block.address);
+    writeSlot(table, HEADER.records, instructions.length);
+    writeSlot(table, HEADER.threads, threads);
+    const args = new ArgumentTable(launches, table, firstArgument);
     const starts = args.starts.values();
     for (const [position, instruction] of instructions.entries()) {
       if ('to' in instruction) continue;
-      writeSlot(words, position * LAUNCH_FIELDS, Number(addresses.get(instruction.kernel.key)));
-      writeSlot(words, position * LAUNCH_FIELDS + 1, block.address + (starts.next().value as number) * SLOT_BYTES);
+      const record = recordAt(position);
+      writeSlot(table, record + LAUNCH.kernel, this.linker.addresses.get(instruction.kernel.key) as number);
+      writeSlot(table, record + LAUNCH.arguments, block.address + (starts.next().value as number) * SLOT_BYTES);
     }
     const bind = (numbers: Float64Array) => {
-      args.bind(words, numbers);
+      args.bind(table, numbers);
       for (let position = 0; position < instructions.length; position++) {
         const instruction = instructions[position];
-        const record = position * LAUNCH_FIELDS;
+        const record = recordAt(position);
         if ('to' in instruction) {
-          writeSlot(words, record + 1, numberIn(numbers, instruction.unless ?? 0));
-          writeSlot(words, record + 2, instruction.to);
+          writeSlot(table, record + JUMP.unless, numberIn(numbers, instruction.unless ?? 0));
+          writeSlot(table, record + JUMP.to, instruction.to);
           continue;
         }
         const count = numberIn(numbers, instruction.count);
-        writeSlot(words, record + 2, count);
-        writeSlot(words, record + 3, chunkCount(count, numberIn(numbers, instruction.cost), threads));
+        writeSlot(table, record + LAUNCH.count, count);
+        writeSlot(table, record + LAUNCH.chunks, chunkCount(count, numberIn(numbers, instruction.cost), threads));
       }
     };
     const used = launches.flatMap(({ args }) =>
@@ -144,12 +155,17 @@ class NativeDevice implements Device {
   }
 }
 
-/** Fails with `BACKEND_UNAVAILABLE`, and the reason, where there is no compiler or no koffi. */
+/** Fails with `BACKEND_UNAVAILABLE`, and the reason, where koffi is missing, or the processor or the system will not do. */
 export async function createNativeDevice({ threads, target }: NativeOptions = {}): Promise<Device> {
-  const toolchain = await sharedToolchain();
-  const usable = [...toolchain.compiler.targets.keys()];
-  if (target && !usable.includes(target)) {
-    fail('BACKEND_UNAVAILABLE', `This processor runs ${usable.join(', ')}, but not ${target}.`);
+  const host = await sharedHost();
+  const name = target ?? host.targets[0];
+  if (!host.targets.includes(name)) {
+    fail('BACKEND_UNAVAILABLE', `This processor runs ${host.targets.join(', ')}, but not ${name}.`);
   }
-  return new NativeDevice(toolchain, target ?? usable[0], Math.min(threads ?? availableCores(), MOST_THREADS));
+  return new NativeDevice(
+    host,
+    host.linkerFor(name),
+    TARGETS[name],
+    Math.min(threads ?? availableCores(), MOST_THREADS),
+  );
 }

@@ -1,5 +1,4 @@
 /** `onnxgrad backends`: starts each backend, and has it compute something. */
-import { defaultCacheFolder, isUsableCache } from '../../backends/native/cache.js';
 import { fail } from '../../ir/errors.js';
 import { type BackendName, Executor, GraphBuilder, OnnxgradError, tensor } from '../../node.js';
 import { BACKENDS } from '../arguments.js';
@@ -7,8 +6,7 @@ import { EXIT } from '../exit-codes.js';
 import { counted, type Terminal, table } from '../terminal.js';
 
 const REMEDIES: Readonly<Record<BackendName, string>> = {
-  native:
-    'It needs Linux or macOS, the optional package koffi, and a C compiler (apt install gcc, or xcode-select --install).',
+  native: 'It needs the optional package koffi, and an x86-64 processor with AVX2 or an AArch64 one.',
   wasm: 'It needs WebAssembly SIMD, which Node has unless it is run with --jitless.',
   webgpu: 'It needs the package webgpu (npm install webgpu), and a GPU with its driver.',
   reference: 'It needs nothing but JavaScript: reinstall onnxgrad.',
@@ -35,8 +33,8 @@ export async function backends(terminal: Terminal, flags: { json?: boolean }): P
   const results = [];
   for (const name of BACKENDS) results.push(await tryOut(name));
   const auto = results.find(({ name, works }) => works && name !== 'webgpu')?.name;
-  const folder = defaultCacheFolder();
-  const cache = { folder, usable: isUsableCache(folder) };
+  // Nothing is kept on disk. Scripts may still read the field.
+  const cache = { usable: false };
   if (flags.json) terminal.json({ auto, backends: results, cache });
   else {
     const rows = results.flatMap(({ name, works, threads = 1, reasons, remedy }) => [
@@ -48,10 +46,7 @@ export async function backends(terminal: Terminal, flags: { json?: boolean }): P
       ],
       ...[...reasons, ...(remedy ? [remedy] : [])].flatMap((text) => text.split('\n')).map((line) => ['', line]),
     ]);
-    const problem = cache.usable ? '' : ', which is not used: it must be yours, and nobody else may write to it';
-    terminal.print(
-      `${table(rows)}\nKernel cache: ${folder ?? 'no home folder'}${problem}. ONNXGRAD_CACHE_DIR moves it.`,
-    );
+    terminal.print(table(rows));
   }
   return EXIT.done;
 }

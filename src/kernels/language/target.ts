@@ -1,7 +1,6 @@
 /** What a kernel may assume of the processor that runs it. */
 
-export type TargetName =
-  'avx512vnni' | 'avx512' | 'avx2' | 'sse' | 'neonDot' | 'neon' | 'portable' | 'simd128' | 'relaxedSimd';
+export type TargetName = 'avx512vnni' | 'avx512' | 'avx2' | 'neonDot' | 'neon' | 'simd128' | 'relaxedSimd';
 
 export interface Target {
   readonly name: TargetName;
@@ -39,11 +38,8 @@ export const TARGETS: Readonly<Record<TargetName, Target>> = {
   avx512vnni: { ...avx512, name: 'avx512vnni', byteDot: 'uint8' },
   avx512,
   avx2: { ...native, name: 'avx2', lanes: 8, byteDot: 'uint7', tile: { rows: 6, vectors: 2, depth: 4 } },
-  sse: { ...native, name: 'sse', lanes: 4, fma: false, byteDot: 'uint7', tile: { rows: 5, vectors: 2, depth: 2 } },
   neonDot: { ...neon, name: 'neonDot', byteDot: 'int8' },
   neon,
-  // Plain C for any processor. It has the shape of AVX-512, so that any machine can test those tiles, and NEON's signed bytes.
-  portable: { ...wide, name: 'portable', fma: false, byteDot: 'int8' },
   // V8 does all the loads of a step before its arithmetic, so the operands need registers of their own.
   simd128: { ...wasm, name: 'simd128', fma: false, tile: { rows: 2, vectors: 4, depth: 1 } },
   relaxedSimd: { ...wasm, name: 'relaxedSimd', fma: true, byteDot: 'uint7', tile: { rows: 3, vectors: 3, depth: 1 } },

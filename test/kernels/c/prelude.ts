@@ -1,6 +1,6 @@
 /** The C that precedes all kernels. It includes no header: the ones for intrinsics take longer than the kernels. */
-import { LIBRARY_FUNCTIONS } from '../../kernels/language/program.js';
-import type { Target, TargetName } from '../../kernels/language/target.js';
+import { LIBRARY_FUNCTIONS } from '../../../src/kernels/language/program.js';
+import type { Target, TargetName } from '../../../src/kernels/language/target.js';
 
 export const C_TYPES = {
   float32: 'float',
@@ -36,13 +36,13 @@ const instruction = (text: string, register: string) => `__asm__("${text}" : "=$
 const eachLane = (name: string) => `for (int i = 0; i < LANES; i++) a[i] = __builtin_${name}f(a[i]);`;
 const STORE_EACH = 'for (int i = 0; i < n; i++) ((int32 *)p)[i] = a[i];';
 
-function x86(prefix: string, round: string, register: string) {
+function x86(round: string, register: string) {
   const rounding = (mode: number) => instruction(`${round} $${mode}, %1, %0`, register);
-  const sqrt = instruction(`${prefix}sqrtps %1, %0`, register);
-  const bound = (name: string) =>
-    `__asm__("${prefix ? `v${name} %1, %2, %0` : `${name} %1, %0`}" : "=${register}"(a) : "${register}"(a), "${prefix ? register : 0}"(b));`;
-  const binary = (name: string) =>
-    `__asm__("${prefix ? `v${name} %2, %1, %0` : `${name} %2, %0`}" : "=${register}"(a) : "${prefix ? register : 0}"(a), "${register}"(b));`;
+  const sqrt = instruction('vsqrtps %1, %0', register);
+  const withBoth = (text: string) =>
+    `__asm__("v${text}, %0" : "=${register}"(a) : "${register}"(a), "${register}"(b));`;
+  const bound = (name: string) => withBoth(`${name} %1, %2`);
+  const binary = (name: string) => withBoth(`${name} %2, %1`);
   const dotPairs = binary('pmaddwd');
   const dotBytes = `${binary('pmaddubsw')} b = (int32_v){} + 0x10001; ${dotPairs} c += a;`;
   return {
@@ -69,7 +69,7 @@ const PORTABLE: Helpers = {
 };
 
 const AVX512: Helpers = {
-  ...x86('v', 'vrndscaleps', 'v'),
+  ...x86('vrndscaleps', 'v'),
   fma: '__builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4)',
   storeSome: '__builtin_ia32_storedqusi512_mask((int *)p, a, (1 << n) - 1);',
 };
@@ -88,11 +88,10 @@ const HELPERS: Partial<Record<TargetName, Helpers>> = {
   avx512vnni: { ...AVX512, dotBytes: '__asm__("vpdpbusd %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));' },
   avx512: AVX512,
   avx2: {
-    ...x86('v', 'vroundps', 'x'),
+    ...x86('vroundps', 'x'),
     fma: '__builtin_ia32_vfmaddps256(a, b, c)',
     storeSome: '__builtin_ia32_maskstored256((int32_v *)p, (int32_v){0, 1, 2, 3, 4, 5, 6, 7} < n, a);',
   },
-  sse: { ...PORTABLE, ...x86('', 'roundps', 'x') },
   neonDot: { ...NEON, dotBytes: '__asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(c) : "w"(a), "w"(b));' },
   neon: NEON,
 };

@@ -1,5 +1,5 @@
-/** Loop programs as C. Nothing but numbers and fixed words is ever printed. */
-import { DTYPES, isFloat } from '../../ir/dtype.js';
+/** Loop programs as C: what generated machine code is held against, and what sanitizers can check. */
+import { DTYPES, isFloat } from '../../../src/ir/dtype.js';
 import type {
   Block,
   Definition,
@@ -8,7 +8,7 @@ import type {
   Operation,
   Place,
   Register,
-} from '../../kernels/language/program.js';
+} from '../../../src/kernels/language/program.js';
 
 const name = ({ id }: Register) => `r${id}`;
 const scalarType = ({ type }: Register) => (type === 'bool' ? 'truth' : type);
