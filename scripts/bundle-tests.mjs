@@ -17,5 +17,6 @@ await build({
   bundle: true,
   format: 'esm',
   platform: 'node',
+  target: 'node20',
   logLevel: 'error',
 });
