@@ -16,7 +16,7 @@ import {
 import type { Size } from '../sizes/tape.js';
 import { axesOf, merged, type OpenAxis, range, repeated, volume } from './axes.js';
 import { type Destination, planEpilogue } from './epilogue.js';
-import { multiplyKernel, singleRowPanels } from './multiply.js';
+import { mostSingleRows, multiplyKernel } from './multiply.js';
 import { offsetsOf, offsetTable } from './offsets.js';
 import { CACHE_LINE_FLOATS, lanesFor, type Matrices, packPanels } from './pack.js';
 
@@ -42,6 +42,7 @@ const B_SHARE = 1 / 4;
 const SUMS_SHARE = 3 / 16;
 /** The sums of one strip should stay in the first-level cache until the epilogue takes them. */
 const MOST_BLOCK_COLUMNS = 384;
+const MOST_VECTOR_COLUMNS = 2048;
 const ITEMS_PER_THREAD = 4;
 /** Rows of B that lie at most this far apart are as good as packed. */
 const NEAR_BYTES = 256;
@@ -54,7 +55,8 @@ type Machine = Pick<Schedule, 'target' | 'threads'>;
 /** How many blocks to cut the columns and the rows into. */
 function chooseBlocks(s: Machine, tiles: Record<'panels' | 'strips', number>, least: typeof tiles, others: number) {
   let { panels: across, strips: down } = least;
-  const wanted = s.threads === 1 ? 1 : s.threads * ITEMS_PER_THREAD;
+  // A single strip waits for memory, which serves several panels at once faster than one.
+  const wanted = s.threads === 1 || tiles.strips === 1 ? s.threads : s.threads * ITEMS_PER_THREAD;
   const isUneven = (count: number) => count < wanted || (count % s.threads !== 0 && count < wanted * ITEMS_PER_THREAD);
   while (isUneven(others * across * down) && (across < tiles.panels || down < tiles.strips)) {
     // Squarish blocks read the least. A panel is about twice as wide as a strip is high.
@@ -139,9 +141,10 @@ function blockingOf(
   const passes = divideUp(sliceDepth, MOST_PASS_DEPTH);
   const passDepth = roundUp(divideUp(sliceDepth, passes), tile.depth);
   const fitting = (bytes: number, elements: number) => Math.max(1, Math.floor(bytes / byteLength(type, elements)));
+  const isVector = rows <= mostSingleRows(target);
   // A single strip reads B once, so none of it has to stay.
   const cachedPanels = tiles.strips === 1 ? Infinity : fitting(B_SHARE * target.cacheBytes, passDepth * width);
-  const mostPanels = Math.min(cachedPanels, divideUp(MOST_BLOCK_COLUMNS, width));
+  const mostPanels = Math.min(cachedPanels, divideUp(isVector ? MOST_VECTOR_COLUMNS : MOST_BLOCK_COLUMNS, width));
   const mostStrips = fitting(SUMS_SHARE * target.cacheBytes, tile.rows * width * Math.min(mostPanels, tiles.panels));
   const least = {
     panels: divideUp(tiles.panels, mostPanels),
@@ -149,8 +152,9 @@ function blockingOf(
   };
   const [across, down] = chooseBlocks(machine, tiles, least, parts * batches);
   // One cache line more keeps the lines of a strip from falling into the same cache sets.
-  const pitch =
-    roundUp(divideUp(tiles.panels, across), singleRowPanels(target)) * tile.vectors * lanes + CACHE_LINE_FLOATS;
+  const pitch = divideUp(tiles.panels, across) * width + CACHE_LINE_FLOATS;
+  // A single row takes a load for each multiplication.
+  const steps = isVector ? 2 * rows : tiles.strips * tile.rows;
   return {
     across,
     down,
@@ -159,7 +163,7 @@ function blockingOf(
     threadStride: pitch * tile.rows * (passes === 1 ? 1 : divideUp(tiles.strips, down)),
     rowStep: passes === 1 ? 0 : pitch,
     count: parts * batches * across * down,
-    cost: batches * tiles.panels * (width / lanes) * (tiles.strips * tile.rows * depth + rows * epilogueCost),
+    cost: batches * tiles.panels * (width / lanes) * (steps * depth + rows * epilogueCost),
   };
 }
 

@@ -15,8 +15,8 @@ import { lanesFor } from './pack.js';
 import { accumulate, forCount, movedBy } from './tile.js';
 
 /** Up to this many rows left over are done one by one, against several panels at once. This is matrix times vector. */
-const mostSingleRows = ({ tile }: Target) => Math.max(1, Math.floor(tile.rows / 3));
-export const singleRowPanels = ({ tile }: Target): number => Math.floor((2 * tile.rows) / 3);
+export const mostSingleRows = ({ tile }: Target) => Math.max(1, Math.floor(tile.rows / 3));
+const singleRowPanels = ({ tile }: Target): number => Math.floor((2 * tile.rows) / 3);
 /** In a shallower product, asking for the epilogue's memory takes more time than it hides. */
 const LEAST_PREFETCHED_DEPTH = 128;
 
@@ -112,15 +112,17 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
           };
           const singleRow = () => {
             const rows = [rowOfA(row.value)];
-            const group = (first: Scalar) => {
-              const some = range(singleRowPanels(target)).map((next) => first.add(next));
-              const starts = some.map((panel) => panelAt(panel.min(panels.sub(1))));
+            const group = (first: Scalar, size: number, vectors: number) => {
+              const some = range(size).map((next) => first.add(next));
               const places = some.map((panel) => sums.at(panel.mul(width)));
-              forCount(k, width.div(lanes), tile.vectors, (vectors) =>
-                accumulate(k, { rows, panels: starts, vectors, sums: places }, pass),
-              );
+              accumulate(k, { rows, panels: some.map(panelAt), vectors, sums: places }, pass);
             };
-            k.for(0, panels, group, singleRowPanels(target));
+            const together = singleRowPanels(target);
+            const grouped = k.let(panels.div(together).mul(together));
+            forCount(k, width.div(lanes), tile.vectors, (vectors) => {
+              if (together > 1) k.for(0, grouped, (first) => group(first, together, vectors), together);
+              k.for(together > 1 ? grouped : 0, panels, (panel) => group(panel, 1, vectors));
+            });
           };
           k.if(height.equal(1), singleRow, wholeStrip);
 
