@@ -36,6 +36,9 @@ function memoryOf(block: Block): { buffer: ArrayBuffer; start: number } {
   return memories.get(block) ?? fail('DISPOSED', 'This memory has been freed.');
 }
 
+/** The smallest that any system has. */
+const PAGE_BYTES = 4096;
+
 interface Encoded {
   readonly table: Int32Array;
   readonly held: readonly object[];
@@ -61,6 +64,16 @@ export class NativeDevice implements Device {
     const block = { address: Math.ceil(first / BLOCK_ALIGNMENT) * BLOCK_ALIGNMENT, byteLength };
     this.host.system.preferLargePages(block.address, byteLength);
     memories.set(block, { buffer, start: block.address - first });
+    return block;
+  }
+
+  borrow({ buffer, byteOffset, byteLength }: Uint8Array): Block | undefined {
+    if (!(buffer instanceof ArrayBuffer) || byteLength < PAGE_BYTES) return undefined;
+    const address = Number(this.host.koffi.address(new Uint8Array(buffer, byteOffset, 1)));
+    // Kernels load past the end, which is safe only within the page of the last byte.
+    if (((address + byteLength - 1) % PAGE_BYTES) + SLACK_BYTES >= PAGE_BYTES) return undefined;
+    const block = { address, byteLength };
+    memories.set(block, { buffer, start: byteOffset });
     return block;
   }
 
