@@ -46,9 +46,16 @@ export async function start({ command, env, ...settings }, job) {
   return runner;
 }
 
-function checkAgreement(ours, theirs, tolerance = TOLERANCE) {
+/** Where both sides round their activations, single values may land far apart. So this looks at all of them together. */
+function checkCloseness(ours, theirs, tolerance) {
+  const share = Math.hypot(...theirs.map((value, i) => value - ours[i])) / Math.hypot(...theirs);
+  if (!(share <= tolerance) || ours.length !== theirs.length)
+    throw new Error(`the results differ by ${share} of their size`);
+}
+
+function checkAgreement(ours, theirs) {
   const scale = Math.max(...theirs.map(Math.abs));
-  const at = theirs.findIndex((value, i) => !(Math.abs(value - ours[i]) <= tolerance * scale));
+  const at = theirs.findIndex((value, i) => !(Math.abs(value - ours[i]) <= TOLERANCE * scale));
   if (at >= 0 || ours.length !== theirs.length)
     throw new Error(`the results differ: ${ours[at]} against ${theirs[at]}`);
 }
@@ -59,7 +66,7 @@ export async function contest(us, peer, job, rounds) {
   try {
     for (const side of [us, peer]) runners.push(await start(side, job));
     const [ours, theirs] = runners;
-    checkAgreement(ours.check, theirs.check, job.tolerance);
+    (job.tolerance ? checkCloseness : checkAgreement)(ours.check, theirs.check, job.tolerance);
     const times = [];
     for (let round = 0; round <= rounds; round++) times.push([await ours.time(), await theirs.time()]);
     times.shift(); // The first round warms both up.

@@ -99,7 +99,9 @@ export const INFERENCE = {
 
   /** Whisper's encoder always takes half a minute of sound. */
   *listen({ run }) {
-    const feeds = { input_features: floats([1, 80, 3000]) };
+    const spectrum = floats([1, 80, 3000]);
+    // As in speech, neighbours are alike. On noise, the rounding of either side swamps the result.
+    const feeds = { input_features: { ...spectrum, data: spectrum.data.map((_, i) => Math.sin(i / 40) / 2) } };
     for (;;) yield async () => (await run(feeds)).last_hidden_state.data;
   },
 

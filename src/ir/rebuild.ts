@@ -33,7 +33,9 @@ export function replay(source: Graph, b: GraphBuilder, rewrite: Rewrite = {}): (
   }
   for (const op of source.ops) {
     const inputs = op.inputs.map((input) => input && copyOf(input));
+    const firstNew = b.graph.ops.length;
     const made = b.expandOp(op, () => rewrite.op?.(op, inputs, b, copyOf)) ?? b.copy(op, inputs);
+    if (op.owner) for (const added of b.graph.ops.slice(firstNew)) added.owner ||= op.owner;
     op.outputs.forEach((output, position) => void record(output, made[position]));
   }
   return copyOf;

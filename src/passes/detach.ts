@@ -36,6 +36,8 @@ function withTensors(source: Graph, tensors: ReadonlyMap<Tensor, Tensor>): Graph
   const own = (x: Tensor): Tensor => tensors.get(x) ?? x;
   const { graph } = extract(source, { keep: source.values() });
   graph.origin = undefined;
+  // A subgraph knows the constants that it captures, and patterns look for them.
+  for (const [position, input] of graph.inputs.entries()) input.knowing(source.inputs[position]);
   for (const value of graph.values()) {
     value.origin = undefined;
     value.constant &&= own(value.constant);

@@ -161,3 +161,20 @@ describe('a large output layer with its cross-entropy', () => {
     expect(fused.bytes).toBeLessThan(plain.bytes / 2);
   });
 });
+
+test('attention inside a branch takes in a scale that is computed, and one that the branch captures', async () => {
+  const b = new GraphBuilder();
+  const x = b.input('x', 'float32', [1, 2, 'length', 4]);
+  const computed = b.sqrt(b.reciprocal(b.cast(b.slice(b.shape(x), [3], [4]), { to: 'float32' })));
+  const [captured, zero] = [b.constant(0.7), b.constant(0)];
+  const attend = (inner) => {
+    const weights = inner.softmax(inner.matMul(inner.mul(x, captured), inner.mul(swapAxes(inner, x), computed)));
+    return [inner.matMul(inner.where(inner.isNaN(weights), zero, weights), x)];
+  };
+  const [y] = b.if(b.input('flag', 'bool', []), attend, (inner) => [inner.identity(x)]);
+  const feeds = { x: fixed(1, 2, 5, 4), flag: tensor(true) };
+  using plain = await Executor.create(b.build({ y }), { backend: 'reference', disable: ['recognize'] });
+  using fused = await Executor.create(b.build({ y }), { backend: 'wasm' });
+  expectClose(await fused.run(feeds), await plain.run(feeds));
+  expect((await fused.profile(feeds)).kernels.map(({ kernel }) => kernel)).toContain('attention');
+});

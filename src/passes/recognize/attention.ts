@@ -22,7 +22,11 @@ const isFloat32 = ({ type }: Value) => type.kind === 'tensor' && type.dtype === 
 /** Heads have rank 4, or rank 3 where they are merged with the batch. */
 const heads = (name: string) =>
   any(name, (value) => isFloat32(value) && [3, 4].includes(value.maybeShape?.length ?? 0));
-const factor = (name: string) => any(name, (value) => Math.abs(numberOf(value)) > 0);
+const isOneNumber = ({ maybeShape }: Value) =>
+  maybeShape?.length === 0 || (maybeShape?.length === 1 && maybeShape[0] === 1);
+/** PyTorch computes the scale from a shape, which only a plan knows. */
+const factor = (name: string) =>
+  any(name, (value) => (value.known ? Math.abs(numberOf(value)) > 0 : isOneNumber(value)));
 const exactly = (name: string, wanted: number) => any(name, (value) => numberOf(value) === wanted);
 
 const scaled = (name: string, inner: Pattern) =>
@@ -68,10 +72,17 @@ function accepts(captures: Captures): boolean {
 function replace(b: GraphBuilder, captures: Captures): Value {
   const { bias, secondBias, isHidden, isVisible, zero } = captures;
   const isMerged = captures.q.rank === 3;
-  const [q, k, v] = [captures.q, captures.k, captures.v].map((x) => (isMerged ? b.unsqueeze(x, [0]) : x));
-  const numberNamed = (name: string) => (captures[name] ? numberOf(captures[name]) : 1);
+  const [queries, k, v] = [captures.q, captures.k, captures.v].map((x) => (isMerged ? b.unsqueeze(x, [0]) : x));
+  let q = queries;
   let scale = 1;
-  for (const name of ['q', 'k', 'scores']) scale *= numberNamed(`${name}Factor`) / numberNamed(`${name}Divisor`);
+  for (const name of ['q', 'k', 'scores']) {
+    const { [`${name}Factor`]: multiplier, [`${name}Divisor`]: divisor } = captures;
+    // A computed scale goes to the queries, which are fewer than the keys of a cache.
+    if (multiplier?.known) scale *= numberOf(multiplier);
+    else if (multiplier) q = b.mul(q, multiplier);
+    if (divisor?.known) scale /= numberOf(divisor);
+    else if (divisor) q = b.div(q, divisor);
+  }
 
   const visible = isHidden ? b.not(isHidden) : isVisible;
   const terms = [bias, secondBias, visible && maskBias(b, visible, 'float32')].filter(Boolean);
