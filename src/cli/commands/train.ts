@@ -8,7 +8,7 @@ import type { Replicas } from '../../train/trainer.js';
 import { EXIT } from '../exit-codes.js';
 import { checkExtension, checkOutputs, statOf } from '../files.js';
 import { jobFor, kindOf } from '../tasks/index.js';
-import { counted, formatCount, listed, type Terminal, table } from '../terminal.js';
+import { counted, formatAmount, formatCount, listed, type Terminal, table } from '../terminal.js';
 import { sourcesOf } from '../train/datasets.js';
 import type { GivenFlags } from '../train/flags.js';
 import { History } from '../train/history.js';
@@ -20,6 +20,8 @@ import { save } from '../train/save.js';
 import { checkFlags, headRateOf, rateOf, trainerOptions } from '../train/settings.js';
 
 const SECONDS_BETWEEN_CHECKPOINTS = 60;
+/** To read more bytes takes so long that silence would look like a hang. */
+const LARGE_FILE = 100e6;
 
 interface Run extends Job {
   readonly terminal: Terminal;
@@ -171,6 +173,8 @@ export async function train(terminal: Terminal, path: string | undefined, flags:
   const checkpoint = flags.checkpoint ?? `${flags.out}.checkpoint`;
   if (writesFiles(replicas)) checkPaths(kind === 'arrays' ? loaded?.model : undefined, path, checkpoint, flags);
   const published = loaded && flags.dequantize ? { ...loaded, model: await dequantize(loaded.model) } : loaded;
+  const size = Number(statOf(flags.data[0])?.size ?? 0);
+  if (size > LARGE_FILE) terminal.note(`Reading ${quote(flags.data[0])}, ${formatAmount(size, 'B')}.`);
   const notes: string[] = [];
   const job = await jobFor(kind, published, flags, notes).finally(() => {
     for (const note of new Set(notes)) terminal.note(note);
