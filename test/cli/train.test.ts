@@ -9,6 +9,7 @@ import {
   GraphBuilder,
   loadModel,
   mergeLora,
+  quantize,
   Tensor,
   Trainer,
   tensor,
@@ -114,6 +115,19 @@ test('the saved model is the original with the adapter merged in', async () => {
   const merged = await mergeLora(await applyAdapter(original, at('adapter.safetensors')));
   expect((await loadModel(out)).parameters).toEqual(merged.parameters);
   expect(merged.parameters).not.toEqual(original.parameters);
+});
+
+test('--requantize keeps the weights of a quantized model in their own form', async () => {
+  const small = await quantize(linear([64], 3), { to: 'int4' });
+  const flags = ['-d', await npz('wide.npz', { x: rows(12, 64, (i, j) => Math.cos(i + j * j)), y }), '--lora', '1'];
+  const path = putModel('small.onnx', small);
+  const savedOps = async (...more: string[]) => {
+    await report(path, ...flags, ...more);
+    return (await loadModel(out)).graph.ops.map(({ definition }) => definition.type);
+  };
+  expect(await savedOps('--requantize')).toContain('MatMulNBits');
+  expect(await savedOps()).not.toContain('MatMulNBits');
+  expect((await train(path, '-d', data, '--requantize')).err).toContain('--requantize needs --lora');
 });
 
 test('frozen weights stay, and a pattern must match', async () => {

@@ -50,6 +50,7 @@ export interface TrainFlags extends DataFlags, Pick<RunOptions, 'backend' | 'thr
   readonly lora?: number;
   readonly loraWeights?: RegExp;
   readonly loraAlpha?: number;
+  readonly requantize?: boolean;
   readonly out: string;
   readonly adapter?: string;
   readonly metrics?: string;
@@ -155,6 +156,7 @@ export function withTrainFlags(command: Command): Command {
     .option('--lora-alpha <x>', 'scale the adapters by alpha / rank (default: the rank)', positive)
     .optionsGroup('What is written:')
     .requiredOption('-o, --out <file>', 'the trained model')
+    .option('--requantize', 'merge LoRA adapters into quantized weights, where they would become floats')
     .option('--adapter <file>', 'the LoRA adapters alone, as safetensors')
     .option('--metrics <file>', "each epoch's scores, as .csv or .json")
     .option('--plot <file>', 'the loss, as .svg')

@@ -23,5 +23,8 @@ export async function save(job: Job, trainer: Trainer): Promise<void> {
     const others = trainer.trainable.filter((name) => !isAdapter(name));
     await writeFile(flags.adapter, encodeAdapter(trained, others.length > 0 ? { include: others } : {}));
   }
-  await saveModel((flags.lora ? await mergeLora(trained) : trained).withMetadata(metadataFor(job)), flags.out);
+  await saveModel(
+    (flags.lora ? await mergeLora(trained, { requantize: flags.requantize }) : trained).withMetadata(metadataFor(job)),
+    flags.out,
+  );
 }

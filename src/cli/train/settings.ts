@@ -14,7 +14,6 @@ import {
   type TrainerOptions,
   warmUp,
 } from '../../node.js';
-import { withFloatCompute } from '../../passes/float-compute.js';
 import { adaptable, LORA_PARTS } from '../../passes/lora.js';
 import { select, selectAmongAll, weightsIn } from '../../train/selection.js';
 import type { GivenFlags, TrainFlags } from './flags.js';
@@ -38,6 +37,11 @@ export const rateOf = (flags: TrainFlags): number => flags.learningRate ?? RATES
 export function checkFlags(flags: GivenFlags): void {
   if (!flags.lora && (flags.adapter || flags.loraWeights || flags.loraAlpha))
     fail('INVALID_ARGUMENT', '--adapter, --lora-weights and --lora-alpha need --lora.');
+  if (flags.requantize && (!flags.lora || flags.dequantize || flags.newHead))
+    fail(
+      'INVALID_ARGUMENT',
+      '--requantize needs --lora, and a model that stays quantized: no --dequantize or --new-head.',
+    );
   if (flags.momentum !== undefined && flags.optimizer !== 'sgd' && flags.optimizer !== 'rmsprop')
     fail('INVALID_ARGUMENT', `--momentum is for sgd and rmsprop, not ${flags.optimizer ?? 'adam'}.`);
   if (flags.headLearningRate && !flags.newHead) fail('INVALID_ARGUMENT', '--head-learning-rate needs --new-head.');
@@ -48,13 +52,12 @@ export function checkFlags(flags: GivenFlags): void {
 export function withAdapters(model: Model, flags: GivenFlags, vocabulary?: Dim): Model {
   const { lora: rank, loraAlpha: alpha, seed } = flags;
   if (rank) {
-    const floats = withFloatCompute(model);
-    const sites = adaptable(floats).filter(({ projection }) => !projection);
+    const sites = adaptable(model).filter(({ projection }) => !projection);
     const last = sites.at(-1)?.op;
     const sparesLast = flags.newHead || (typeof vocabulary === 'number' && last?.inputs[1]?.dims.includes(vocabulary));
     const inner = sites.slice(0, sparesLast ? -1 : undefined).map(({ name }) => name);
     const weights = flags.loraWeights ?? (sparesLast ? [...new Set(inner)] : undefined);
-    return addLora(floats, { rank, alpha, weights, seed });
+    return addLora(model, { rank, alpha, weights, seed });
   }
   if (model.parameters.size === 0 && !flags.also) {
     const advice = flags.dequantize ? '' : ' If it is quantized, give --dequantize or --lora.';
