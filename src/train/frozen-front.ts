@@ -89,7 +89,9 @@ function rowBytes(x: Tensor, row: number): Uint8Array {
   return bytesOf(x).subarray(row * length, (row + 1) * length);
 }
 
-/** 64 bits, since two rows that were taken for one would go unnoticed. */
+const HASH_MULTIPLIER = 0x9e3779b1 | 0;
+
+/** 64 bits for each half, since two rows that were taken for one would go unnoticed. A processor overlaps the two. */
 function hashOf(bytes: Uint8Array): string {
   const isAligned = (bytes.byteOffset | bytes.length) % Int32Array.BYTES_PER_ELEMENT === 0;
   const words = isAligned
@@ -97,12 +99,17 @@ function hashOf(bytes: Uint8Array): string {
     : bytes;
   let low = 1;
   let high = 2;
-  for (let at = 0; at < words.length; at++) {
-    const mixed = Math.imul(low ^ words[at], 0x9e3779b1);
+  let lowOfRest = 3;
+  let highOfRest = 4;
+  for (let at = 0, back = words.length - 1; at <= back; at++, back--) {
+    const mixed = Math.imul(low ^ words[at], HASH_MULTIPLIER);
     low = (high + (mixed >>> 15)) | 0;
     high = mixed ^ (low << 7);
+    const other = Math.imul(lowOfRest ^ words[back], HASH_MULTIPLIER);
+    lowOfRest = (highOfRest + (other >>> 15)) | 0;
+    highOfRest = other ^ (lowOfRest << 7);
   }
-  return `${low} ${high}`;
+  return `${low} ${high} ${lowOfRest} ${highOfRest}`;
 }
 
 function agree(alone: Tensor, inBatch: Tensor): boolean {
