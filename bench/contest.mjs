@@ -35,7 +35,8 @@ export async function start({ command, env, ...settings }, job) {
       await sleep(PAUSE_MILLISECONDS);
       child.stdin.write(`${ROUND_MILLISECONDS}\n`);
       const { milliseconds, peakMegabytes = runner.peakMegabytes } = await answer();
-      runner.peakMegabytes = peakMegabytes;
+      // That of training is from its first steps: profiling a step takes a copy of the weights and the optimizer's state.
+      if (!job.learningRate) runner.peakMegabytes = peakMegabytes;
       return milliseconds;
     },
     stop() {
