@@ -5,7 +5,7 @@
  * Arithmetic may move freely, even out of a branch, because none of it can trap: the builder has guarded each divisor.
  * Loads and calls stay where they are.
  */
-import { DTYPES } from '../../ir/dtype.js';
+import { DTYPES, isInteger } from '../../ir/dtype.js';
 import type { Block, Instruction, Operation, Place, Register, RegisterType } from '../../kernels/language/program.js';
 import { fold, type Maker } from './fold.js';
 import { type Location, type Origin, type Statement, type Statements, Value } from './values.js';
@@ -17,40 +17,16 @@ interface Scope {
   readonly changes: ReadonlySet<Value> | undefined;
 }
 
+type Arithmetic = Extract<Origin, { kind: 'operation' }>;
+
 const NONE: readonly never[] = [];
+const arithmetic = (operation: Operation): Arithmetic => ({ kind: 'operation', operation, operands: NONE });
 
-function registersIn(as: Origin): readonly Register[] {
-  switch (as.kind) {
-    case 'operation':
-    case 'call':
-    case 'invoke':
-      return as.operands;
-    case 'lane':
-      return [as.source];
-    case 'shuffle':
-      return [as.first, as.second];
-    case 'load':
-    case 'loadSplat':
-      return [as.place.address];
-    default:
-      return NONE;
-  }
-}
-
-/** What tells a pure definition from others of its type with the same operands. Nothing, if it is not pure. */
-function nameOf(as: Origin): string | undefined {
-  switch (as.kind) {
-    case 'operation':
-      return as.operation;
-    case 'constant':
-      return Object.is(as.value, -0) ? '-0' : `${as.value}`;
-    case 'lane':
-      return `lane${as.lane}`;
-    case 'shuffle':
-      return `shuffle${as.lanes}`;
-    default:
-      return undefined;
-  }
+/** Whether two definitions give the same, if their operands are the same. */
+function isSameWork(a: Origin, b: Origin): boolean {
+  if (a.kind === 'operation') return b.kind === 'operation' && a.operation === b.operation;
+  if (a.kind === 'lane') return b.kind === 'lane' && a.lane === b.lane;
+  return a.kind === 'shuffle' && b.kind === 'shuffle' && a.lanes.every((lane, i) => lane === b.lanes[i]);
 }
 
 /** The registers that a block assigns. Notes those of each loop in it on the way. */
@@ -73,11 +49,14 @@ class CleanUp {
   readonly #locals: ReadonlySet<Register>;
   /** By the id of the register. */
   readonly #values: Value[] = [];
-  /** By the id of the value. A local's version goes up wherever it may have changed. */
+  readonly #valueOf = (register: Register) => this.#values[register.id];
+  /** These three are by the id of the value. Ids go up, so they also serve as times. */
   readonly #scopeOf: Scope[] = [];
-  readonly #versions: number[] = [];
+  readonly #changedAt: number[] = [];
+  /** The arithmetic that has it for an operand. */
+  readonly #users: Value[][] = [];
   readonly #open: Scope[] = [];
-  readonly #computed = new Map<string, Value>();
+  readonly #constants = new Map<number | bigint, Value[]>();
 
   constructor(body: Block) {
     this.#locals = new Set(findAssigned(body, this.#assignedInLoops));
@@ -87,7 +66,8 @@ class CleanUp {
     const scope: Scope = { depth: this.#open.length, statements: [], changes };
     this.#open.push(scope);
     for (const instruction of block) {
-      if (instruction.kind === 'define') this.#values[instruction.result.id] = this.#define(instruction);
+      if (instruction.kind === 'define')
+        this.#values[instruction.result.id] = this.#define(instruction.result, instruction.as);
       else scope.statements.push(this.#statement(instruction));
     }
     this.#open.pop();
@@ -98,7 +78,7 @@ class CleanUp {
     switch (instruction.kind) {
       case 'assign': {
         const local = this.#values[instruction.local.id];
-        this.#versions[local.id]++;
+        this.#noteChange(local);
         return { kind: 'assign', local, source: this.#use(instruction.source) };
       }
       case 'store': {
@@ -121,7 +101,7 @@ class CleanUp {
         const changes = new Set(
           this.#assignedInLoops.get(instruction.body)?.flatMap(({ id }) => this.#values[id] ?? []),
         );
-        for (const local of changes) this.#versions[local.id]++;
+        for (const local of changes) this.#noteChange(local);
         const body = this.block(instruction.body, changes);
         return { kind: 'repeat', body, condition: this.#use(instruction.condition) };
       }
@@ -140,65 +120,99 @@ class CleanUp {
     return { memory, address: this.#use(address), offset };
   }
 
-  #define({ result, as }: { result: Register; as: Origin }): Value {
-    const operands = registersIn(as).map(({ id }) => this.#values[id]);
-    if (this.#locals.has(result)) {
-      const local = this.#add(this.#innermost, result.type, result.vector, as, operands);
-      local.isLocal = true;
-      return local;
-    }
-    if (as.kind === 'operation') return this.#operate(result.type, result.vector, as.operation, operands);
-    return this.#compute(result.type, result.vector, as, operands);
+  #noteChange(local: Value): void {
+    this.#changedAt[local.id] = this.#scopeOf.length;
   }
 
-  #operate(type: RegisterType, vector: boolean, operation: Operation, operands: readonly Value[]): Value {
-    if (operation === 'copy' && !operands[0].isLocal) return operands[0];
-    const { kind } = DTYPES[type];
-    const folded = kind === 'int' || kind === 'uint' ? fold(this.#maker(type, vector), operation, operands) : undefined;
-    if (folded) return this.#operate(type, vector, 'copy', [folded]);
-    return this.#compute(type, vector, { kind: 'operation', operation, operands: NONE }, operands);
+  #define(result: Register, as: Origin): Value {
+    const { type, vector } = result;
+    const values = this.#values;
+    switch (as.kind) {
+      case 'constant':
+        return this.#constant(type, vector, as.value);
+      case 'operation': {
+        const operands = as.operands.map(this.#valueOf);
+        if (as.operation !== 'copy' || !this.#locals.has(result)) return this.#operate(type, vector, as, operands);
+        const local = this.#add(this.#innermost, type, vector, as, operands);
+        local.isLocal = true;
+        return local;
+      }
+      case 'lane':
+        return this.#compute(type, vector, as, [values[as.source.id]]);
+      case 'shuffle':
+        return this.#compute(type, vector, as, [values[as.first.id], values[as.second.id]]);
+      case 'load':
+      case 'loadSplat':
+        return this.#add(this.#innermost, type, vector, as, [values[as.place.address.id]]);
+      case 'call':
+      case 'invoke':
+        return this.#add(this.#innermost, type, vector, as, as.operands.map(this.#valueOf));
+      default:
+        return this.#add(this.#innermost, type, vector, as, NONE);
+    }
+  }
+
+  #constant(type: RegisterType, vector: boolean, value: number | bigint): Value {
+    const alike = this.#constants.get(value) ?? [];
+    this.#constants.set(value, alike);
+    for (const earlier of alike) {
+      // A map takes 0 and -0 for one key.
+      const isSame = earlier.as.kind === 'constant' && Object.is(earlier.as.value, value);
+      if (isSame && earlier.type === type && earlier.vector === vector) return earlier;
+    }
+    alike.push(this.#add(this.#open[0], type, vector, { kind: 'constant', value }, NONE));
+    return alike[alike.length - 1];
+  }
+
+  #operate(type: RegisterType, vector: boolean, as: Arithmetic, operands: readonly Value[]): Value {
+    if (as.operation === 'copy' && !operands[0].isLocal) return operands[0];
+    const mayFold = (operands[0].kind === 'constant' || operands[1]?.kind === 'constant') && isInteger(type);
+    const folded = mayFold ? fold(this.#maker(type, vector), as.operation, operands) : undefined;
+    if (!folded) return this.#compute(type, vector, as, operands);
+    return folded.isLocal ? this.#compute(type, vector, arithmetic('copy'), [folded]) : folded;
   }
 
   #maker(type: RegisterType, vector: boolean): Maker {
     const { kind, bits } = DTYPES[type];
     const wrap = kind === 'int' ? BigInt.asIntN : BigInt.asUintN;
     return {
-      constant: (value) => this.#compute(type, vector, { kind: 'constant', value: wrap(bits, value) }, NONE),
-      operate: (operation, ...operands) => this.#operate(type, vector, operation, operands),
+      constant: (value) => this.#constant(type, vector, wrap(bits, value)),
+      operate: (operation, ...operands) => this.#operate(type, vector, arithmetic(operation), operands),
     };
   }
 
+  /** An equal value is among the users of each operand, so the one with the fewest is searched. */
   #compute(type: RegisterType, vector: boolean, as: Origin, operands: readonly Value[]): Value {
-    const name = nameOf(as);
-    if (name === undefined) return this.#add(this.#innermost, type, vector, as, operands);
-    let key = name + (vector ? '*' : ' ') + type;
-    for (const { id, isLocal } of operands) key += isLocal ? ` ${id}.${this.#versions[id]}` : ` ${id}`;
-    const earlier = this.#computed.get(key);
-    if (earlier && this.#isOpen(this.#scopeOf[earlier.id])) return earlier;
-    const value = this.#add(
-      as.kind === 'constant' ? this.#open[0] : this.#hoisted(operands),
-      type,
-      vector,
-      as,
-      operands,
-    );
-    this.#computed.set(key, value);
+    let candidates = this.#users[operands[0].id];
+    for (let i = 1; i < operands.length; i++) {
+      if (this.#users[operands[i].id].length < candidates.length) candidates = this.#users[operands[i].id];
+    }
+    for (let i = candidates.length - 1; i >= 0; i--) {
+      const earlier = candidates[i];
+      const isAlike = isSameWork(as, earlier.as) && earlier.type === type && earlier.vector === vector;
+      if (isAlike && this.#stillHolds(earlier, operands)) return earlier;
+    }
+    const value = this.#add(this.#hoisted(operands), type, vector, as, operands);
+    for (let i = 0; i < operands.length; i++) this.#users[operands[i].id].push(value);
     return value;
+  }
+
+  /** Whether a value is in scope, and was computed from these operands as they are now. */
+  #stillHolds(value: Value, operands: readonly Value[]): boolean {
+    const scope = this.#scopeOf[value.id];
+    if (this.#open[scope.depth] !== scope) return false;
+    return operands.every((operand, i) => operand === value.operands[i] && this.#changedAt[operand.id] <= value.id);
   }
 
   get #innermost(): Scope {
     return this.#open[this.#open.length - 1];
   }
 
-  #isOpen(scope: Scope): boolean {
-    return this.#open[scope.depth] === scope;
-  }
-
   /** The scope around the outermost loop in which these do not change. That loop is added to it only when it ends. */
   #hoisted(operands: readonly Value[]): Scope {
     const open = this.#open;
     let deepest = 0;
-    for (const { id } of operands) deepest = Math.max(deepest, this.#scopeOf[id].depth);
+    for (let i = 0; i < operands.length; i++) deepest = Math.max(deepest, this.#scopeOf[operands[i].id].depth);
     for (let depth = deepest + 1; depth < open.length; depth++) {
       const { changes } = open[depth];
       if (changes && !operands.some((operand) => changes.has(operand))) return open[depth - 1];
@@ -208,9 +222,10 @@ class CleanUp {
 
   #add(scope: Scope, type: RegisterType, vector: boolean, as: Origin, operands: readonly Value[]): Value {
     const value = new Value(this.#scopeOf.length, type, vector, as, operands);
-    for (const operand of operands) operand.uses++;
+    for (let i = 0; i < operands.length; i++) operands[i].uses++;
     this.#scopeOf.push(scope);
-    this.#versions.push(0);
+    this.#changedAt.push(0);
+    this.#users.push([]);
     scope.statements.push({ kind: 'define', value });
     return value;
   }

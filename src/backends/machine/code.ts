@@ -11,6 +11,8 @@ export interface Shape {
 
 export const INTEGER32: Shape = { bank: 'integer', bytes: 4 };
 export const INTEGER64: Shape = { bank: 'integer', bytes: 8 };
+export const FLOAT32: Shape = { bank: 'vector', bytes: 4 };
+export const FLOAT64: Shape = { bank: 'vector', bytes: 8 };
 
 /** A virtual register. Allocation gives it a real one, or else a home in memory. */
 export class Virtual implements Shape {

@@ -6,7 +6,7 @@
  * own, as an address does a sum. If all of them do, the first ones are dead, and the next stage removes them.
  */
 import { DTYPES } from '../../ir/dtype.js';
-import type { LibraryFunction, MemoryType, Operation } from '../../kernels/language/program.js';
+import type { LibraryFunction, MemoryType, Operation, Place, RegisterType } from '../../kernels/language/program.js';
 import type { Target } from '../../kernels/language/target.js';
 import { SLOT_BYTES } from '../cpu/arguments.js';
 import { type Assembler, Label } from './assembler.js';
@@ -14,7 +14,10 @@ import {
   Address,
   COLD_END,
   COLD_START,
+  FLOAT32,
+  FLOAT64,
   type Form,
+  INTEGER32,
   INTEGER64,
   type Instruction,
   LABEL,
@@ -27,7 +30,7 @@ import {
 } from './code.js';
 import { ConstantPool } from './constants.js';
 import { type Convention, FIXED, PARAMETERS, type Transfers } from './frame.js';
-import { bytesOf, immediateOf, isReal, type Location, type Statements, type Value, type ValueKind } from './values.js';
+import { isReal, type Location, type Statements, type Value, type ValueKind } from './values.js';
 
 /** The number by which a processor's instructions name a state of the flags. Its lowest bit negates it. */
 export type Condition = number;
@@ -71,6 +74,17 @@ export interface Processor {
 /** Offsets that are folded into an address stay below this, so that their sums fit 32 bits. */
 const MOST_OFFSET = 2 ** 24;
 
+const locationOf = (load: Value, { memory, offset }: Place): Location => ({
+  memory,
+  address: load.operands[0],
+  offset,
+});
+
+const SCALAR_SHAPES: Readonly<Record<RegisterType, Shape>> = {
+  ...{ bool: INTEGER32, int32: INTEGER32, uint32: INTEGER32, int64: INTEGER64, uint64: INTEGER64 },
+  ...{ float32: FLOAT32, float64: FLOAT64 },
+};
+
 export class Selector {
   readonly code: Instruction[] = [];
   readonly constants = new ConstantPool();
@@ -113,7 +127,7 @@ export class Selector {
 
   shapeOf(value: Value): Shape {
     if (value.vector) return value.type === 'bool' ? this.processor.maskShape : this.vectorShape;
-    return { bank: isReal(value) ? 'vector' : 'integer', bytes: bytesOf(value) };
+    return SCALAR_SHAPES[value.type];
   }
 
   /** The register that has a value now. */
@@ -133,15 +147,16 @@ export class Selector {
   match(value: Value, kind: ValueKind): boolean {
     if (value.kind !== kind || value.isLocal) return false;
     const definedAt = this.#changedAt[value.id];
-    return definedAt > this.#loopStartedAt && value.operands.every(({ id }) => this.#changedAt[id] < definedAt);
+    for (let i = 0; i < value.operands.length; i++) if (this.#changedAt[value.operands[i].id] > definedAt) return false;
+    return definedAt > this.#loopStartedAt;
   }
 
-  /** The address of a load that its only user can do by itself, because it widens nothing and memory is unchanged. */
-  foldedLoad(value: Value, kind: 'load' | 'loadSplat'): Address | undefined {
-    const { as, uses, id, operands } = value;
-    if (as.kind !== kind || uses > 1 || this.#changedAt[id] < this.#storedAt || !this.match(value, kind)) return;
-    if (as.place.memory !== value.type) return;
-    return this.address({ ...as.place, address: operands[0] }, kind === 'load' && value.vector);
+  /** The address of a load that its user can do by itself, because it widens nothing and memory is unchanged. */
+  foldedLoad(value: Value): Address | undefined {
+    const { as } = value;
+    if ((as.kind !== 'load' && as.kind !== 'loadSplat') || as.place.memory !== value.type) return undefined;
+    if (this.#changedAt[value.id] < this.#storedAt || !this.match(value, as.kind)) return undefined;
+    return this.address(locationOf(value, as.place), as.kind === 'load' && value.vector);
   }
 
   /** Whether a `select` takes the lesser or the greater of its choices, and the second at a tie or NaN. */
@@ -157,13 +172,13 @@ export class Selector {
     if (!this.match(address, 'add')) return new Address(this.use(address), offset);
     const base = address.operands[0];
     const term = address.operands[1];
-    const more = immediateOf(term);
+    const more = term.immediate;
     if (more !== undefined && Math.abs(offset + more) < MOST_OFFSET) {
       return this.address({ memory, address: base, offset: offset + more }, isVector);
     }
     const { processor } = this;
     const bytes = (DTYPES[memory].bits / 8) * (isVector ? processor.target.lanes : 1);
-    const shift = this.match(term, 'shiftLeft') ? immediateOf(term.operands[1]) : undefined;
+    const shift = this.match(term, 'shiftLeft') ? term.operands[1].immediate : undefined;
     if (shift !== undefined && processor.canIndex(bytes, shift, offset)) {
       return new Address(this.use(base), offset, this.use(term.operands[0]), shift);
     }
@@ -266,14 +281,9 @@ export class Selector {
       case 'shuffle':
         return processor.shuffle(this, value, as.lanes);
       case 'load':
-        return processor.load(
-          this,
-          shape,
-          as.place.memory,
-          this.address({ ...as.place, address: operands[0] }, value.vector),
-        );
+        return processor.load(this, shape, as.place.memory, this.address(locationOf(value, as.place), value.vector));
       case 'loadSplat':
-        return processor.loadSplat(this, this.address({ ...as.place, address: operands[0] }, false));
+        return processor.loadSplat(this, this.address(locationOf(value, as.place), false));
     }
   }
 

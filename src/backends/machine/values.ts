@@ -12,6 +12,9 @@ export type ValueKind = Operation | Exclude<Origin['kind'], 'operation'>;
 
 export class Value {
   readonly kind: ValueKind;
+  /** Of an integer constant that an instruction can hold: a signed number of 32 bits, which has the constant's bits. */
+  readonly immediate: number | undefined;
+  /** How often it is an operand, of values and of statements. */
   uses = 0;
   /** Whether it is assigned again. All other values keep what they were defined as. */
   isLocal = false;
@@ -25,6 +28,9 @@ export class Value {
     readonly operands: readonly Value[],
   ) {
     this.kind = as.kind === 'operation' ? as.operation : as.kind;
+    const integer = integerOf(this);
+    const signed = integer === undefined ? Number.NaN : Number(BigInt.asIntN(8 * bytesOf(this), integer));
+    this.immediate = signed === (signed | 0) ? signed : undefined;
   }
 }
 
@@ -54,14 +60,6 @@ export const bytesOf = ({ type }: Value): number =>
 /** The value of a constant of an integer type. */
 export function integerOf({ as }: Value): bigint | undefined {
   return as.kind === 'constant' && typeof as.value === 'bigint' ? as.value : undefined;
-}
-
-/** The same, if an instruction can hold it: as a signed number of 32 bits, which has the constant's bits. */
-export function immediateOf(value: Value): number | undefined {
-  const integer = integerOf(value);
-  if (integer === undefined) return undefined;
-  const signed = Number(BigInt.asIntN(8 * bytesOf(value), integer));
-  return signed === (signed | 0) ? signed : undefined;
 }
 
 export function unsupported({ kind, type, vector }: Value): never {

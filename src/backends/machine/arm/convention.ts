@@ -3,13 +3,22 @@
  * arguments, Linux, Apple and Windows differ in two things, and both are respected everywhere: x18 belongs to the
  * system, and x29 always points to a valid frame record, which here stays the caller's.
  */
-import { Address, form, INTEGER64, type Instruction, instruction, perform, real, type Shape, upTo } from '../code.js';
+import {
+  Address,
+  FLOAT64,
+  form,
+  INTEGER64,
+  type Instruction,
+  instruction,
+  perform,
+  real,
+  type Shape,
+  upTo,
+} from '../code.js';
 import { type Convention, FIXED, stepsOf } from '../frame.js';
 import { SCRATCH, SP } from './encode.js';
 import { INTEGER, MEMORY } from './forms.js';
 import { transfers } from './memory.js';
-
-const DOUBLE: Shape = { bank: 'vector', bytes: 8 };
 
 export const CONVENTION: Convention = {
   registers: {
@@ -19,7 +28,7 @@ export const CONVENTION: Convention = {
   },
   preserved: [
     { shape: INTEGER64, registers: upTo(19, 28) },
-    { shape: DOUBLE, registers: upTo(8, 15) },
+    { shape: FLOAT64, registers: upTo(8, 15) },
   ],
   arguments: upTo(0, 7),
 };
@@ -50,7 +59,7 @@ export const CALL = form({
       upTo(0, count - 1).map((i) => instruction(transfers(shape).load, real(shape, i), FIXED.argument(i)));
     return [
       ...fetch(INTEGER64, integers),
-      ...fetch(DOUBLE, floats),
+      ...fetch(FLOAT64, floats),
       instruction(MEMORY.ldrX, scratch, FIXED.callee),
       perform(INTEGER.blr, scratch),
       ...(result ? [instruction(transfers(result).copy, result, real(result, 0))] : []),

@@ -1,6 +1,6 @@
 /** AArch64 with NEON, and with its dot product if the target has one. */
 import type { Target } from '../../../kernels/language/target.js';
-import { INTEGER32, instruction, real } from '../code.js';
+import { FLOAT64, INTEGER32, instruction, real } from '../code.js';
 import type { Processor } from '../select.js';
 import { CALL, CONVENTION, enter, leave } from './convention.js';
 import { align } from './encode.js';
@@ -20,8 +20,7 @@ export function armProcessor(target: Target): Processor {
     jumpIf: (condition) => CONDITIONAL[condition].b,
     canIndex: (bytes, shift, offset) => offset === 0 && (shift === 0 || 2 ** shift === bytes),
     operate: (s, value, operation) => (value.vector ? operateOnVectors : operateOnScalars)(s, value, operation),
-    loadNarrowed: (s, shape, address) =>
-      s.make(FLOAT.fcvtToSingle, shape, s.make(MEMORY.ldrD, { ...shape, bytes: 8 }, address)),
+    loadNarrowed: (s, shape, address) => s.make(FLOAT.fcvtToSingle, shape, s.make(MEMORY.ldrD, FLOAT64, address)),
     storeSome: (s, place, source, count) => s.storeLanes(place, source, count),
     jumpIfBelow(s, integer, limit, to) {
       s.emit(INTEGER.cmpImmediate, integer, limit);

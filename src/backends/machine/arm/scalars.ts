@@ -2,7 +2,7 @@
 import type { Operation } from '../../../kernels/language/program.js';
 import { type Form, INTEGER32, INTEGER64, MOVE, type Virtual } from '../code.js';
 import type { Condition, Selector } from '../select.js';
-import { bytesOf, immediateOf, isReal, isSigned, unsupported, type Value } from '../values.js';
+import { bytesOf, isReal, isSigned, unsupported, type Value } from '../values.js';
 import { CONDITIONAL, CONDITIONS, FLOAT, INTEGER } from './forms.js';
 
 export const conditionOf = (name: (typeof CONDITIONS)[number]): Condition => CONDITIONS.indexOf(name);
@@ -16,7 +16,7 @@ const REAL = { equal: 'eq', less: 'mi', lessOrEqual: 'ls' } as const;
 const MOST_IMMEDIATE = 4095;
 
 function compare(s: Selector, { operands: [a, b] }: Value, kind: keyof typeof SIGNED): Condition {
-  const immediate = immediateOf(b) ?? -1;
+  const immediate = b.immediate ?? -1;
   if (immediate >= 0 && immediate <= MOST_IMMEDIATE) s.emit(INTEGER.cmpImmediate, s.use(a), immediate);
   else s.emit(isReal(a) ? FLOAT.fcmp : INTEGER.cmp, s.use(a), s.use(b));
   return conditionOf((isReal(a) ? REAL : isSigned(a) ? SIGNED : UNSIGNED)[kind]);
@@ -37,9 +37,9 @@ export function addNumber(s: Selector, x: Virtual, term: number): Virtual {
 }
 
 function add(s: Selector, a: Value, b: Value): Virtual {
-  const immediate = immediateOf(b);
+  const immediate = b.immediate;
   if (immediate !== undefined) return addNumber(s, s.use(a), immediate);
-  const count = s.match(b, 'shiftLeft') ? immediateOf(b.operands[1]) : undefined;
+  const count = s.match(b, 'shiftLeft') ? b.operands[1].immediate : undefined;
   if (count === undefined) return s.make(INTEGER.add, s.shapeOf(a), s.use(a), s.use(b));
   return s.make(INTEGER.addShifted, s.shapeOf(a), s.use(a), s.use(b.operands[0]), count);
 }
@@ -47,7 +47,7 @@ function add(s: Selector, a: Value, b: Value): Virtual {
 function shift(s: Selector, a: Value, count: Value, isLeft: boolean): Virtual {
   const right = isSigned(a) ? [INTEGER.asr, INTEGER.asrImmediate] : [INTEGER.lsr, INTEGER.lsrImmediate];
   const [byRegister, byImmediate] = isLeft ? [INTEGER.lsl, INTEGER.lslImmediate] : right;
-  const immediate = immediateOf(count);
+  const immediate = count.immediate;
   return s.make(immediate === undefined ? byRegister : byImmediate, s.shapeOf(a), s.use(a), immediate ?? s.use(count));
 }
 

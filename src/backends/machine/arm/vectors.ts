@@ -1,8 +1,8 @@
 /** Operations on vectors, as NEON instructions. */
 import type { Operation, RegisterType } from '../../../kernels/language/program.js';
-import { type Form, INTEGER32, type Virtual } from '../code.js';
+import { FLOAT32, type Form, INTEGER32, type Virtual } from '../code.js';
 import type { Selector } from '../select.js';
-import { immediateOf, isReal, isSigned, type Value } from '../values.js';
+import { isReal, isSigned, type Value } from '../values.js';
 import { INTEGER, NEON } from './forms.js';
 import { direct } from './scalars.js';
 
@@ -43,7 +43,7 @@ function pack(s: Selector, { operands: [first, ...others], type }: Value): Virtu
 }
 
 export function lane(s: Selector, vector: Value, position: number): Virtual {
-  if (isReal(vector)) return s.make(NEON.movFloatOut, { bank: 'vector', bytes: 4 }, s.use(vector), position);
+  if (isReal(vector)) return s.make(NEON.movFloatOut, FLOAT32, s.use(vector), position);
   const integer = s.make(NEON.movIntegerOut, INTEGER32, s.use(vector), position);
   return vector.type === 'bool' ? s.make(INTEGER.lsrImmediate, INTEGER32, integer, 31) : integer;
 }
@@ -67,7 +67,7 @@ export function shuffle(s: Selector, value: Value, lanes: readonly number[]): Vi
 
 /** By lanes there is only a shift to the left, which takes negative counts. */
 function shift(s: Selector, a: Value, count: Value, isLeft: boolean): Virtual {
-  const immediate = immediateOf(count);
+  const immediate = count.immediate;
   if (immediate) return make(s, isLeft ? NEON.shl : isSigned(a) ? NEON.sshr : NEON.ushr, s.use(a), immediate);
   const counts = count.vector ? s.use(count) : broadcast(s, s.use(count));
   return make(s, isSigned(a) ? NEON.sshl : NEON.ushl, s.use(a), isLeft ? counts : make(s, NEON.neg, counts));

@@ -1,6 +1,7 @@
 /** The two calling conventions of x86-64, and the code that enters, leaves and calls a function. */
 import {
   Address,
+  FLOAT64,
   type Form,
   form,
   INTEGER64,
@@ -8,7 +9,6 @@ import {
   instruction,
   perform,
   real,
-  type Shape,
   upTo,
 } from '../code.js';
 import { type Convention, FIXED, stepsOf } from '../frame.js';
@@ -80,7 +80,6 @@ export const leave = (): Instruction[] => [
 ];
 
 export function callOf(convention: Convention): Form {
-  const float: Shape = { bank: 'vector', bytes: 8 };
   return form({
     isCall: true,
     expand({ result, inputs }) {
@@ -90,7 +89,7 @@ export function callOf(convention: Convention): Form {
         ...convention.arguments
           .slice(0, integers)
           .map((number, i) => instruction(INTEGER.mov, real(INTEGER64, number), FIXED.argument(i))),
-        ...upTo(0, floats - 1).map((i) => instruction(DOUBLE.vmov, real(float, i), FIXED.argument(i))),
+        ...upTo(0, floats - 1).map((i) => instruction(DOUBLE.vmov, real(FLOAT64, i), FIXED.argument(i))),
         perform(INTEGER.call, FIXED.callee),
         // Results come in rax or xmm0, which are both number 0.
         ...(result ? [instruction(transfers(result).copy, result, real(result, 0))] : []),

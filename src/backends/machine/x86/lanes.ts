@@ -1,5 +1,5 @@
 /** Moving lanes about on x86-64: into vectors, out of them, and between them. */
-import { INTEGER32, MOVE, type Shape, type Virtual } from '../code.js';
+import { FLOAT32, INTEGER32, MOVE, type Virtual } from '../code.js';
 import type { Selector } from '../select.js';
 import { isReal, type Value } from '../values.js';
 import { AVX2, AVX512, CONVERSIONS, INTEGER, PACKED } from './forms.js';
@@ -8,7 +8,6 @@ import { XMM } from './scalars.js';
 
 /** The lanes in 128 bits. Most shuffles do the same in each such block, and cannot reach into another. */
 const BLOCK = 4;
-const FLOAT: Shape = { bank: 'vector', bytes: 4 };
 
 /** AVX-512 keeps bools as the bits of a mask register. This gives them a lane each, like any other vector. */
 function inLanes(s: Selector, vector: Value): Virtual {
@@ -24,7 +23,7 @@ function fromScalars(s: Selector, value: Value, lanes: Virtual): Virtual {
 export function broadcast(s: Selector, scalar: Virtual): Virtual {
   if (scalar.bank === 'vector') return s.make(PACKED.vbroadcastss, s.vectorShape, scalar);
   if (hasAvx512(s)) return s.make(AVX512.vpbroadcastd, s.vectorShape, scalar);
-  return broadcast(s, s.make(CONVERSIONS.vmovd, FLOAT, scalar));
+  return broadcast(s, s.make(CONVERSIONS.vmovd, FLOAT32, scalar));
 }
 
 export const splat = (s: Selector, value: Value): Virtual =>
@@ -50,7 +49,7 @@ export function lane(s: Selector, vector: Value, position: number): Virtual {
   const [number, within] = [Math.floor(position / BLOCK), position % BLOCK];
   const block = number === 0 ? s.make(MOVE, XMM, whole) : s.make(PACKED.vextractf128, XMM, whole, number);
   if (isReal(vector))
-    return within === 0 ? s.make(MOVE, FLOAT, block) : s.make(PACKED.vshufps, FLOAT, block, block, within);
+    return within === 0 ? s.make(MOVE, FLOAT32, block) : s.make(PACKED.vshufps, FLOAT32, block, block, within);
   const integer = s.make(PACKED.vpextrd, INTEGER32, block, within);
   return vector.type === 'bool' ? s.make(INTEGER.andImmediate, INTEGER32, integer, 1) : integer;
 }

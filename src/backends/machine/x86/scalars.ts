@@ -14,10 +14,10 @@ import {
 } from '../code.js';
 import { FIXED } from '../frame.js';
 import type { Condition, Selector } from '../select.js';
-import { bytesOf, immediateOf, isReal, isSigned, unsupported, type Value } from '../values.js';
+import { bytesOf, isReal, isSigned, unsupported, type Value } from '../values.js';
 import type { X86Form } from './encode.js';
 import { CONDITIONAL, CONDITIONS, CONVERSIONS, DOUBLE, INTEGER, PACKED, SINGLE } from './forms.js';
-import { binary, ordered, ROUNDINGS, source } from './operands.js';
+import { addProduct, binary, ROUNDINGS, source } from './operands.js';
 
 export const [RAX, RDX] = [0, 2];
 export const XMM: Shape = { bank: 'vector', bytes: 16 };
@@ -39,7 +39,7 @@ function compare(s: Selector, { operands }: Value, kind: keyof typeof SIGNED): C
   }
   const isSwapped = a.kind === 'constant';
   const [left, right] = isSwapped ? [b, a] : operands;
-  const immediate = immediateOf(right);
+  const immediate = right.immediate;
   if (immediate === undefined) s.emit(INTEGER.cmp, s.use(left), source(s, INTEGER.cmp, right));
   else s.emit(INTEGER.cmpImmediate, s.use(left), immediate);
   return conditionOf((isSigned(a) ? SIGNED : UNSIGNED)[kind][isSwapped ? 1 : 0]);
@@ -117,7 +117,7 @@ function shift(s: Selector, value: Value, isLeft: boolean): Virtual {
   const [a, count] = value.operands;
   const right = isSigned(a) ? [INTEGER.sarx, INTEGER.sarImmediate] : [INTEGER.shrx, INTEGER.shrImmediate];
   const [byRegister, byImmediate] = isLeft ? [INTEGER.shlx, INTEGER.shlImmediate] : right;
-  const immediate = immediateOf(count);
+  const immediate = count.immediate;
   return s.make(
     immediate === undefined ? byRegister : byImmediate,
     s.shapeOf(value),
@@ -137,12 +137,12 @@ function onIntegers(s: Selector, value: Value, operation: Operation): Virtual {
   }
   // An address does a shift and a sum at once, and leaves its operands as they are.
   if (operation === 'add' && shape.bytes === 8 && s.match(b, 'shiftLeft')) {
-    const count = immediateOf(b.operands[1]);
+    const count = b.operands[1].immediate;
     if (count !== undefined && count <= 3)
       return s.make(INTEGER.lea, shape, new Address(s.use(a), 0, s.use(b.operands[0]), count));
   }
   const forms = ON_INTEGERS[operation] ?? unsupported(value);
-  const immediate = immediateOf(b);
+  const immediate = b.immediate;
   if (forms[1] && immediate !== undefined) return s.make(forms[1], shape, s.use(a), immediate);
   return binary(s, forms[0], shape, a, b);
 }
@@ -179,7 +179,7 @@ function onFloats(s: Selector, value: Value, operation: Operation): Virtual {
     case 'round':
       return s.make(forms.vround, shape, s.use(a), s.use(a), ROUNDINGS[operation]);
     case 'fma':
-      return s.make(SINGLE.vfmadd231, shape, s.use(c), ...ordered(s, SINGLE.vfmadd231, a, b));
+      return addProduct(s, SINGLE.vfmadd231, c, a, b);
     default:
       return binary(s, forms[ON_FLOATS[operation] ?? unsupported(value)], shape, a, b);
   }

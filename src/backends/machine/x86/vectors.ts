@@ -2,11 +2,11 @@
 import type { Operation, RegisterType } from '../../../kernels/language/program.js';
 import type { Virtual } from '../code.js';
 import type { Selector } from '../select.js';
-import { immediateOf, isReal, isSigned, unsupported, type Value } from '../values.js';
+import { isReal, isSigned, unsupported, type Value } from '../values.js';
 import type { X86Form } from './encode.js';
 import { AVX2, AVX512, PACKED } from './forms.js';
 import { broadcast, pack, splat } from './lanes.js';
-import { binary, hasAvx512, ordered, ROUNDINGS, source } from './operands.js';
+import { addProduct, binary, hasAvx512, ROUNDINGS, source } from './operands.js';
 
 type Table = Partial<Record<Operation, X86Form>>;
 
@@ -63,13 +63,14 @@ function blend(s: Selector, condition: Value, yes: Value, no: Value): Virtual {
 
 /** The instruction overwrites an operand, which had better be one that nothing else needs. */
 function multiplyAdd(s: Selector, { operands }: Value): Virtual {
+  if (operands[2].isLocal) return addProduct(s, PACKED.vfmadd231ps, operands[2], operands[0], operands[1]);
   const [a, b, c] = operands;
   const isSpare = (x: Value) => x.uses === 1 && x.kind !== 'loadSplat' && x.kind !== 'load' && s.match(x, x.kind);
-  if (!c.isLocal && !isSpare(c) && (isSpare(a) || isSpare(b))) {
+  if (!isSpare(c) && (isSpare(a) || isSpare(b))) {
     const [spare, other] = isSpare(a) ? [a, b] : [b, a];
     return s.make(PACKED.vfmadd213ps, s.vectorShape, s.use(spare), s.use(other), source(s, PACKED.vfmadd213ps, c));
   }
-  return s.make(PACKED.vfmadd231ps, s.vectorShape, s.use(c), ...ordered(s, PACKED.vfmadd231ps, a, b));
+  return addProduct(s, PACKED.vfmadd231ps, c, a, b);
 }
 
 /** Without VNNI, pairs of products are summed in 16 bits, and then pairs of those by a product with ones. */
@@ -86,7 +87,7 @@ function shift(s: Selector, { operands }: Value, isLeft: boolean): Virtual {
   const [a, count] = operands;
   const right = isSigned(a) ? [PACKED.vpsravd, PACKED.vpsrad] : [PACKED.vpsrlvd, PACKED.vpsrld];
   const [byLanes, byImmediate] = isLeft ? [PACKED.vpsllvd, PACKED.vpslld] : right;
-  const immediate = immediateOf(count);
+  const immediate = count.immediate;
   if (immediate !== undefined) return s.make(byImmediate, s.vectorShape, s.use(a), immediate);
   return s.make(byLanes, s.vectorShape, s.use(a), count.vector ? s.use(count) : broadcast(s, s.use(count)));
 }
