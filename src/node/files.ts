@@ -6,6 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { type ErrorCode, fail, OnnxgradError, quote } from '../ir/errors.js';
 import { LARGEST_MESSAGE } from '../onnx/codec.js';
 import type { FileAccess, FileToWrite, RangeReader } from '../onnx/file-access.js';
+import { skimModel } from '../onnx/skim.js';
 
 /** One call of the system reads less than 2 GiB. */
 const LARGEST_READ = 2 ** 30;
@@ -15,6 +16,18 @@ function coded(code: ErrorCode, doing: string, cause: unknown): OnnxgradError {
   return new OnnxgradError(code, `cannot ${doing}: ${(cause as Error).message}.`, { cause });
 }
 
+/** Gives how many bytes there were. */
+async function readInto(handle: FileHandle, target: Uint8Array, offset: number, signal?: AbortSignal): Promise<number> {
+  let done = 0;
+  while (done < target.length) {
+    signal?.throwIfAborted();
+    const { bytesRead } = await handle.read(target, done, Math.min(target.length - done, LARGEST_READ), offset + done);
+    if (bytesRead === 0) break;
+    done += bytesRead;
+  }
+  return done;
+}
+
 async function readRange(
   handle: FileHandle,
   offset: number,
@@ -22,13 +35,8 @@ async function readRange(
   signal?: AbortSignal,
 ): Promise<Uint8Array> {
   const bytes = new Uint8Array(length);
-  for (let done = 0; done < length; ) {
-    signal?.throwIfAborted();
-    const { bytesRead } = await handle.read(bytes, done, Math.min(length - done, LARGEST_READ), offset + done);
-    if (bytesRead === 0) return bytes.slice(0, done);
-    done += bytesRead;
-  }
-  return bytes;
+  const done = await readInto(handle, bytes, offset, signal);
+  return done < length ? bytes.slice(0, done) : bytes;
 }
 
 async function openRanges(path: string): Promise<RangeReader> {
@@ -59,14 +67,14 @@ async function openBeside(path: string, location: string): Promise<RangeReader> 
   return openRanges(target);
 }
 
-async function read(path: string, signal?: AbortSignal): Promise<Uint8Array> {
+async function reading<T>(path: string, read: (handle: FileHandle, size: number) => Promise<T>): Promise<T> {
   let handle: FileHandle | undefined;
   try {
     const stats = await stat(path);
     if (!stats.isFile()) fail('IO_ERROR', 'it is no regular file.');
     if (stats.size > LARGEST_MESSAGE) fail('LIMIT_EXCEEDED', `it has ${stats.size} bytes, past ONNX's limit of 2 GiB.`);
     handle = await open(path);
-    return await readRange(handle, 0, stats.size, signal);
+    return await read(handle, stats.size);
   } catch (cause) {
     throw coded('IO_ERROR', 'read it', cause);
   } finally {
@@ -123,7 +131,14 @@ export const NODE_FILES: FileAccess = {
   },
   nameOf: basename,
   beside: (path, location) => join(dirname(path), location),
-  read,
+  read: (path, signal) => reading(path, (handle, size) => readRange(handle, 0, size, signal)),
+  readModel: (path, signal) =>
+    reading(path, (handle, size) =>
+      skimModel(size, async (target, offset) => {
+        if ((await readInto(handle, target, offset, signal)) < target.length)
+          fail('IO_ERROR', 'it shrank while it was read.');
+      }),
+    ),
   open: openRanges,
   openBeside,
   isFolder: async (path) => (await stat(path).catch(() => undefined))?.isDirectory() ?? false,

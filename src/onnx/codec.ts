@@ -12,20 +12,33 @@ interface Messages {
   TensorProto: TensorProto;
 }
 
-/** Copies each run of bytes, which aligns it for a typed array and lets go of the file. */
+/** A file, in which some runs of bytes may be blank: those are in `weights`, by where they start. */
+export interface ModelBytes {
+  readonly bytes: Uint8Array;
+  readonly weights?: ReadonlyMap<number, Uint8Array>;
+}
+
+/** Copies each run of bytes, which aligns it for a typed array and lets go of the file. `bytes` goes through this too. */
 class CopyingReader extends protobuf.Reader {
-  override bytes(): Uint8Array {
-    return new Uint8Array(super.bytes());
+  constructor(
+    bytes: Uint8Array,
+    private readonly weights: ModelBytes['weights'],
+  ) {
+    super(bytes);
   }
 
   override raw(start: number, end: number): Uint8Array {
-    return new Uint8Array(this.buf.subarray(start, end));
+    return this.weights?.get(start) ?? new Uint8Array(this.buf.subarray(start, end));
   }
 }
 
-export function decode<K extends keyof Messages>(kind: K, bytes: Uint8Array): Messages[K] {
+export function decode<K extends keyof Messages>(
+  kind: K,
+  bytes: Uint8Array,
+  weights?: ModelBytes['weights'],
+): Messages[K] {
   try {
-    return readMessage(new CopyingReader(bytes), kind) as Messages[K];
+    return readMessage(new CopyingReader(bytes, weights), kind) as Messages[K];
   } catch (cause) {
     const { message } = cause as Error;
     if (/depth/.test(message))

@@ -1,5 +1,6 @@
 /** Files on disk, which the entry point hands in where there are any. Each method throws coded errors. */
 import { fail } from '../ir/errors.js';
+import type { ModelBytes } from './codec.js';
 
 /** A file, a URL or bytes, to be read in parts. */
 export interface RangeReader {
@@ -19,6 +20,8 @@ export interface FileAccess {
   /** The path of a relative `location` in the folder of `path`. */
   beside(path: string, location: string): string;
   read(path: string, signal?: AbortSignal): Promise<Uint8Array>;
+  /** The same for a model, with its large weights apart. */
+  readModel(path: string, signal?: AbortSignal): Promise<ModelBytes>;
   open(path: string): Promise<RangeReader>;
   /** Opens a regular file in or below the folder of `path`, and follows no link out of there. */
   openBeside(path: string, location: string): Promise<RangeReader>;

@@ -2,7 +2,7 @@
 import { discard } from '../ir/discard.js';
 import { fail, OnnxgradError, quote } from '../ir/errors.js';
 import type { Feeds, Model, Results } from '../ir/model.js';
-import { encode } from './codec.js';
+import { encode, type ModelBytes } from './codec.js';
 import { describeUrl, download, openUrl } from './download.js';
 import { type ExternalPart, externalParts, readParts, stepsOf } from './external-data.js';
 import { fileAccess, locate, type RangeReader } from './file-access.js';
@@ -65,7 +65,7 @@ class Loading {
     this.options.onProgress?.({ loaded, total: this.#total });
   }
 
-  async #readBytes(): Promise<Uint8Array> {
+  async #readBytes(): Promise<ModelBytes> {
     const { source } = this;
     const { signal } = this.options;
     if (source instanceof URL) {
@@ -73,11 +73,11 @@ class Loading {
         this.#total = total;
         this.#advance(size);
       };
-      return download(source, { signal, onChunk });
+      return { bytes: await download(source, { signal, onChunk }) };
     }
     return typeof source === 'string'
-      ? fileAccess().read(source, signal)
-      : new Uint8Array(await (source as Blob).arrayBuffer());
+      ? fileAccess().readModel(source, signal)
+      : { bytes: new Uint8Array(await (source as Blob).arrayBuffer()) };
   }
 
   async #open(location: string, parts: readonly ExternalPart[]): Promise<RangeReader> {
@@ -124,8 +124,9 @@ class Loading {
 
   async #readFile(): Promise<ModelProto> {
     // Bytes are decoded before the first pause, so the caller may reuse them at once.
-    const bytes = this.source instanceof Uint8Array ? this.source : await this.#readBytes();
-    const file = decodeModel(bytes);
+    const { bytes, weights }: ModelBytes =
+      this.source instanceof Uint8Array ? { bytes: this.source } : await this.#readBytes();
+    const file = decodeModel(bytes, weights);
     this.#total = bytes.length;
     this.#advance(bytes.length - this.#loaded);
     if (typeof this.source === 'string') discard(bytes.buffer);

@@ -6,7 +6,7 @@ import type { Tensor } from '../ir/tensor.js';
 import type { ValueType } from '../ir/value-type.js';
 import { UnknownOp } from '../ops/core/unknown-op.js';
 import { judgeConstants, markParameters } from '../ops/core/weights.js';
-import { bigIntOf, decode, numberOf, textOf } from './codec.js';
+import { bigIntOf, decode, type ModelBytes, numberOf, textOf } from './codec.js';
 import type { ModelProto, ValueInfoProto } from './messages.js';
 import { metadataIn } from './metadata.js';
 import { type ModelOrigin, originOf, PARAMETER_KEY } from './origin.js';
@@ -24,11 +24,11 @@ const MISTAKES: readonly [start: RegExp, what: string][] = [
 const LONGEST_START = 256;
 const NEWEST_IR_VERSION = 14;
 
-export function decodeModel(bytes: Uint8Array): ModelProto {
+export function decodeModel(bytes: Uint8Array, weights?: ModelBytes['weights']): ModelProto {
   if (bytes.length === 0) fail('INVALID_FILE', 'it is empty.');
   const start = textOf(bytes.subarray(0, LONGEST_START));
   for (const [pattern, what] of MISTAKES) if (pattern.test(start)) fail('INVALID_FILE', `it is ${what}.`);
-  const file = decode('ModelProto', bytes);
+  const file = decode('ModelProto', bytes, weights);
   if (!file.graph) fail('INVALID_FILE', 'it holds no graph: it is cut short, or no ONNX model.');
   if (file.opsetImport.length === 0 && numberOf(file.irVersion) >= 3) {
     fail('INVALID_FILE', 'it imports no opset: it is cut short, or was written without one.');

@@ -44,10 +44,16 @@ const largestOf = (values: readonly number[]): number => values.reduce((most, x)
 
 /** A sinusoid of frequency f has x[n - 1] + x[n + 1] = 2 cos(f) x[n]. Gives the best such factor, and its worst miss. */
 function fitSinusoid(x: readonly number[]): { factor: number; miss: number; height: number } {
-  const inner = range(1, x.length - 1);
-  const energy = inner.reduce((sum, n) => sum + x[n] ** 2, 0);
-  const factor = energy > 0 ? inner.reduce((sum, n) => sum + x[n] * (x[n - 1] + x[n + 1]), 0) / energy : 0;
-  return { factor, miss: largestOf(inner.map((n) => x[n - 1] + x[n + 1] - factor * x[n])), height: largestOf(x) };
+  let energy = 0;
+  let agreement = 0;
+  for (let n = 1; n < x.length - 1; n++) {
+    energy += x[n] ** 2;
+    agreement += x[n] * (x[n - 1] + x[n + 1]);
+  }
+  const factor = energy > 0 ? agreement / energy : 0;
+  let miss = 0;
+  for (let n = 1; n < x.length - 1; n++) miss = Math.max(miss, Math.abs(x[n - 1] + x[n + 1] - factor * x[n]));
+  return { factor, miss, height: largestOf(x) };
 }
 
 const STRETCH = { least: 5, most: 16 };
