@@ -34,7 +34,7 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
     destination: epilogue.signature,
   } as const;
 
-  return defineKernel(name, `${type} ${epilogue.key}`, signature, (k, variables) => {
+  const kernel = defineKernel('multiply', `${type} ${epilogue.key}`, signature, (k, variables) => {
     const { a, b, size, grid, passDepth, scratch, destination } = variables;
     const { tile } = target;
     const lanes = lanesFor(target, type);
@@ -139,4 +139,6 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
       k.doWhile(doPass, start.value.less(back));
     });
   });
+  // The name is only for profiles. Products that differ in nothing else share their code.
+  return { ...kernel, name };
 }
