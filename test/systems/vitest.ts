@@ -3,8 +3,10 @@
  * Tests run one by one. Those whose titles match `--skip` are left out, and so are those that do not match `--only`.
  */
 import { format, parseArgs } from 'node:util';
+import { expect as strictly } from 'vitest';
 
-export { expect } from 'vitest';
+/** A soft assertion needs vitest's own runner, so here it is a plain one. */
+export const expect = Object.assign(strictly, { soft: (...args: Parameters<typeof strictly>) => strictly(...args) });
 
 type Body = (...args: unknown[]) => unknown;
 
