@@ -1,4 +1,7 @@
-/** Each row of the instruction tables against binutils' disassembler, with the operands that random programs give it. */
+/**
+ * Each row of the instruction tables against binutils' disassembler, with the operands that random programs give
+ * it.
+ */
 import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -10,7 +13,7 @@ import { armProcessor } from '../../src/backends/machine/arm/processor.js';
 import { Assembler, Label } from '../../src/backends/machine/assembler.js';
 import { Address, type Form, type Operand, Virtual } from '../../src/backends/machine/code.js';
 import { compile, type MachineFunction, operandsOf } from '../../src/backends/machine/compile.js';
-import type { Processor } from '../../src/backends/machine/select.js';
+import type { Processor } from '../../src/backends/machine/selector.js';
 import * as x86 from '../../src/backends/machine/x86/forms.js';
 import { x86Primitives, x86Queries } from '../../src/backends/machine/x86/primitives.js';
 import { x86Processor } from '../../src/backends/machine/x86/processor.js';

@@ -1,4 +1,7 @@
-/** A script for `host.test.ts`. It shares launches among threads, here and in workers, and counts the process's threads. */
+/**
+ * A script for `host.test.ts`. It shares launches among threads, here and in workers, and counts the process's
+ * threads.
+ */
 import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';

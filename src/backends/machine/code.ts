@@ -59,7 +59,10 @@ export function real(shape: Shape, register: number): Virtual {
 export const upTo = (first: number, last: number): number[] =>
   Array.from({ length: last - first + 1 }, (_, i) => first + i);
 
-/** `base + (index << shift) + offset`. Without a base, it counts from the constant at `label`, or else from the stack pointer. */
+/**
+ * `base + (index << shift) + offset`. Without a base, it counts from the constant at `label`, or else from the
+ * stack pointer.
+ */
 export class Address {
   constructor(
     readonly base: Virtual | undefined,
@@ -115,7 +118,10 @@ export const perform = (form: Form, ...inputs: Operand[]): Instruction => ({ for
 /** A copy within a bank, of as many bytes as the result has. Allocation makes it a load, a store, or nothing. */
 export const MOVE = form({});
 export const LABEL = form({ encode: (out, operands) => out.place(operands[0] as Label) });
-/** These four only mark stretches of code. Cold code seldom runs: it is entered and left by jumps, and laid out last. */
+/**
+ * These four only mark stretches of code. Cold code seldom runs: it is entered and left by jumps, and laid out
+ * last.
+ */
 export const LOOP_START = form({});
 export const LOOP_END = form({});
 export const COLD_START = form({});

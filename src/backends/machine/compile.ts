@@ -1,10 +1,11 @@
 /**
- * From a loop program to the machine code of a function `int (arguments, begin, end, thread)`, which gives 1 if it failed.
+ * From a loop program to the machine code of a function `int (arguments, begin, end, thread)`, which gives 1 if it
+ * failed.
  *
  *     clean-up ─► select ─► prepare ─► spill ─► assign ─► lay out ─► encode
  *     values      instructions on virtual registers       on real ones     bytes
  */
-import type { Block, LibraryFunction } from '../../kernels/language/program.js';
+import type { Block } from '../../kernels/language/program.js';
 import { Assembler, Label } from './assembler.js';
 import { assign } from './assign.js';
 import { cleanUp } from './clean-up.js';
@@ -23,7 +24,8 @@ import {
 import type { ConstantPool } from './constants.js';
 import { FIXED, Frame, PARAMETERS } from './frame.js';
 import { prepare } from './prepare.js';
-import { type Processor, Selector } from './select.js';
+import { type AddressOf, select } from './select.js';
+import type { Processor } from './selector.js';
 import { spill } from './spill.js';
 
 export interface MachineFunction {
@@ -54,14 +56,10 @@ function layOut(code: readonly Instruction[], processor: Processor): Record<'hot
   return { hot, cold };
 }
 
-export function compile(
-  body: Block,
-  processor: Processor,
-  addressOf: (name: LibraryFunction) => number,
-): MachineFunction {
+export function compile(body: Block, processor: Processor, addressOf: AddressOf): MachineFunction {
   const { convention, transfers } = processor;
-  const selector = new Selector(processor, addressOf);
-  selector.statements(cleanUp(body));
+  const [exit, failure] = [new Label(), new Label()];
+  const selector = select(cleanUp(body), processor, addressOf, failure);
   const virtual = prepare(selector.code);
   const frame = new Frame();
   spill(virtual, convention, frame);
@@ -71,7 +69,6 @@ export function compile(
   const keepParameters = PARAMETERS.map((_, position) =>
     perform(transfers(INTEGER64).store, FIXED.parameter(position), real(INTEGER64, convention.arguments[position])),
   );
-  const exit = new Label();
   const place = (label: Label) => perform(LABEL, label);
   const code = processor
     .enter(frame.bytes)
@@ -82,7 +79,7 @@ export function compile(
       [processor.setResult(0), place(exit)],
       restores,
       processor.leave(frame.bytes),
-      [place(selector.failure), processor.setResult(1), perform(processor.jump, exit)],
+      [place(failure), processor.setResult(1), perform(processor.jump, exit)],
       cold,
     );
   return { code, constants: selector.constants };

@@ -25,8 +25,8 @@ export const PARAMETERS = ['arguments', 'begin', 'end', 'thread'] as const;
 const word = (position: number) => new Address(undefined, position * WORD_BYTES);
 
 /**
- * Every frame starts with these words. A call's arguments wait at the very bottom, which is where Windows wants room for
- * the first four and looks for the others. Between calls, that room is scratch.
+ * Every frame starts with these words. A call's arguments wait at the very bottom, which is where Windows wants room
+ * for the first four and looks for the others. Between calls, that room is scratch.
  */
 export const FIXED = {
   argument: word,

@@ -1,4 +1,7 @@
-/** What a thread pool needs and the loop language lacks, as functions of a few instructions. They take and give 64-bit integers. */
+/**
+ * What a thread pool needs and the loop language lacks, as functions of a few instructions. They take and give
+ * 64-bit integers.
+ */
 import type { Instruction } from './code.js';
 
 export type Primitive =
@@ -6,7 +9,10 @@ export type Primitive =
   | 'loadAcquire'
   /** `(address, value)`. Earlier accesses stay before it. */
   | 'storeRelease'
-  /** `(address, expected, value)` gives what was there. It acquires and releases, and no later `loadAcquire` passes it. */
+  /**
+   * `(address, expected, value)` gives what was there. It acquires and releases, and no later `loadAcquire` passes
+   * it.
+   */
   | 'compareAndSwap'
   /** `(address, term)`, ordered in the same way. */
   | 'atomicAdd'

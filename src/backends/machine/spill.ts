@@ -30,7 +30,10 @@ interface Loop {
   readonly lifetimes: Lifetime[];
 }
 
-/** In the order of their starts. Control flow is structured, so a life runs from the first mention to the last, or to the end of a loop. */
+/**
+ * In the order of their starts. Control flow is structured, so a life runs from the first mention to the last, or
+ * to the end of a loop.
+ */
 function measureLifetimes(code: readonly Instruction[]): Lifetime[] {
   const lifetimes: Lifetime[] = [];
   const loops: Loop[] = [];

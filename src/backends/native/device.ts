@@ -168,7 +168,10 @@ export class NativeDevice implements Device {
   }
 }
 
-/** Fails with `BACKEND_UNAVAILABLE`, and the reason, where koffi is missing, or the processor or the system will not do. */
+/**
+ * Fails with `BACKEND_UNAVAILABLE`, and the reason, where koffi is missing, or the processor or the system will
+ * not do.
+ */
 export async function createNativeDevice({ threads, target }: NativeOptions = {}): Promise<Device> {
   const host = await sharedHost();
   const name = target ?? host.targets[0];

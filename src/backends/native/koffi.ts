@@ -1,4 +1,7 @@
-/** The way out of JavaScript: the optional package koffi calls functions of the system, and those that are generated here. */
+/**
+ * The way out of JavaScript: the optional package koffi calls functions of the system, and those that are
+ * generated here.
+ */
 
 export type Callable = ((...args: unknown[]) => number) & {
   async(...args: [...unknown[], (error: Error | null, result: number) => void]): void;

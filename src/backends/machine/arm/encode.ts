@@ -1,4 +1,7 @@
-/** The encodings of AArch64, by chapter C4 of Arm's manual. Every instruction is one word, with registers in fixed places. */
+/**
+ * The encodings of AArch64, by chapter C4 of Arm's manual. Every instruction is one word, with registers in fixed
+ * places.
+ */
 import type { Assembler, Label, Patch } from '../assembler.js';
 import { type Address, type Form, form, type Operand, Virtual } from '../code.js';
 
@@ -43,7 +46,10 @@ function formOf(word: number, layout: string, traits: Traits, isSized: boolean):
   });
 }
 
-/** `layout` has the field of each operand: `d`, `n`, `m`, `a`, or `i` for an immediate. After a `+`, the result is an input too. */
+/**
+ * `layout` has the field of each operand: `d`, `n`, `m`, `a`, or `i` for an immediate. After a `+`, the result is
+ * an input too.
+ */
 export const fixed = (word: number, layout: string, traits: Traits = {}): Form => formOf(word, layout, traits, false);
 
 /** The same for scalars of either width. The first integer sets the bit `sf`, and the first float the field `ftype`. */
@@ -80,7 +86,10 @@ function writeAccess(out: Assembler, word: number, bytes: number, { base, index,
   }
 }
 
-/** `word` is the form with a scaled offset, from which the other modes follow. `literal` is the one that loads a constant. */
+/**
+ * `word` is the form with a scaled offset, from which the other modes follow. `literal` is the one that loads a
+ * constant.
+ */
 export function load(word: number, bytes: number, literal = 0): Form {
   const encode = (out: Assembler, operands: readonly Operand[]) => {
     const { register } = operands[0] as Virtual;

@@ -3,7 +3,7 @@ import { DTYPES } from '../../../ir/dtype.js';
 import type { MemoryType } from '../../../kernels/language/program.js';
 import { type Address, type Form, INTEGER64, type Shape, type Virtual } from '../code.js';
 import type { Transfers } from '../frame.js';
-import type { Selector } from '../select.js';
+import type { Selector } from '../selector.js';
 import { INTEGER, MEMORY, NEON } from './forms.js';
 import { addNumber } from './scalars.js';
 

@@ -1,7 +1,7 @@
 /** AArch64 with NEON, and with its dot product if the target has one. */
 import type { Target } from '../../../kernels/language/target.js';
 import { FLOAT64, INTEGER32, instruction, real } from '../code.js';
-import type { Processor } from '../select.js';
+import type { Processor } from '../selector.js';
 import { CALL, CONVENTION, enter, leave } from './convention.js';
 import { align } from './encode.js';
 import { CONDITIONAL, FLOAT, INTEGER, MEMORY } from './forms.js';

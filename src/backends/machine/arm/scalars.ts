@@ -1,7 +1,7 @@
 /** Operations on scalars, as AArch64 instructions. */
 import type { Operation } from '../../../kernels/language/program.js';
 import { type Form, INTEGER32, INTEGER64, MOVE, type Virtual } from '../code.js';
-import type { Condition, Selector } from '../select.js';
+import type { Condition, Selector } from '../selector.js';
 import { bytesOf, isReal, isSigned, unsupported, type Value } from '../values.js';
 import { CONDITIONAL, CONDITIONS, FLOAT, INTEGER } from './forms.js';
 

@@ -1,7 +1,7 @@
 /** Operations on vectors, as NEON instructions. */
 import type { Operation, RegisterType } from '../../../kernels/language/program.js';
 import { FLOAT32, type Form, INTEGER32, type Virtual } from '../code.js';
-import type { Selector } from '../select.js';
+import type { Selector } from '../selector.js';
 import { isReal, isSigned, type Value } from '../values.js';
 import { INTEGER, NEON } from './forms.js';
 import { direct } from './scalars.js';

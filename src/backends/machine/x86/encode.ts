@@ -13,7 +13,10 @@ export interface Traits {
   readonly hasWideImmediate?: boolean;
   /** The opcode with which 8 bits do after all, for a small one. */
   readonly shortOpcode?: number;
-  /** How many bytes it touches in memory, given the width of the vector, if not all. EVEX counts short offsets in those. */
+  /**
+   * How many bytes it touches in memory, given the width of the vector, if not all. EVEX counts short offsets in
+   * those.
+   */
   readonly touches?: (width: number) => number;
   /** With EVEX, it can repeat one element from memory in all lanes. */
   readonly broadcasts?: boolean;
@@ -97,7 +100,10 @@ class Fields {
 }
 
 export const RSP = 4;
-/** In `rm`, 4 says that a SIB byte follows, and as an index that there is none. A base of 5 without an offset means rip. */
+/**
+ * In `rm`, 4 says that a SIB byte follows, and as an index that there is none. A base of 5 without an offset means
+ * rip.
+ */
 const [SIB, NO_INDEX, RIP] = [4, 4, 5];
 
 const fitsByte = (value: number) => value >= -128 && value < 128;
@@ -180,8 +186,9 @@ function write(out: Assembler, opcode: Opcode, fields: Fields, traits: Traits): 
 /**
  * `notation` is the opcode, much as the manual writes it. One that says VEX becomes EVEX where its operands need that.
  *
- * `layout` has a letter for each operand, which says where it goes: `r` in reg, `m` in r/m, `v` in vvvv, `k` in the mask
- * field, `i` in an immediate, and `s` in the top of one. A capital is the result, and after a `+` it is an input too.
+ * `layout` has a letter for each operand, which says where it goes: `r` in reg, `m` in r/m, `v` in vvvv, `k` in the
+ * mask field, `i` in an immediate, and `s` in the top of one. A capital is the result, and after a `+` it is an input
+ * too.
  */
 export function x86(notation: string, layout: string, traits: Traits = {}): X86Form {
   const opcode = parse(notation);

@@ -1,6 +1,6 @@
 /** Moving lanes about on x86-64: into vectors, out of them, and between them. */
 import { FLOAT32, INTEGER32, MOVE, type Virtual } from '../code.js';
-import type { Selector } from '../select.js';
+import type { Selector } from '../selector.js';
 import { isReal, type Value } from '../values.js';
 import { AVX2, AVX512, CONVERSIONS, INTEGER, PACKED } from './forms.js';
 import { hasAvx512, source } from './operands.js';

@@ -3,7 +3,7 @@ import { DTYPES } from '../../../ir/dtype.js';
 import type { MemoryType } from '../../../kernels/language/program.js';
 import { type Address, type Form, INTEGER32, MOVE, type Shape, type Virtual } from '../code.js';
 import type { Transfers } from '../frame.js';
-import type { Selector } from '../select.js';
+import type { Selector } from '../selector.js';
 import type { Location, Value } from '../values.js';
 import { AVX2, AVX512, DOUBLE, INTEGER, PACKED, SINGLE } from './forms.js';
 import { broadcast } from './lanes.js';
@@ -39,7 +39,10 @@ export function load(s: Selector, shape: Shape, memory: MemoryType, address: Add
   return s.make(widening ?? transfers(shape).load, shape, address);
 }
 
-/** AVX2 has no store that truncates. This brings the low bytes of the lanes together in each half, and then the halves. */
+/**
+ * AVX2 has no store that truncates. This brings the low bytes of the lanes together in each half, and then the
+ * halves.
+ */
 function narrow(s: Selector, vector: Virtual, bytes: number): Virtual {
   const lowBytes = Int8Array.from({ length: 16 }, (_, byte) => (4 * Math.floor(byte / bytes) + (byte % bytes)) % 16);
   const halves = s.make(AVX2.vpshufb, vector, vector, s.constants.get(vector, lowBytes));

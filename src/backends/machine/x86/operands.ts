@@ -1,6 +1,6 @@
 /** What scalars and vectors share on x86-64: one operand of most instructions may be in memory. */
 import { Address, type Shape, type Virtual } from '../code.js';
-import type { Selector } from '../select.js';
+import type { Selector } from '../selector.js';
 import type { Value } from '../values.js';
 import type { X86Form } from './encode.js';
 

@@ -45,7 +45,10 @@ export function x86Primitives(isWindows: boolean): Primitives {
   };
 }
 
-/** Functions `(words)` that any x86-64 processor runs. Four 32-bit words stand for eax, ebx, ecx and edx, before and after. */
+/**
+ * Functions `(words)` that any x86-64 processor runs. Four 32-bit words stand for eax, ebx, ecx and edx, before
+ * and after.
+ */
 export function x86Queries(isWindows: boolean): Record<'cpuid' | 'xgetbv', Instruction[]> {
   const registers = [RAX, RBX, RCX, RDX].map(
     (register, i) => [narrow(register), new Address(wide(R10), 4 * i)] as const,

@@ -1,7 +1,7 @@
 /** x86-64 with AVX2, FMA and BMI2, or with AVX-512 as well. */
 import type { Target } from '../../../kernels/language/target.js';
 import { INTEGER32, instruction, real } from '../code.js';
-import type { Processor } from '../select.js';
+import type { Processor } from '../selector.js';
 import { callOf, conventionOf, enter, leave } from './conventions.js';
 import { align } from './encode.js';
 import { CONDITIONAL, CONVERSIONS, INTEGER, PACKED } from './forms.js';

@@ -13,7 +13,7 @@ import {
   type Virtual,
 } from '../code.js';
 import { FIXED } from '../frame.js';
-import type { Condition, Selector } from '../select.js';
+import type { Condition, Selector } from '../selector.js';
 import { bytesOf, isReal, isSigned, unsupported, type Value } from '../values.js';
 import type { X86Form } from './encode.js';
 import { CONDITIONAL, CONDITIONS, CONVERSIONS, DOUBLE, INTEGER, PACKED, SINGLE } from './forms.js';
@@ -73,7 +73,10 @@ function choose(s: Selector, yes: Virtual, no: Virtual, setFlags: () => Conditio
   return s.make(CONDITIONAL[setFlags()].cmov, yes, no, yes);
 }
 
-/** Division works in rax and rdx. It is rare, so it borrows them, and no other instruction has to keep clear of them. */
+/**
+ * Division works in rax and rdx. It is rare, so it borrows them, and no other instruction has to keep clear of
+ * them.
+ */
 function division(isSignedDivision: boolean, answer: number) {
   return form({
     expand({ result, inputs }) {

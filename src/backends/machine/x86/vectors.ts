@@ -1,7 +1,7 @@
 /** Operations on vectors, as AVX2 and AVX-512 instructions. */
 import type { Operation, RegisterType } from '../../../kernels/language/program.js';
 import type { Virtual } from '../code.js';
-import type { Selector } from '../select.js';
+import type { Selector } from '../selector.js';
 import { isReal, isSigned, unsupported, type Value } from '../values.js';
 import type { X86Form } from './encode.js';
 import { AVX2, AVX512, PACKED } from './forms.js';
