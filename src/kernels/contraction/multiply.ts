@@ -39,6 +39,9 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
     const { tile } = target;
     const lanes = lanesFor(target, type);
     const { width } = b;
+    // Half a strip that is left over has code of its own.
+    const half = Math.floor(tile.rows / 2);
+    const hasHalves = half > mostSingleRows(target);
     /** The `part`th of `parts` nearly equal ranges, which start at multiples of `unit`. */
     const share = (total: Scalar, unit: Scalar | number, part: Scalar, parts: Scalar) => {
       const units = total.add(unit).sub(1).div(unit);
@@ -83,8 +86,8 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
           const line = row.value.sub(top).mul(scratch.rowStep);
           const sums = k.let(scratch.data.at(k.thread.mul(scratch.threadStride).add(line)));
           const firstRow = k.let(slice.mul(grid[1]).add(batch).mul(size.rows).add(row.value));
-          const wholeStrip = () => {
-            const rows = range(tile.rows).map((within) => rowOfA(row.value.add(height.sub(1).min(within))));
+          const strip = (tileRows: number) => {
+            const rows = range(tileRows).map((within) => rowOfA(row.value.add(height.sub(1).min(within))));
             k.for(0, panels, (panel) => {
               const column = k.let(panel.mul(width));
               const columns = k.let(count.sub(column).min(width));
@@ -105,7 +108,11 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
                 ahead: { from, step: aheadStep },
               };
               forCount(k, k.let(columns.add(lanes - 1).div(lanes)), tile.vectors, (vectors) =>
-                accumulate(k, { ...place, vectors, unroll: vectors === tile.vectors ? tile.depth : 1 }, pass),
+                accumulate(
+                  k,
+                  { ...place, vectors, unroll: vectors === tile.vectors && tileRows === tile.rows ? tile.depth : 1 },
+                  pass,
+                ),
               );
             });
             ahead.set(ahead.value.add(aheadPerStrip));
@@ -124,7 +131,12 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
               k.for(together > 1 ? grouped : 0, panels, (panel) => group(panel, 1, vectors));
             });
           };
-          k.if(height.equal(1), singleRow, wholeStrip);
+          const wholeStrip = () => strip(tile.rows);
+          k.if(
+            height.equal(1),
+            singleRow,
+            hasHalves ? () => k.if(height.equal(half), () => strip(half), wholeStrip) : wholeStrip,
+          );
 
           k.if(end.equal(back), () => {
             k.for(0, height, (within) => {
