@@ -222,7 +222,10 @@ class CleanUp {
 
   #add(scope: Scope, type: RegisterType, vector: boolean, as: Origin, operands: readonly Value[]): Value {
     const value = new Value(this.#scopeOf.length, type, vector, as, operands);
-    for (let i = 0; i < operands.length; i++) operands[i].uses++;
+    for (let i = 0; i < operands.length; i++) {
+      operands[i].uses++;
+      operands[i].lastUser = value;
+    }
     this.#scopeOf.push(scope);
     this.#changedAt.push(0);
     this.#users.push([]);

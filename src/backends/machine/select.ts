@@ -5,6 +5,7 @@ import {
   Address,
   COLD_END,
   COLD_START,
+  FLOAT32,
   INTEGER64,
   LABEL,
   LOOP_END,
@@ -110,8 +111,12 @@ class Walk {
         return processor.lane(s, operands[0], as.lane);
       case 'shuffle':
         return processor.shuffle(s, value, as.lanes);
-      case 'load':
-        return processor.load(s, shape, as.place.memory, s.address(locationOf(value, as.place), value.vector));
+      case 'load': {
+        // An integer that only goes into a vector waits among the floats, where there is room for all its fellows.
+        const isLane = value.uses === 1 && value.lastUser?.kind === 'pack' && as.place.memory === type;
+        const address = s.address(locationOf(value, as.place), value.vector);
+        return processor.load(s, isLane ? FLOAT32 : shape, as.place.memory, address);
+      }
       case 'loadSplat':
         return processor.loadSplat(s, s.address(locationOf(value, as.place), false));
     }

@@ -16,6 +16,8 @@ export class Value {
   readonly immediate: number | undefined;
   /** How often it is an operand, of values and of statements. */
   uses = 0;
+  /** The last value that has it for an operand. */
+  lastUser: Value | undefined = undefined;
   /** Whether it is assigned again. All other values keep what they were defined as. */
   isLocal = false;
 

@@ -33,12 +33,11 @@ const broadcast = (s: Selector, scalar: Virtual) =>
   make(s, scalar.bank === 'vector' ? NEON.dupFloat : NEON.dupInteger, scalar);
 
 /** Of a `splat` too, which is a pack with only a first lane. */
-function pack(s: Selector, { operands: [first, ...others], type }: Value): Virtual {
-  const insert = isReal(first) ? NEON.movFloatIn : NEON.movIntegerIn;
-  const packed = others.reduce(
-    (vector, lane, i) => make(s, insert, vector, i + 1, s.use(lane)),
-    broadcast(s, s.use(first)),
-  );
+function pack(s: Selector, { operands, type }: Value): Virtual {
+  const [first, ...others] = operands.map((lane) => s.use(lane));
+  const insert = (vector: Virtual, lane: Virtual, position: number) =>
+    make(s, lane.bank === 'vector' ? NEON.movFloatIn : NEON.movIntegerIn, vector, position, lane);
+  const packed = others.reduce((vector, lane, i) => insert(vector, lane, i + 1), broadcast(s, first));
   return type === 'bool' ? make(s, NEON.neg, packed) : packed;
 }
 

@@ -3,7 +3,7 @@ import { FLOAT32, INTEGER32, MOVE, type Virtual } from '../code.js';
 import type { Selector } from '../selector.js';
 import { isReal, type Value } from '../values.js';
 import { AVX2, AVX512, CONVERSIONS, INTEGER, PACKED } from './forms.js';
-import { hasAvx512, source } from './operands.js';
+import { hasAvx512 } from './operands.js';
 import { XMM } from './scalars.js';
 
 /** The lanes in 128 bits. Most shuffles do the same in each such block, and cannot reach into another. */
@@ -29,10 +29,15 @@ export function broadcast(s: Selector, scalar: Virtual): Virtual {
 export const splat = (s: Selector, value: Value): Virtual =>
   fromScalars(s, value, broadcast(s, s.use(value.operands[0])));
 
-function packBlock(s: Selector, [first, ...others]: readonly Value[]): Virtual {
-  const start = isReal(first) ? s.use(first) : s.make(CONVERSIONS.vmovd, XMM, source(s, CONVERSIONS.vmovd, first));
-  const [insert, unit] = isReal(first) ? [PACKED.vinsertps, 16] : [PACKED.vpinsrd, 1];
-  return others.reduce((block, lane, i) => s.make(insert, XMM, block, source(s, insert, lane), (i + 1) * unit), start);
+/** No load is folded into these: the addresses of all lanes would then have to wait in registers. */
+function packBlock(s: Selector, lanes: readonly Value[]): Virtual {
+  const [first, ...others] = lanes.map((lane) => s.use(lane));
+  const insert = (block: Virtual, lane: Virtual, position: number) =>
+    lane.bank === 'vector'
+      ? s.make(PACKED.vinsertps, XMM, block, lane, position << 4)
+      : s.make(PACKED.vpinsrd, XMM, block, lane, position);
+  const start = first.bank === 'vector' ? first : s.make(CONVERSIONS.vmovd, XMM, first);
+  return others.reduce((block, lane, i) => insert(block, lane, i + 1), start);
 }
 
 export function pack(s: Selector, value: Value): Virtual {
