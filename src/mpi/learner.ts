@@ -139,7 +139,9 @@ export class SharedLearner extends Learner {
     const first = yield* settled(counting);
     const ahead = this.#meet(this.#placeOfStep(request), first, first.results);
     const scalars = first.rows > 0 ? scalarsFor(first.program as SharedStep, ahead) : [];
-    const pass = yield* this.#runOwn(request, batch, ({ job }, inputs) => engine.run(job, [...inputs, ...scalars]));
+    const pass = yield* this.#runOwn(request, batch, ({ job }, inputs) =>
+      (this.fronts ?? engine).run(job, [...inputs, ...scalars]),
+    );
     const program = pass.program as SharedStep;
     const [, ...terms] = pass.results;
     const fetched = terms.splice(program.terms.length) as Tensor[];

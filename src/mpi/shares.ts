@@ -3,7 +3,7 @@ import { blaming, fail, quote } from '../ir/errors.js';
 import { range } from '../ir/shape.js';
 import { Tensor } from '../ir/tensor.js';
 import { takeAlong } from '../ops/indexing/gather.js';
-import { type Batch, rowAxesOf, toBatch } from '../train/batch.js';
+import { type Batch, toBatch } from '../train/batch.js';
 import { READY_MADE, type Share, type Source } from '../train/data.js';
 import type { BatchInput } from '../train/objective.js';
 import { takeRows } from '../train/rows.js';
@@ -43,7 +43,7 @@ export function sharedSource(world: World, source: Source, inputs: readonly Batc
   const compare = (epoch: number, position: number, contents: unknown) => {
     if (hash === undefined) world.agree(`batch ${position} of epoch ${epoch}`, { 'its hash': digestOf(contents) });
   };
-  const axes = new Map(rowAxesOf(inputs).map((axis, position) => [inputs[position].name, axis]));
+  const axes = new Map(inputs.map(({ name, rowAxis }) => [name, rowAxis]));
   return {
     ...source,
     hash: () => hash,

@@ -32,24 +32,9 @@ export function toBatch(feeds: unknown): Batch {
 export const copyBatch = (batch: Batch): Batch =>
   Object.fromEntries(Object.entries(batch).map(([name, data]) => [name, copyData(data)]));
 
-/**
- * The axis of the rows in each input: that of the size named like `batch`, or else like the first input's first. An
- * input has none if its first size is fixed, beside others that are free.
- */
-export function rowAxesOf(inputs: readonly BatchInput[]): (number | undefined)[] {
-  const shapes = inputs.map(({ type }) => (type.kind === 'tensor' && type.shape) || []);
-  const sizes = shapes.flat();
-  const batch = sizes.find((size) => /batch/i.test(`${size}`)) ?? sizes[0];
-  const isFree = shapes.some((shape) => shape.length > 0 && typeof shape[0] !== 'number');
-  return shapes.map((shape) => {
-    if (typeof batch === 'string' && shape.includes(batch)) return shape.indexOf(batch);
-    return isFree && typeof shape[0] === 'number' ? undefined : 0;
-  });
-}
-
 /** How many rows the first input that has some is fed. */
 export function rowsIn(inputs: readonly BatchInput[], data: readonly Data[]): number {
-  const lengths = rowAxesOf(inputs).map((axis, position) => (data[position] as Tensor | null)?.dims?.[axis ?? -1]);
+  const lengths = inputs.map(({ rowAxis = -1 }, position) => (data[position] as Tensor | null)?.dims?.[rowAxis]);
   return lengths.find((length) => length !== undefined) ?? 1;
 }
 

@@ -34,7 +34,11 @@ export interface ObjectiveRequest {
 }
 
 /** What a batch must hold. */
-export type BatchInput = Pick<Value, 'name' | 'type'> & { readonly target?: Target; readonly expectsNaN: boolean };
+export type BatchInput = Pick<Value, 'name' | 'type'> & {
+  readonly target?: Target;
+  readonly expectsNaN: boolean;
+  readonly rowAxis?: number;
+};
 
 export interface Objective {
   /** It takes the batch, then what is held. It gives the results, the count if asked for, and the new statistics. */
@@ -44,6 +48,21 @@ export interface Objective {
   readonly weighted: readonly boolean[];
   readonly statistics: readonly string[];
   readonly fetches: readonly Fetch[];
+}
+
+/**
+ * The axis of the rows in each input: that of the size named like `batch`, or else like the first input's first. An
+ * input has none if its first size is fixed, beside others that are free.
+ */
+function rowAxesOf(inputs: readonly Value[]): (number | undefined)[] {
+  const shapes = inputs.map(({ maybeShape = [] }) => maybeShape);
+  const sizes = shapes.flat();
+  const batch = sizes.find((size) => /batch/i.test(`${size}`)) ?? sizes[0];
+  const isFree = shapes.some((shape) => shape.length > 0 && typeof shape[0] !== 'number');
+  return shapes.map((shape) => {
+    if (typeof batch === 'string' && shape.includes(batch)) return shape.indexOf(batch);
+    return isFree && typeof shape[0] === 'number' ? undefined : 0;
+  });
 }
 
 function forTraining({ held, training }: ObjectiveRequest, statistics: Map<string, Value>): Rewrite {
@@ -102,13 +121,15 @@ export function buildObjective(request: ObjectiveRequest): Objective {
     outputs: [...results, ...statistics.values()],
     keep: fetches.map(({ value }) => value),
   });
+  const rowAxes = rowAxesOf(fed);
   return {
     graph,
-    batch: fed.map((input) => ({
+    batch: fed.map((input, position) => ({
       name: input.name,
       type: input.type,
       target: scope.targets.get(input.name),
       expectsNaN: expectsNaN(input),
+      rowAxis: rowAxes[position],
     })),
     weighted: measures.map((value) => scope.weights.has(value)),
     statistics: [...statistics.keys()],

@@ -1,4 +1,5 @@
 // Runs whose results do not depend on the number of ranks. Each gives numbers that every rank must have to the bit.
+import { fileURLToPath } from 'node:url';
 import * as og from 'onnxgrad';
 import { Examples } from 'onnxgrad/data';
 import { floats, integers, listsOf, network, rows, weightsOf } from './problem.mjs';
@@ -11,10 +12,14 @@ const fitting =
   async ({ options }) => {
     const optimizer = sgd({ learningRate: 0.05, momentum: 0.9 });
     const trainer = await Trainer.create(model, { loss: crossEntropy(), optimizer, ...settings, ...options });
+    const trained = async (which) => {
+      const { parameters } = await trainer.snapshot(which);
+      return listsOf(trainer.trainable.map((name) => [name, parameters.get(name)]));
+    };
     const steps = [];
-    const onBatchEnd = async (batch) => steps.push({ batch, weights: await weightsOf(trainer) });
+    const onBatchEnd = async (batch) => steps.push({ batch, weights: await trained() });
     const result = await trainer.fit(data, { epochs: 2, batchSize: 8, validation, onBatchEnd, ...fit });
-    return { steps, result, weights: await weightsOf(trainer, { ema: !!settings.ema }) };
+    return { steps, result, weights: await trained({ ema: !!settings.ema }) };
   };
 
 const total = (b, x) => b.reduceSum(x, { keepdims: false });
@@ -104,6 +109,34 @@ export default {
       state: floats([2, count, 4], Math.cos),
       gain: floats([4], (i) => 1 + i),
     })),
+  }),
+
+  async 'LoRA on a language model, with texts that each rank pads to its own length'(context) {
+    const llama = await og.loadModel(fileURLToPath(new URL('../train/pytorch/llama-fp32.onnx', import.meta.url)));
+    const texts = Array.from({ length: 7 }, (_, text) =>
+      Array.from({ length: 2 + (text % 3) }, (_, i) => (text + i * i) % 7),
+    );
+    const padded = (lists) => {
+      const length = Math.max(...lists.map((list) => list.length));
+      return og.tensor(
+        lists.map((list) => Array.from({ length }, (_, i) => list[i] ?? 0)),
+        'int64',
+      );
+    };
+    const data = await Examples.from(texts).batches({
+      batchSize: 5,
+      collate: (some) => ({ input_ids: padded(some), attention_mask: padded(some.map((ids) => ids.map(() => 1))) }),
+    });
+    const model = og.withoutCache(og.addLora(llama, { weights: /q_proj|v_proj/, rank: 2 }));
+    return fitting({ model, data, loss: og.nextTokenLoss({ target: 'input_ids' }), trainable: /lora/ })(context);
+  },
+
+  'a frozen front, which later epochs do not compute again': fitting({
+    model: network({
+      between: (b, x) => layers.dense(b, 'wide', b.tanh(layers.dense(b, 'wider', x, { units: 256 })), { units: 256 }),
+    }),
+    trainable: /head/,
+    fit: inOrder,
   }),
 
   async examples(context) {
