@@ -177,6 +177,9 @@ function openFirst(koffi: Koffi, paths: readonly string[]): { path: string; libr
 /** Joins the job that this process was started in. Without one, it is a job of one rank. */
 export async function joinJob(): Promise<Collectives> {
   const { env } = process;
+  // UCX, which many MPIs use, tries its memory hooks by growing the C heap by a page and shrinking it again. Where V8's
+  // code lies right behind the heap, only the shrinking works, and a page that is in use is lost.
+  env.UCX_MEM_EVENTS ??= 'no';
   const { path, library } = openFirst(await loadKoffi(), candidates(env));
   const started = Number(env.OMPI_COMM_WORLD_SIZE ?? env.PMI_SIZE ?? env.SLURM_STEP_NUM_TASKS ?? 1);
   const collectives = start(library);

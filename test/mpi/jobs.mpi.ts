@@ -38,6 +38,10 @@ describe.each(Object.keys(LAUNCHERS) as Launcher[])('%s', (launcher) => {
     }
   });
 
+  test('its start takes nothing from a C heap that cannot grow', async () => {
+    expect(await run(onRanks(launcher, 1, here('full-heap.mjs')))).toMatchObject({ code: 0, out: '0\n' });
+  });
+
   test.each([
     ['exit', /out of step: rank 0 is at step 7 .* rank 1 at its end/],
     ['throw', /Rank 1: Error: out of the blue/],
