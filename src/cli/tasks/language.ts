@@ -24,7 +24,7 @@ import { Cuts, tokenFeeds, tokenizerOf } from './tokens.js';
 
 /** Small, because each token of a batch has a logit for every word. */
 const BATCH_SIZE = 4;
-const RATES = { weights: 2e-5, adapters: 3e-4 };
+const RATES = { weights: 2e-5, adapters: 1e-3 };
 
 type Lesson = Required<Tokens>;
 
