@@ -1,8 +1,10 @@
 /** Every check that an op gets from its records. `vitest run test/ops/records -t '^Conv '` runs one op's. */
+
 import { describe, expect, test } from 'vitest';
 import { broadcastTo, numbersOf, tensorOf } from '../../src/ir/tensor-tools.js';
 import { verify } from '../../src/ir/verify.js';
 import { checkGradients, encodeModel, loadModel, tensor } from '../../src/node.js';
+import { OPTIMIZATIONS } from '../../src/passes/optimize.js';
 import { allRecords } from './all-records.js';
 import { expectClose, instantiate, run, withGradients } from './harness.js';
 import { expectRightTangents, expectTransposedGradient } from './tangents.js';
@@ -34,6 +36,11 @@ for (const record of allRecords) {
     test.each(['wasm', 'native'])('agrees with the reference on %s', async (backend) => {
       const { model, feeds } = await withGradients(instantiate(record));
       expectClose(await run(model, feeds, { backend }), await run(model, feeds));
+    });
+
+    test('agrees with the reference with every optimization off', async () => {
+      const { model, feeds } = await withGradients(instantiate(record));
+      expectClose(await run(model, feeds, { backend: 'native', without: OPTIMIZATIONS }), await run(model, feeds));
     });
 
     test('is the same once saved and loaded', async () => {

@@ -11,14 +11,15 @@ import type { Origin } from '../machine/values.js';
 export class Routine extends KernelBuilder {
   constructor(
     private readonly code: Lowering,
+    target: Target,
     private readonly primitives: Readonly<Record<Primitive, number>>,
   ) {
-    super(code);
+    super(code, target);
   }
 
   static build(target: Target, primitives: Routine['primitives'], body: (r: Routine) => void): Block {
     const code = new Lowering(target);
-    return code.block(() => body(new Routine(code, primitives)));
+    return code.block(() => body(new Routine(code, target, primitives)));
   }
 
   /** One of the 64-bit words that the function's only parameter points to. */

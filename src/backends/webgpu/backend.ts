@@ -27,10 +27,9 @@ import { Device } from './device.js';
 import { GPU_KERNELS, KernelSchedule } from './kernels/index.js';
 import { Queue } from './queue.js';
 import { Replay } from './replay.js';
-import type { GpuSchedule } from './schedule.js';
+import type { GpuSchedule, ShaderCall } from './schedule.js';
 import { SlotPool, Slots } from './slots.js';
 import { WORD_BYTES } from './storage.js';
-import type { ShaderCall } from './wgsl/module.js';
 
 class BufferVariable implements Variable {
   readonly buffer: GPUBuffer;

@@ -24,8 +24,9 @@ import type { Binding } from '../compiled/segment.js';
 import type { FallbackCall } from '../compiled/steps.js';
 import { type Device, USAGE } from './device.js';
 import type { Dispatch, Queue } from './queue.js';
+import type { ShaderCall } from './schedule.js';
 import { WORD_BYTES } from './storage.js';
-import { moduleOf, type ShaderCall, uniformWords } from './wgsl/module.js';
+import { printWgsl, uniformWords } from './wgsl.js';
 
 export interface Placed {
   readonly statements: readonly Statement<ShaderCall>[];
@@ -59,7 +60,9 @@ export class Replay {
     this.binding = placed.binding;
     this.#actions = actionsIn(placed.statements);
     const steps = this.#actions.map(({ step }) => step);
-    const contents = steps.map((step, i) => (step.fallback ? [] : uniformWords(step.call, steps.length - i)));
+    const contents = steps.map((step, i) =>
+      step.fallback ? [] : uniformWords(step.call.program, step.call.groups, steps.length - i),
+    );
     let total = 0;
     for (const { length } of contents) {
       const size = roundUp(length * WORD_BYTES, device.handle.limits.minUniformBufferOffsetAlignment);
@@ -70,7 +73,7 @@ export class Replay {
     for (const [i, own] of contents.entries()) words.set(own, this.#uniformRanges[i].offset / WORD_BYTES);
     this.#uniforms = device.allocate(total, USAGE.uniform | USAGE.copyTo);
     device.write(this.#uniforms, 0, words);
-    if (steps.some((step) => !step.fallback && step.call.mayFail)) this.#failure = device.allocate(WORD_BYTES);
+    if (steps.some((step) => !step.fallback && step.call.program.mayFail)) this.#failure = device.allocate(WORD_BYTES);
   }
 
   async compile(): Promise<void> {
@@ -78,11 +81,14 @@ export class Replay {
     const launches = this.#actions.flatMap((action, i) => {
       const { step, allocations } = action;
       if (step.fallback) return [];
-      const { code, bound } = moduleOf(
-        step.call,
-        step.call.ports.map(({ buffer }) => placed.placeOf(allocations[buffer.index].owner)),
+      const { program, buffers } = step.call;
+      const memories = buffers.map(({ index }) => placed.placeOf(allocations[index].owner));
+      const bound = [...new Set(memories)];
+      const code = printWgsl(
+        program,
+        memories.map((memory) => bound.indexOf(memory)),
       );
-      if (step.call.mayFail) bound.push(this.#failure as GPUBuffer);
+      if (program.mayFail) bound.push(this.#failure as GPUBuffer);
       const resources = [{ buffer: this.#uniforms, ...this.#uniformRanges[i] }, ...bound.map((buffer) => ({ buffer }))];
       return [
         {

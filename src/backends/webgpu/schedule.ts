@@ -1,12 +1,26 @@
 import type { DType } from '../../ir/dtype.js';
+import { Lowering } from '../../kernels/language/lower.js';
 import type { View } from '../../kernels/schedule.js';
 import { pinned } from '../../kernels/sizes/arithmetic.js';
 import type { Size } from '../../kernels/sizes/tape.js';
 import { asBits } from '../../kernels/views.js';
-import { Recorder } from '../compiled/steps.js';
+import { type Buffer, Recorder } from '../compiled/steps.js';
+import type { GpuLowering } from './language/builder.js';
+import { GPU_ARITHMETIC, type GpuProgram } from './language/program.js';
+import { Shader } from './language/shader.js';
 import type { Storage } from './storage.js';
-import type { ShaderCall } from './wgsl/module.js';
-import { Shader } from './wgsl/shader.js';
+import { printWgsl } from './wgsl.js';
+
+/** A launch whose memory has no place yet. */
+export interface ShaderCall {
+  /** For profiles. */
+  readonly name: string;
+  readonly program: GpuProgram;
+  /** One for each of its ports. */
+  readonly buffers: readonly Buffer[];
+  readonly groups: number;
+  readonly flops: number;
+}
 
 export interface Work {
   readonly name: string;
@@ -31,25 +45,25 @@ export abstract class GpuSchedule extends Recorder<ShaderCall> {
     return this.storage.byteLength(dtype, pinned(count));
   }
 
-  override callKey({ body, sizes, groups }: ShaderCall): string {
-    return `${body} ${sizes} ${groups}`;
+  override callKey({ program, groups }: ShaderCall): string {
+    return `${printWgsl(program, [...program.ports.keys()])} ${program.sizes} ${groups}`;
   }
 
-  /** For work that only moves elements, which WGSL can then do for types that it cannot compute with. */
+  /** For work that only moves elements, which a GPU can then do for types that it cannot compute with. */
   movable(view: View): View {
     return this.storage.isNativeHalf(view.dtype) ? view : asBits(view);
   }
 
   launch({ name, groups, flops = 0, isPointwise }: Work, write: (k: Shader) => void): void {
     if (groups === 0) return;
-    const k = new Shader(this.storage);
-    write(k);
-    const { ports, sizes, mayFail, touches } = k;
-    const [shared, body] = [[...k.shared].join('\n'), k.lines.join('\n')];
-    this.record({
-      call: { name, shared, body, ports, sizes, groups, mayFail, flops },
-      touches,
-      isPointwise,
+    const code: GpuLowering = new Lowering(GPU_ARITHMETIC);
+    let k!: Shader;
+    const body = code.block(() => {
+      k = new Shader(code, this.storage);
+      write(k);
     });
+    const { ports, arrays, sizes, mayFail, touches } = k;
+    const program = { ports: [...ports.values()], arrays, sizes, mayFail, body };
+    this.record({ call: { name, program, buffers: [...ports.keys()], groups, flops }, touches, isPointwise });
   }
 }

@@ -93,7 +93,7 @@ export function defineKernel<const S extends { readonly [name: string]: Signatur
 ): Kernel<S> {
   const build = (target: Target) => {
     const code = new Lowering(target);
-    const block = code.block(() => body(new KernelBuilder(code), declare(code, signature) as Variables<S>));
+    const block = code.block(() => body(new KernelBuilder(code, target), declare(code, signature) as Variables<S>));
     return { registers: code.registers, body: block };
   };
   return { name, key: `${name}:${variant}`, signature, build };

@@ -4,15 +4,16 @@ import { Scalar, scalarFolder } from '../../ir/scalar.js';
 import { isFused } from '../math/marks.js';
 import { simplify } from '../math/simplify.js';
 import {
-  type Block,
-  type Definition,
-  type Instruction,
+  type CoreDefinition,
+  type CpuEffect,
+  type CpuSource,
   LIBRARY_FUNCTIONS,
   type LibraryFunction,
   type Operation,
   type Register,
   type RegisterType,
   registerType,
+  type Statement,
 } from './program.js';
 import type { Target } from './target.js';
 
@@ -31,9 +32,12 @@ export function constantValue({ type, value }: Scalar): number | bigint {
   return kind === 'int' ? BigInt.asIntN(bits, whole) : BigInt.asUintN(bits, whole);
 }
 
-export class Lowering {
+/** As much of a target as its expressions depend on. */
+export type Arithmetic = Pick<Target, 'lanes' | 'index' | 'fma' | 'laneShifts'>;
+
+export class Lowering<Sources = CpuSource, Effects = CpuEffect> {
   readonly registers: Register[] = [];
-  #instructions: Instruction[] = [];
+  #instructions: Statement<Sources, Effects>[] = [];
   /** What is already computed, for each block that is open. */
   readonly #scopes = [new Map<Scalar, Register>()];
   /** The same for expressions that read a local: these hold only until the next assignment or block. */
@@ -41,16 +45,20 @@ export class Lowering {
   readonly #locals = new Set<Scalar>();
   readonly #constants = new Map<Register, number | bigint>();
 
-  constructor(readonly target: Target) {}
+  constructor(readonly target: Arithmetic) {}
 
-  emit(instruction: Instruction): void {
-    if (instruction.kind === 'assign') this.#fleeting.clear();
+  emit(instruction: Statement<Sources, Effects>): void {
     this.#instructions.push(instruction);
   }
 
-  block(build: () => void): Block {
+  assign(local: Register, source: Register): void {
+    this.#fleeting.clear();
+    this.emit({ kind: 'assign', local, source });
+  }
+
+  block(build: () => void): readonly Statement<Sources, Effects>[] {
     const outer = this.#instructions;
-    const inner: Instruction[] = [];
+    const inner: Statement<Sources, Effects>[] = [];
     this.#instructions = inner;
     this.#scopes.push(new Map());
     this.#fleeting.clear();
@@ -61,12 +69,17 @@ export class Lowering {
     return inner;
   }
 
-  define(type: RegisterType, vector: boolean, as: Definition): Register {
+  define(type: RegisterType, vector: boolean, as: CoreDefinition | Sources): Register {
     if (vector && !hasVectors(type)) throw new Error(`There are no vectors of ${type}.`);
     const result = { id: this.registers.length, type, vector };
     this.registers.push(result);
     this.emit({ kind: 'define', result, as });
-    if (as.kind === 'constant') this.#constants.set(result, as.value);
+    return result;
+  }
+
+  #constant(type: RegisterType, vector: boolean, value: number | bigint): Register {
+    const result = this.define(type, vector, { kind: 'constant', value });
+    this.#constants.set(result, value);
     return result;
   }
 
@@ -85,7 +98,7 @@ export class Lowering {
   splat(source: Register): Register {
     if (source.vector) return source;
     const value = this.#constants.get(source);
-    if (value !== undefined) return this.define(source.type, true, { kind: 'constant', value });
+    if (value !== undefined) return this.#constant(source.type, true, value);
     return this.operate('splat', source.type, true, [source]);
   }
 
@@ -109,7 +122,7 @@ export class Lowering {
 
   #primitive(node: Scalar, fused: boolean, operands: Register[]): Register {
     const type = registerType(node.type);
-    if (node.kind === 'constant') return this.define(type, false, { kind: 'constant', value: constantValue(node) });
+    if (node.kind === 'constant') return this.#constant(type, false, constantValue(node));
     const operation = (fused ? 'fma' : node.kind) as Operation;
     if ((operation === 'cast' || operation === 'bitcast') && operands[0].type === type) return operands[0];
     const [first, second] = operation === 'select' ? operands.slice(1) : operands;

@@ -35,6 +35,29 @@ export const LIBRARY_FUNCTIONS = [
 ];
 export type LibraryFunction = (typeof LIBRARY_FUNCTIONS)[number];
 
+/** What gives a new register its value, on any device. */
+export type CoreDefinition =
+  | { readonly kind: 'argument'; readonly slot: number }
+  | { readonly kind: 'constant'; readonly value: number | bigint }
+  | { readonly kind: 'operation'; readonly operation: Operation; readonly operands: readonly Register[] }
+  | { readonly kind: 'call'; readonly name: LibraryFunction; readonly operands: readonly Register[] }
+  | { readonly kind: 'lane'; readonly source: Register; readonly lane: number };
+
+/** The CPU and the GPU each add `Sources` of values, and `Effects`: above all, their ways to reach memory. */
+export type Statement<Sources, Effects> =
+  | { readonly kind: 'define'; readonly result: Register; readonly as: CoreDefinition | Sources }
+  | { readonly kind: 'assign'; readonly local: Register; readonly source: Register }
+  | {
+      readonly kind: 'if';
+      readonly condition: Register;
+      readonly yes: readonly Statement<Sources, Effects>[];
+      readonly no: readonly Statement<Sources, Effects>[];
+    }
+  /** Runs the body, and again while the condition that it computed holds. */
+  | { readonly kind: 'repeat'; readonly body: readonly Statement<Sources, Effects>[]; readonly condition: Register }
+  | { readonly kind: 'fail' }
+  | Effects;
+
 export interface Place {
   readonly memory: MemoryType;
   readonly address: Register;
@@ -42,28 +65,18 @@ export interface Place {
   readonly offset: number;
 }
 
-/** An instruction that gives a new register its value. */
-export type Definition =
-  | { readonly kind: 'argument'; readonly slot: number }
+export type CpuSource =
   | { readonly kind: 'range'; readonly which: 'begin' | 'end' | 'thread' }
-  | { readonly kind: 'constant'; readonly value: number | bigint }
-  | { readonly kind: 'operation'; readonly operation: Operation; readonly operands: readonly Register[] }
-  | { readonly kind: 'call'; readonly name: LibraryFunction; readonly operands: readonly Register[] }
-  | { readonly kind: 'lane'; readonly source: Register; readonly lane: number }
   | { readonly kind: 'shuffle'; readonly first: Register; readonly second: Register; readonly lanes: readonly number[] }
   | { readonly kind: 'load' | 'loadSplat'; readonly place: Place };
 
-export type Instruction =
-  | { readonly kind: 'define'; readonly result: Register; readonly as: Definition }
-  | { readonly kind: 'assign'; readonly local: Register; readonly source: Register }
+export type CpuEffect =
   /** With a `count`, only that many lanes are stored: none if it is negative, all if it is larger than the vector. */
   | { readonly kind: 'store'; readonly place: Place; readonly source: Register; readonly count?: Register }
-  | { readonly kind: 'prefetch'; readonly place: Place }
-  | { readonly kind: 'if'; readonly condition: Register; readonly yes: Block; readonly no: Block }
-  /** Runs the body, and again while the condition that it computed holds. */
-  | { readonly kind: 'repeat'; readonly body: Block; readonly condition: Register }
-  | { readonly kind: 'fail' };
+  | { readonly kind: 'prefetch'; readonly place: Place };
 
+export type Definition = CoreDefinition | CpuSource;
+export type Instruction = Statement<CpuSource, CpuEffect>;
 export type Block = readonly Instruction[];
 
 export interface LoopProgram {

@@ -19,6 +19,9 @@ import { checkShare, groupedMatMul, inGroups, maskBias, scaleOf, softcapped } fr
 export type AttendInputs = Inputs<AttendOp>;
 type Settings = AttendOp['attrs'];
 
+export const computesInFloat32 = ({ attrs }: { attrs: Settings }): boolean =>
+  (attrs.precision ?? 'float32') === 'float32';
+
 function sizesOf({ q, k, v, bias, first, end }: AttendInputs, { grouped }: Settings) {
   const [queries, keys, values] = [q, k, v].map((x) => withRank(x, 4).shape);
   if (bias && bias.rank > 4) fail('SHAPE_MISMATCH', `${bias} has more axes than the scores.`);

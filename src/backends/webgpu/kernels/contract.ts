@@ -6,8 +6,8 @@ import { allocateDestination, type Destination, type Epilogue } from '../../../k
 import type { View } from '../../../kernels/schedule.js';
 import { divideUp, roundUp } from '../../../kernels/sizes/arithmetic.js';
 import { axisOrderOf } from '../../../kernels/views.js';
+import { layoutsOf, type Operand } from '../language/operand.js';
 import type { GpuSchedule } from '../schedule.js';
-import { layoutsOf, type Operand } from '../wgsl/operand.js';
 import { Loop, over } from './loop.js';
 import { BUSY_GROUPS, runLoop } from './loop-kernel.js';
 import { multiplyInTiles, TILE } from './tiles.js';

@@ -14,8 +14,8 @@ import {
 import { phasesOf } from '../../../kernels/conv/phases.js';
 import type { View } from '../../../kernels/schedule.js';
 import { permuted } from '../../../kernels/views.js';
+import { mapOperand, type Operand, positions } from '../language/operand.js';
 import type { GpuSchedule } from '../schedule.js';
-import { mapOperand, type Operand, positions } from '../wgsl/operand.js';
 import { contract } from './contract.js';
 
 /**

@@ -1,14 +1,20 @@
 /** The kernels of `webgpu`. */
 import { COMPUTABLE } from '../../../ir/dtype.js';
 import type { Op, Value } from '../../../ir/graph.js';
+import { inputReplacer, type Scalar } from '../../../ir/scalar.js';
+import { Lowering } from '../../../kernels/language/lower.js';
+import { registerType } from '../../../kernels/language/program.js';
 import type { View } from '../../../kernels/schedule.js';
 import { formulaOf, type Pointwise } from '../../../ops/elementwise/template.js';
 import type { Role } from '../../compiled/fusion.js';
 import { kernelTable, type Recipes } from '../../compiled/kernel-table.js';
 import { KernelRegistry } from '../../compiled/registry.js';
 import { VIEW_KERNELS } from '../../compiled/view-kernels.js';
+import type { GpuLowering } from '../language/builder.js';
+import { GPU_ARITHMETIC } from '../language/program.js';
 import { GpuSchedule } from '../schedule.js';
-import { isExpressible } from '../wgsl/expressions.js';
+import { isPrintable } from '../wgsl.js';
+import { ATTENTION_KERNELS } from './attention.js';
 import { matMul } from './contract.js';
 import { conv, convTranspose, convWeightGradient } from './conv.js';
 import * as indexing from './indexing.js';
@@ -24,6 +30,14 @@ export class KernelSchedule extends GpuSchedule {
   override storeRow(row: View, stack: View, position: View): void {
     indexing.storeRow(this, row, stack, position);
   }
+}
+
+function isExpressible(formula: Scalar): boolean {
+  const code: GpuLowering = new Lowering(GPU_ARITHMETIC);
+  const overArguments = inputReplacer((slot, { type }) =>
+    code.variable(code.define(registerType(type), false, { kind: 'argument', slot }), type),
+  );
+  return code.block(() => code.lower(overArguments(formula))).every(isPrintable);
 }
 
 class GpuKernels extends KernelRegistry<GpuSchedule> {
@@ -48,6 +62,7 @@ export const GPU_KERNELS: KernelRegistry<GpuSchedule> = new GpuKernels(
       VIEW_KERNELS.includes(entry) ? entry : { ...entry, types: entry.types.filter(computes) },
     ),
     ...NARROW_KERNELS,
+    ...ATTENTION_KERNELS,
   ],
   RECIPES.runNest,
   COMPUTABLE.filter(computes),

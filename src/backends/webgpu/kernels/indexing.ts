@@ -6,9 +6,10 @@ import type { View } from '../../../kernels/schedule.js';
 import { divideUp } from '../../../kernels/sizes/arithmetic.js';
 import { axisOrderOf, narrowed, reshapedView } from '../../../kernels/views.js';
 import type { Combination } from '../../../ops/reduce/reduce.js';
+import { positions as ownOffsets } from '../language/operand.js';
+import { WORKGROUP_SIZE } from '../language/program.js';
+import { offsetIn } from '../language/shader.js';
 import type { GpuSchedule } from '../schedule.js';
-import { positions as ownOffsets } from '../wgsl/operand.js';
-import { WORKGROUP_SIZE } from '../wgsl/shader.js';
 import { Loop } from './loop.js';
 import { BUSY_GROUPS, runLoop } from './loop-kernel.js';
 
@@ -68,21 +69,23 @@ function update(
   const others = range(0, dims.length).toSpliced(axis, 1);
   const lines = sizeOf(dims.with(axis, 1));
   const bands = Math.min(MOST_BANDS, y.dims[axis], divideUp(BUSY_GROUPS * WORKGROUP_SIZE, Math.max(1, lines)));
-  s.launch({ name: 'scatter', groups: divideUp(lines * bands, WORKGROUP_SIZE), flops: sizeOf(dims) }, (k) => {
-    const [lineCount, bandLength, step] = [lines, divideUp(y.dims[axis], bands), y.strides[axis]].map((n) => k.size(n));
-    const item = k.let(`group * ${WORKGROUP_SIZE} + thread`);
-    k.line(`if (${item} >= ${k.size(lines * bands)}) { return; }`);
-    const first = k.let(`${item} / ${lineCount} * ${bandLength}`);
-    const target = { ...y, strides: y.strides.with(axis, 0) };
-    const line = k.advance(k.start([indices, values, target]), others, k.let(`${item} % ${lineCount}`));
-    k.visit(line, [axis], (place) => {
-      const index = k.value(k.read(indices, place));
-      k.block(`if (u32(${index} - ${first}) < u32(${bandLength}))`, () => {
-        const [at, value] = [k.let(`${place.get(target)} + ${index} * ${step}`), k.read(values, place)];
-        k.store(y, at, reduction === 'none' ? value : k.load(y, at).binary(reduction, value));
+  const work = { name: 'scatter', groups: divideUp(lines * bands, WORKGROUP_SIZE), flops: sizeOf(dims) };
+  s.launch(work, (k) =>
+    k.forItems(lines * bands, (item) => {
+      const { quotient: band, remainder: line } = k.divide(item, k.size(lines));
+      const bandLength = k.size(divideUp(y.dims[axis], bands));
+      const first = k.let(band.mul(bandLength));
+      const target = { ...y, strides: y.strides.with(axis, 0) };
+      k.visit(k.advance(k.start([indices, values, target]), others, line), [axis], (offsets) => {
+        const index = k.read(indices, offsets);
+        k.if(index.sub(first).cast('uint32').less(bandLength.cast('uint32')), () => {
+          const at = offsetIn(offsets, target).add(index.mul(k.size(y.strides[axis])));
+          const value = k.read(values, offsets);
+          k.store(y, at, reduction === 'none' ? value : k.load(y, at).binary(reduction, value));
+        });
       });
-    });
-  });
+    }),
+  );
 }
 
 function scatter(
@@ -117,13 +120,13 @@ export function storeRow(s: GpuSchedule, row: View, stack: View, position: View)
   const count = sizeOf(row.dims);
   const from = s.movable(row);
   const to = { ...s.movable(stack), dims: row.dims, strides: stack.strides.slice(1) };
-  s.launch({ name: 'storeRow', groups: divideUp(count, WORKGROUP_SIZE) }, (k) => {
-    const item = k.let(`group * ${WORKGROUP_SIZE} + thread`);
-    k.line(`if (${item} >= ${k.size(count)}) { return; }`);
-    const place = k.advance(k.start([from, to]), range(0, row.dims.length), item);
-    const index = k.value(k.load(position, k.size(position.offset)).cast('int32'));
-    k.store(to, k.let(`${place.get(to)} + ${index} * ${k.size(stack.strides[0])}`), k.read(from, place));
-  });
+  s.launch({ name: 'storeRow', groups: divideUp(count, WORKGROUP_SIZE) }, (k) =>
+    k.forItems(count, (item) => {
+      const offsets = k.advance(k.start([from, to]), range(0, row.dims.length), item);
+      const index = k.load(position, k.size(position.offset)).cast('int32');
+      k.store(to, offsetIn(offsets, to).add(index.mul(k.size(stack.strides[0]))), k.read(from, offsets));
+    }),
+  );
 }
 
 /** The integers from 0 up to `count`. */

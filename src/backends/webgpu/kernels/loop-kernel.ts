@@ -1,15 +1,17 @@
 /** The shaders of loops. A row is one position of the axes that are kept, and has a thread, or a team of them. */
-import { isBigInt } from '../../../ir/dtype.js';
+
+import { type DType, isBigInt } from '../../../ir/dtype.js';
 import { inputReplacer, type Scalar } from '../../../ir/scalar.js';
 import { range, sizeOf } from '../../../ir/shape.js';
 import { combine, neutral } from '../../../kernels/loops/kernel.js';
 import type { View } from '../../../kernels/schedule.js';
 import { divideUp } from '../../../kernels/sizes/arithmetic.js';
 import { stridesIn } from '../../../kernels/views.js';
+import type { OnChipArray } from '../language/builder.js';
+import { isPositions, layoutsOf, mapOperand } from '../language/operand.js';
+import { WORKGROUP_SIZE } from '../language/program.js';
+import { isInlined, type Offsets, offsetIn, type Shader } from '../language/shader.js';
 import type { GpuSchedule } from '../schedule.js';
-import { typeName } from '../wgsl/expressions.js';
-import { isPositions, layoutsOf, mapOperand } from '../wgsl/operand.js';
-import { isInlined, type Place, type Shader, WORKGROUP_SIZE } from '../wgsl/shader.js';
 import { Loop, type Reduction } from './loop.js';
 
 /** About as many workgroups as keep a large GPU busy. With fewer, long sums are cut into parts. */
@@ -75,61 +77,69 @@ function teamFor(loop: Loop, mayCut: boolean): Team | undefined {
 
 /** What the two kinds of shader do differently. */
 interface Walk {
-  readonly row: Place;
+  readonly row: Offsets;
   /** Visits the thread's elements of its row. */
-  visit(body: (place: Place) => void): void;
+  visit(body: (offsets: Offsets) => void): void;
   /** Gives the result of all the row's threads, from each one's own. */
   join(own: Scalar, reduction: Reduction): Scalar;
   /** Runs in one of the row's threads. `shift` is what the offsets of its part are further on by. */
-  finish(body: (shift: string) => void): void;
+  finish(body: (shift: Scalar) => void): void;
 }
 
-function walkAlone(k: Shader, loop: Loop, start: Place): Walk {
-  const { kept, reduced, rows } = extentOf(loop);
-  const index = k.let(`group * ${WORKGROUP_SIZE} + thread`);
-  k.line(`if (${index} >= ${k.size(rows)}) { return; }`);
+function walkAlone(k: Shader, loop: Loop, start: Offsets, index: Scalar): Walk {
+  const { kept, reduced } = extentOf(loop);
   const row = k.advance(start, kept, index);
-  return { row, visit: (body) => k.visit(row, reduced, body), join: (own) => own, finish: (body) => body('0') };
+  return { row, visit: (body) => k.visit(row, reduced, body), join: (own) => own, finish: (body) => body(k.index(0)) };
 }
 
-function walkInTeam(k: Shader, loop: Loop, start: Place, team: Team): Walk {
+function walkInTeam(k: Shader, loop: Loop, start: Offsets, team: Team): Walk {
   const { kept, reduced, ...extent } = extentOf(loop);
-  const height = WORKGROUP_SIZE / team.lanes;
-  const [lanes, parts, rows, length] = [team.lanes, team.parts, extent.rows, extent.length].map((n) => k.size(n));
-  const [laneStep, rowStep] = (team.isAlongRow ? [1, team.lanes] : [height, 1]).map((n) => k.size(n));
-  const [groupRows, partLength] = [height, divideUp(extent.length, team.parts)].map((n) => k.size(n));
-  const [lane, part] = [k.let(`thread / ${laneStep} % ${lanes}`), k.let(`group % ${parts}`)];
-  const index = k.let(`group / ${parts} * ${groupRows} + thread / ${rowStep} % ${groupRows}`);
-  // A thread without a row may not return, as the others wait for it at the barriers.
-  const row = k.advance(start, kept, k.let(`min(${index}, ${rows} - 1)`));
-  const end = k.let(`select(0, min(${length}, (${part} + 1) * ${partLength}), ${index} < ${rows})`);
+  const rows = k.size(extent.rows);
+  const lanes = k.size(team.lanes);
+  const rowsInGroup = WORKGROUP_SIZE / team.lanes;
+  const laneStep = k.size(team.isAlongRow ? 1 : rowsInGroup);
+  const { quotient: slow, remainder: fast } = k.divide(k.thread, team.isAlongRow ? lanes : laneStep);
+  const lane = k.let(team.isAlongRow ? fast : slow);
+  const { quotient: block, remainder: part } = k.divide(k.group, k.size(team.parts));
+  const index = k.let(block.mul(k.size(rowsInGroup)).add(team.isAlongRow ? slow : fast));
+  // A thread without a row has no elements, but the others wait for it at the barriers.
+  const hasRow = k.let(index.less(rows));
+  const row = k.advance(start, kept, index.min(rows.sub(1)));
+  const partLength = k.size(divideUp(extent.length, team.parts));
+  const first = k.let(part.mul(partLength));
+  const end = hasRow.select(first.add(partLength).min(k.size(extent.length)), 0);
+  const arrays = new Map<DType, OnChipArray>();
   return {
     row,
-    visit: (body) => k.for(`${part} * ${partLength} + ${lane}`, end, lanes, (i) => body(k.advance(row, reduced, i))),
+    visit: (body) => k.for(first.add(lane), end, (i) => body(k.advance(row, reduced, i)), lanes),
     join(own, { combination }) {
-      const totals = `totals_${typeName(own.type)}`;
-      k.shared.add(`var<workgroup> ${totals}: array<${typeName(own.type)}, ${WORKGROUP_SIZE}>;`);
-      k.line(`workgroupBarrier(); ${totals}[thread] = ${k.value(own)}; workgroupBarrier();`);
-      k.block(`for (var gap = ${lanes} / 2; gap > 0; gap /= 2)`, () => {
-        k.block(`if (${lane} < gap)`, () => {
-          const [a, b] = ['thread', `thread + gap * ${laneStep}`].map((at) => k.scalar(`${totals}[${at}]`, own.type));
-          k.line(`${totals}[thread] = ${k.value(combine(combination, a, b))};`);
+      const totals = arrays.get(own.type) ?? k.array('workgroup', own.type, WORKGROUP_SIZE);
+      arrays.set(own.type, totals);
+      k.barrier();
+      totals.store(k.thread, own);
+      k.barrier();
+      const gap = k.local(lanes.div(2));
+      k.while(gap.value.greater(0), () => {
+        k.if(lane.less(gap.value), () => {
+          const partner = totals.load(k.thread.add(gap.value.mul(laneStep)));
+          totals.store(k.thread, combine(combination, totals.load(k.thread), partner));
         });
-        k.line('workgroupBarrier();');
+        k.barrier();
+        gap.set(gap.value.div(2));
       });
-      return k.scalar(`${totals}[thread - ${lane} * ${laneStep}]`, own.type);
+      return totals.load(k.thread.sub(lane.mul(laneStep)));
     },
-    finish: (body) => k.block(`if (${lane} == 0 && ${index} < ${rows})`, () => body(`${part} * ${rows}`)),
+    finish: (body) => k.if(lane.equal(0).and(hasRow), () => body(part.mul(rows))),
   };
 }
 
 /** Each pass computes its values from the operands anew: on a GPU that costs less than keeping a row. */
 function writePasses(k: Shader, loop: Loop, walk: Walk): void {
   const totals = new Map<Scalar, Scalar>();
-  const valuesAt = (place: Place) => {
+  const valuesAt = (offsets: Offsets) => {
     const at: (formula: Scalar) => Scalar = inputReplacer((_, symbol) => {
       const operand = loop.reads.get(symbol);
-      return operand ? k.read(operand, place, operand.shift && at(operand.shift)) : (totals.get(symbol) as Scalar);
+      return operand ? k.read(operand, offsets, operand.shift && at(operand.shift)) : (totals.get(symbol) as Scalar);
     });
     return at;
   };
@@ -138,24 +148,23 @@ function writePasses(k: Shader, loop: Loop, walk: Walk): void {
     const reductions = [...loop.reductions].filter(([, reduction]) => reduction.pass === pass);
     const writes = loop.writes.filter(({ value, isReduced }) => !isReduced && loop.passesBefore(value) === pass);
     if (reductions.length + writes.length === 0) continue;
-    const running = reductions.map(([{ type }, { combination }]) => k.var(k.value(neutral(combination, type))));
-    walk.visit((place) => {
-      const at = valuesAt(place);
-      reductions.forEach(([{ type }, { combination, terms }], i) => {
-        k.line(`${running[i]} = ${k.value(combine(combination, k.scalar(running[i], type), at(terms)))};`);
-      });
+    const running = reductions.map(([{ type }, { combination }]) => k.local(neutral(combination, type)));
+    walk.visit((offsets) => {
+      const at = valuesAt(offsets);
+      for (const [i, [, { combination, terms }]] of reductions.entries())
+        running[i].set(combine(combination, running[i].value, at(terms)));
       if (loop.failure) k.failIf(at(loop.failure));
       // All loads come before the first store, which may be to the same place.
       const values = writes.map(({ value }) => at(value));
-      for (const [i, { to }] of writes.entries()) k.store(to, place.get(to) as string, values[i]);
+      for (const [i, { to }] of writes.entries()) k.store(to, offsetIn(offsets, to), values[i]);
     });
     for (const [i, [symbol, reduction]] of reductions.entries())
-      totals.set(symbol, walk.join(k.scalar(running[i], symbol.type), reduction));
+      totals.set(symbol, walk.join(k.let(running[i].value), reduction));
   }
   walk.finish((shift) => {
     const at = valuesAt(walk.row);
     for (const { to, value, isReduced } of loop.writes)
-      if (isReduced) k.store(to, k.let(`${walk.row.get(to)} + ${shift}`), at(value));
+      if (isReduced) k.store(to, offsetIn(walk.row, to).add(shift), at(value));
   });
 }
 
@@ -170,7 +179,8 @@ function launch(s: GpuSchedule, loop: Loop, team: Team | undefined): void {
   };
   s.launch(work, (k) => {
     const start = k.start([...reads.flatMap(layoutsOf), ...loop.writes.map(({ to }) => to)]);
-    writePasses(k, loop, team ? walkInTeam(k, loop, start, team) : walkAlone(k, loop, start));
+    if (team) writePasses(k, loop, walkInTeam(k, loop, start, team));
+    else k.forItems(rows, (row) => writePasses(k, loop, walkAlone(k, loop, start, row)));
   });
 }
 

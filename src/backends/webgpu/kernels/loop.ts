@@ -8,7 +8,7 @@ import { broadcast } from '../../../kernels/contraction/axes.js';
 import { converted, sumType } from '../../../kernels/loops/kernel.js';
 import type { View } from '../../../kernels/schedule.js';
 import type { Combination } from '../../../ops/reduce/reduce.js';
-import { mapOperand, type Operand } from '../wgsl/operand.js';
+import { mapOperand, type Operand } from '../language/operand.js';
 
 export interface Reduction {
   readonly combination: Combination;

@@ -1,13 +1,16 @@
 /** Products with narrow weights. They are the usual products, over an operand that decodes each weight as it is read. */
+
 import { DTYPES } from '../../../ir/dtype.js';
 import { axesOf, repeated, withAxes } from '../../../kernels/contraction/axes.js';
 import { allocateDestination, type Epilogue } from '../../../kernels/contraction/epilogue.js';
+import { shiftRight } from '../../../kernels/math/bits.js';
+import { unguarded } from '../../../kernels/math/marks.js';
 import type { View } from '../../../kernels/schedule.js';
 import { BlockMatMulOp, BlockMatMulTransposedOp } from '../../../ops/quantize/block-mat-mul.js';
 import { pinnedEntry } from '../../compiled/kernel-table.js';
 import type { KernelEntry } from '../../compiled/registry.js';
+import { type Decoder, mapOperand, type Operand, positions } from '../language/operand.js';
 import type { GpuSchedule } from '../schedule.js';
-import { type Decoder, mapOperand, type Operand, positions } from '../wgsl/operand.js';
 import { contract } from './contract.js';
 
 type Coding = BlockMatMulOp['attrs'];
@@ -19,15 +22,15 @@ function decoded({ bits, depth, blockSize, zero }: Coding, [codes, scales, zeros
   const decoder: Decoder = {
     positions: [positions(dims, [1, 0]), positions(dims, [0, 1])],
     sources: [codes, scales, zeros].filter(Boolean),
-    read(k, [column, deep]) {
-      const load = (view: View, position: string) => {
-        const [across, along] = view.strides.map((stride) => k.size(stride));
-        return k.load(view, k.let(`${k.size(view.offset)} + ${column} * ${across} + ${position} * ${along}`));
-      };
-      const element = load(codes, `(${deep} >> ${Math.log2(inElement)})`);
-      const field = () => `extractBits(u32(${k.value(element)}), u32(${deep} & ${inElement - 1}) * ${bits}, ${bits})`;
-      const code = (inElement > 1 ? k.scalar(field(), 'uint32') : element).cast('float32');
-      const block = k.let(`i32(u32(${deep}) / u32(${k.size(blockSize)}))`);
+    read(load, [column, deep]) {
+      const element = load(codes, [column, shiftRight(deep, Math.log2(inElement))]);
+      const bitsBelow = deep
+        .and(inElement - 1)
+        .mul(bits)
+        .cast('uint32');
+      const field = unguarded(shiftRight(element.cast('uint32'), bitsBelow)).and(2 ** bits - 1);
+      const code = (inElement > 1 ? field : element).cast('float32');
+      const block = [column, deep.cast('uint32').div(blockSize).cast('int32')];
       const level = zeros ? code.sub(load(zeros, block)) : zero === 0 ? code : code.sub(zero);
       return scales ? level.mul(load(scales, block)) : level;
     },

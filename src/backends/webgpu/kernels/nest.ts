@@ -10,9 +10,9 @@ import { type Nest, usesReductions } from '../../../kernels/loops/nest.js';
 import { isNotANumber } from '../../../kernels/math/bits.js';
 import type { View } from '../../../kernels/schedule.js';
 import { axisOrderOf } from '../../../kernels/views.js';
+import { positions } from '../language/operand.js';
+import { isInlined } from '../language/shader.js';
 import type { GpuSchedule } from '../schedule.js';
-import { positions } from '../wgsl/operand.js';
-import { isInlined } from '../wgsl/shader.js';
 import { Loop, over } from './loop.js';
 import { BUSY_GROUPS, runLoop } from './loop-kernel.js';
 

@@ -1,17 +1,7 @@
 /** What a shader reads: a view, which may reach past the edges of an image, or stand for positions and no memory. */
-import type { DType } from '../../../ir/dtype.js';
 import type { Scalar } from '../../../ir/scalar.js';
 import { type Dims, stridesOf } from '../../../ir/shape.js';
 import type { View } from '../../../kernels/schedule.js';
-
-/** What a decoder uses of a shader. */
-interface Code {
-  size(value: number): string;
-  let(expression: string): string;
-  scalar(expression: string, type: DType): Scalar;
-  value(node: Scalar): string;
-  load(view: View, offset: string): Scalar;
-}
 
 /** Computes an element from other memory. */
 export interface Decoder {
@@ -19,7 +9,7 @@ export interface Decoder {
   readonly positions: readonly View[];
   /** All that `read` loads from. */
   readonly sources: readonly View[];
-  read(k: Code, at: readonly string[]): Scalar;
+  read(load: (view: View, position: readonly Scalar[]) => Scalar, at: readonly Scalar[]): Scalar;
 }
 
 export interface Operand extends View {
