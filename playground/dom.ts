@@ -8,7 +8,7 @@ export function create(tag: keyof HTMLElementTagNameMap, ...children: readonly (
   return element;
 }
 
-export function setStatus(id: string, state: 'busy' | 'done' | 'error', text: string): void {
+export function setStatus(id: string, state: 'busy' | 'waiting' | 'done' | 'error', text: string): void {
   byId(id).dataset.state = state;
   byId(id).textContent = text;
 }

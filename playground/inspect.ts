@@ -1,65 +1,88 @@
-/** The tab that shows a model. Its pictures are those of `onnxgrad draw`, which dagre lays out. */
-import { differentiate, loadModel, type Model, type Port } from 'onnxgrad';
-import { diagramOf } from '../src/cli/pictures/diagram.js';
-import { toSvg } from '../src/cli/pictures/svg.js';
-import { formatShape } from '../src/ir/shape.js';
+/** The tab that shows a model. */
+import { loadModel, type Model, OnnxgradError } from 'onnxgrad';
+import { decode } from '../src/onnx/codec.js';
+import { externalParts, stepsOf } from '../src/onnx/external-data.js';
+import { opCounts, portRows, weightTotals } from '../src/pictures/contents.js';
 import { byId, create, formatCount, setStatus } from './dom.js';
+import { showGraph } from './graph-view.js';
 
-const gradient = byId<HTMLInputElement>('gradient');
-const unfold = byId<HTMLInputElement>('unfold');
+const DATA_FILE = /[._](data|bin|weights)(_\d+)?$/i;
+
 const chooser = byId<HTMLInputElement>('file');
-/** The file that was asked for last. An earlier one may take longer to load. */
-let wanted: File | undefined;
+/** What has been chosen for a model that is not whole yet. */
+let held: readonly File[] = [];
+/** The choice that came last. An earlier one may take longer to load. */
+let latest: readonly File[] = [];
 
-function listPorts(id: string, ports: readonly Port[]): void {
-  const rows = ports.map(({ name, type, shape }) => [name, type, shape ? formatShape(shape) : '']);
-  byId(id).replaceChildren(...rows.map((cells) => create('tr', ...cells.map((text) => create('td', text)))));
+function summaryOf(model: Model): string {
+  const nodes = opCounts(model).reduce((sum, [, count]) => sum + count, 0);
+  const { all, trainable } = weightTotals(model);
+  const apart = trainable < all ? `, of which ${formatCount(trainable)} are trainable` : '';
+  return `Nodes: ${formatCount(nodes)}. Weights: ${formatCount(all)}${apart}.`;
 }
 
-function drawGraph(model: Model): void {
-  const frame = byId('graph');
-  frame.replaceChildren();
-  try {
-    const subject = gradient.checked ? differentiate(model) : model;
-    const svg = toSvg(diagramOf(subject, model, { depth: unfold.checked ? Infinity : undefined }));
-    frame.append(new DOMParser().parseFromString(svg, 'image/svg+xml').documentElement);
-    frame.scrollTo(0, 0);
-    setStatus('inspect-status', 'done', '');
-  } catch (error) {
-    setStatus('inspect-status', 'error', (error as Error).message);
-  }
-}
-
-export function inspectModel(name: string, model: Model): void {
-  const { ops } = model.graph;
-  const counts = new Map<string, number>();
-  for (const { definition } of ops) counts.set(definition.type, (counts.get(definition.type) ?? 0) + 1);
-  const weights = [...model.parameters.values()].reduce((sum, { size }) => sum + size, 0);
+export function inspectModel(name: string, model: Model | undefined): void {
+  byId('details').hidden = !model;
   byId('model-name').textContent = name;
-  byId('summary').textContent = `Nodes: ${formatCount(ops.length)}. Weights: ${formatCount(weights)}.`;
-  listPorts('inputs', model.inputs);
-  listPorts('outputs', model.outputs);
-  const commonest = [...counts].sort((a, b) => b[1] - a[1]);
-  byId('operators').replaceChildren(...commonest.map(([type, count]) => create('li', `${type} × ${count}`)));
-  for (const option of [gradient, unfold]) {
-    option.checked = false;
-    option.onchange = () => drawGraph(model);
+  byId('summary').textContent = model ? summaryOf(model) : '';
+  for (const side of ['inputs', 'outputs'] as const) {
+    const rows = portRows(model?.[side] ?? []);
+    byId(side).replaceChildren(...rows.map((cells) => create('tr', ...cells.map((text) => create('td', text)))));
   }
-  drawGraph(model);
+  const counts = model ? opCounts(model) : [];
+  byId('operators').replaceChildren(...counts.map(([type, count]) => create('li', `${type} × ${count}`)));
+  showGraph(model);
 }
 
-/** One file is the model, and any others are its external data. */
-export async function inspectFiles(files: readonly File[]): Promise<void> {
-  const file = files.find(({ name }) => /\.onnx$/i.test(name)) ?? files[0];
-  if (!file) return;
-  wanted = file;
-  setStatus('inspect-status', 'busy', `Loading ${file.name}…`);
+/** Gives the model, or the names of the files that it still needs. A page is told a file's name, but not its folder. */
+async function load(file: File, others: readonly File[]): Promise<Model | string[]> {
+  const bytes = new Uint8Array(await file.arrayBuffer());
   try {
-    const model = await loadModel(file, { externalData: Object.fromEntries(files.map((one) => [one.name, one])) });
-    if (file === wanted) inspectModel(file.name, model);
+    return await loadModel(bytes);
   } catch (error) {
-    if (file === wanted) setStatus('inspect-status', 'error', `${file.name}: ${(error as Error).message}`);
+    if (!(error instanceof OnnxgradError) || error.code !== 'EXTERNAL_DATA') throw error;
   }
+  const externalData: [string, File][] = [];
+  const missing: string[] = [];
+  for (const location of externalParts(decode('ModelProto', bytes)).keys()) {
+    const name = stepsOf(location).at(-1) as string;
+    const data = others.find((other) => other.name === name);
+    if (data) externalData.push([location, data]);
+    else missing.push(name);
+  }
+  return missing.length > 0 ? missing : loadModel(bytes, { externalData: Object.fromEntries(externalData) });
+}
+
+/** One file is the model, and any others are its external data. They may be chosen one after the other. */
+export async function inspectFiles(chosen: readonly File[]): Promise<void> {
+  if (chosen.length === 0) return;
+  const files = [...chosen, ...held];
+  const file = files.find(({ name }) => /\.onnx$/i.test(name)) ?? chosen.find(({ name }) => !DATA_FILE.test(name));
+  latest = files;
+  held = files;
+  inspectModel('', undefined);
+  if (!file) {
+    setStatus(
+      'inspect-status',
+      'waiting',
+      `${chosen[0].name} looks like a model's weights. Choose its .onnx file too.`,
+    );
+    return;
+  }
+  setStatus('inspect-status', 'busy', `Loading ${file.name}…`);
+  const result = await load(file, files).catch((error: Error) => error);
+  if (latest !== files) return;
+  if (Array.isArray(result)) {
+    setStatus('inspect-status', 'waiting', `${file.name} keeps its weights in ${result.join(', ')}. Choose that too.`);
+    return;
+  }
+  held = [];
+  if (result instanceof Error) {
+    setStatus('inspect-status', 'error', `${file.name}: ${result.message}`);
+    return;
+  }
+  inspectModel(file.name, result);
+  setStatus('inspect-status', 'done', '');
 }
 
 chooser.onchange = () => {

@@ -7,6 +7,8 @@ import { type Feeds, GraphBuilder, layers, type Model, Tensor } from 'onnxgrad';
 
 export const SIDE = 28;
 export const DIGITS = 10;
+/** Its pixels and its label. */
+export const BYTES_OF_IMAGE = SIDE ** 2 + 1;
 /** Small, so that a step leaves the page time to draw. */
 const BATCH_SIZE = 20;
 
@@ -29,22 +31,41 @@ export const toImages = (pixels: ArrayLike<number>): Tensor =>
     [pixels.length / SIDE ** 2, 1, SIDE, SIDE],
   );
 
-/** An IDX file starts with four bytes for its type, and four for each axis. */
-async function fetchIdx(url: string, rank: number, signal: AbortSignal): Promise<Uint8Array> {
-  const response = await fetch(url, { signal });
-  if (!response.ok) throw new Error(`Cannot download MNIST: the server answers ${response.status}.`);
-  return new Uint8Array(await response.arrayBuffer(), 4 + 4 * rank);
+interface Download {
+  readonly signal: AbortSignal;
+  onBytes(count: number): void;
+}
+
+/** As much of an IDX file as fills `dims`. It starts with four bytes for its type, and four for each axis. */
+async function fetchIdx(url: string, dims: readonly number[], { signal, onBytes }: Download): Promise<Uint8Array> {
+  const header = 4 + 4 * dims.length;
+  const bytes = new Uint8Array(dims.reduce((size, dim) => size * dim) + header);
+  let filled = 0;
+  try {
+    const response = await fetch(url, { signal });
+    if (!response.ok || !response.body) throw new Error(`the server answers ${response.status}`);
+    const reader = response.body.getReader();
+    while (filled < bytes.length) {
+      const { value } = await reader.read();
+      if (!value) throw new Error('the file ends early');
+      const part = value.subarray(0, bytes.length - filled);
+      bytes.set(part, filled);
+      filled += part.length;
+      onBytes(part.length);
+    }
+    await reader.cancel();
+  } catch (error) {
+    const cause = error instanceof TypeError ? 'the connection broke' : (error as Error).message;
+    throw new Error(`MNIST could not be downloaded: ${cause}. Check your connection, and press Train again.`);
+  }
+  return bytes.subarray(header);
 }
 
 /** The first `count` images, in batches that become floats only when they are needed. */
-export async function loadBatches(
-  part: 'train' | 'test',
-  count: number,
-  signal: AbortSignal,
-): Promise<Iterable<Feeds>> {
+export async function loadBatches(part: 'train' | 'test', count: number, download: Download): Promise<Iterable<Feeds>> {
   const [pixels, labels] = await Promise.all([
-    fetchIdx(part === 'train' ? trainImages : testImages, 3, signal),
-    fetchIdx(part === 'train' ? trainLabels : testLabels, 1, signal),
+    fetchIdx(part === 'train' ? trainImages : testImages, [count, SIDE, SIDE], download),
+    fetchIdx(part === 'train' ? trainLabels : testLabels, [count], download),
   ]);
   return {
     *[Symbol.iterator]() {

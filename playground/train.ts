@@ -1,7 +1,16 @@
 /** The training tab. */
-import { accuracy, adam, type BackendName, type BatchResult, crossEntropy, encodeModel, Trainer } from 'onnxgrad';
+import {
+  accuracy,
+  adam,
+  type BackendName,
+  type BatchResult,
+  crossEntropy,
+  encodeModel,
+  type OnnxgradError,
+  Trainer,
+} from 'onnxgrad';
 import { byId, formatCount, setStatus } from './dom.js';
-import { buildNetwork, loadBatches } from './mnist.js';
+import { BYTES_OF_IMAGE, buildNetwork, loadBatches } from './mnist.js';
 import { LossPlot } from './plot.js';
 import { DigitReader } from './reader.js';
 
@@ -36,18 +45,45 @@ function follow(images: number, plot: LossPlot, reader: DigitReader): (result: B
   };
 }
 
+async function createTrainer(): Promise<Trainer> {
+  const backend = byId<HTMLSelectElement>('backend').value as BackendName;
+  const loss = crossEntropy({ output: 'logits', target: 'label' });
+  try {
+    return await Trainer.create(buildNetwork(), { loss, optimizer: adam({ learningRate: 2e-3 }), backend });
+  } catch (error) {
+    if (backend !== 'webgpu' || (error as OnnxgradError).code !== 'BACKEND_UNAVAILABLE') throw error;
+    throw new Error(
+      'This browser offers no GPU through WebGPU. Choose WebAssembly as the backend, and press Train again.',
+    );
+  }
+}
+
+/** Gives the callback that follows a download of so many images. */
+function followDownload(images: number, signal: AbortSignal): (bytes: number) => void {
+  const total = images * BYTES_OF_IMAGE;
+  const megabytes = (bytes: number) => (Math.min(bytes, total) / 1e6).toFixed(1);
+  let loaded = 0;
+  return (bytes) => {
+    if (signal.aborted) return;
+    loaded += bytes;
+    byId<HTMLProgressElement>('progress').value = loaded / total;
+    setStatus('train-status', 'busy', `Loading MNIST: ${megabytes(loaded)} of ${megabytes(total)} MB`);
+  };
+}
+
 async function train(plot: LossPlot, reader: DigitReader, signal: AbortSignal): Promise<void> {
-  setStatus('train-status', 'busy', 'Loading MNIST…');
   const images = chosenImages();
   const tested = images / TRAIN_PER_TEST;
+  const onBytes = followDownload(images + tested, signal);
+  onBytes(0);
+  // First, so that nobody downloads the images for a backend that is not there.
+  const trainer = await createTrainer();
   const [training, test] = await Promise.all([
-    loadBatches('train', images, signal),
-    loadBatches('test', tested, signal),
-  ]);
-  const trainer = await Trainer.create(buildNetwork(), {
-    loss: crossEntropy({ output: 'logits', target: 'label' }),
-    optimizer: adam({ learningRate: 2e-3 }),
-    backend: byId<HTMLSelectElement>('backend').value as BackendName,
+    loadBatches('train', images, { signal, onBytes }),
+    loadBatches('test', tested, { signal, onBytes }),
+  ]).catch((error) => {
+    trainer.dispose();
+    throw error;
   });
   reader.trainer?.dispose();
   reader.trainer = trainer;
@@ -86,6 +122,8 @@ export function setUpTraining(): void {
     await train(plot, reader, controller.signal).catch((error: Error) =>
       controller.signal.aborted ? setStatus('train-status', 'done', 'Stopped.') : complain(error),
     );
+    // After a failure, other downloads may still be going on.
+    controller.abort();
     setBusy(false);
   };
 }

@@ -7,6 +7,7 @@ const headers = { 'Cross-Origin-Opener-Policy': 'same-origin', 'Cross-Origin-Emb
 export default defineConfig({
   base: './',
   resolve: { alias: { onnxgrad: fileURLToPath(new URL('../src/browser.ts', import.meta.url)) } },
+  worker: { format: 'es' },
   build: {
     target: 'es2023',
     // The library is one large chunk by design, and compressing MNIST only to report its size is slow.

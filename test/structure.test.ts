@@ -5,7 +5,19 @@ import { expect, test } from 'vitest';
 
 const SOURCE = new URL('../src/', import.meta.url);
 /** From the lowest. All that is in none of these is an entry point, above all but `cli`. */
-const ROOMS = ['ir', 'ops', 'kernels', 'onnx', 'passes', 'autograd', 'runtime', 'backends', 'train', 'data'];
+const ROOMS = [
+  'ir',
+  'ops',
+  'kernels',
+  'onnx',
+  'passes',
+  'autograd',
+  'runtime',
+  'backends',
+  'train',
+  'data',
+  'pictures',
+];
 
 const files = readdirSync(SOURCE, { recursive: true })
   .map((file) => String(file).replaceAll('\\', '/'))

@@ -1,11 +1,13 @@
 /** What `inspect` says of a model's float constants: which are weights, where those are, and why the others are none. */
+
+import { counted, formatCount, listed } from '../data/wording.js';
 import type { DType } from '../ir/dtype.js';
 import type { Value } from '../ir/graph.js';
 import type { Model } from '../ir/model.js';
 import { type Dims, formatShape, sizeOf } from '../ir/shape.js';
 import { judgeConstants, REASONS } from '../ops/core/weights.js';
 import { modulePathsOf } from '../train/weight-paths.js';
-import { counted, formatCount, listed, type Terminal, table } from './terminal.js';
+import { type Terminal, table } from './terminal.js';
 
 interface Entry {
   readonly name: string;

@@ -1,13 +1,9 @@
 /** Where the commands write, and how they lay out numbers and tables. */
 import { Writable } from 'node:stream';
 
-export { counted, formatCount, listed } from '../data/wording.js';
+import { printable } from '../data/wording.js';
 
 export type Stream = NodeJS.WritableStream & { readonly isTTY?: boolean; readonly columns?: number };
-
-/** Names come from files, and must not be able to move the cursor or to set colours. */
-export const printable = (text: string): string =>
-  text.replace(/\p{Cc}/gu, (char) => `\\x${char.charCodeAt(0).toString(16).padStart(2, '0')}`);
 
 const linesOf = (text: string): string => `${text.split('\n').map(printable).join('\n')}\n`;
 
@@ -50,8 +46,6 @@ export function table(rows: readonly (readonly string[])[], firstNumber = Infini
     i >= firstNumber && i <= lastNumber ? cell.padStart(widths[i]) : cell.padEnd(widths[i]);
   return cells.map((row) => `  ${row.map(pad).join('  ')}`.trimEnd()).join('\n');
 }
-
-export const formatNumber = (x: number): string => String(Number(x.toPrecision(4)));
 
 const PREFIXES = ['', 'k', 'M', 'G', 'T', 'P'];
 

@@ -1,4 +1,4 @@
-/** Counts and lists, as they stand in messages. */
+/** Names, counts and lists, as they stand in messages. */
 
 export const formatCount = (count: number): string => count.toLocaleString('en-US');
 export const counted = (count: number, noun: string): string =>
@@ -14,3 +14,9 @@ export function listed(items: readonly string[]): string {
   const rest = items.length - count;
   return `${items.slice(0, count).join(', ')}${rest > 0 ? ` and ${formatCount(rest)} more` : ''}`;
 }
+
+export const formatNumber = (x: number): string => String(Number(x.toPrecision(4)));
+
+/** Names come from files, and must not be able to move the cursor or to set colours. */
+export const printable = (text: string): string =>
+  text.replace(/\p{Cc}/gu, (char) => `\\x${char.charCodeAt(0).toString(16).padStart(2, '0')}`);

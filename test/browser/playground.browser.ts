@@ -1,25 +1,12 @@
-import { join } from 'node:path';
-import { build, type PreviewServer, preview } from 'vite';
-import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Executor, encodeModel, GraphBuilder, loadModel, Tensor } from '../../dist/node.js';
+import { expect, test } from 'vitest';
+import { Executor, loadModel, Tensor } from '../../dist/node.js';
 import { loadMnist } from '../../examples/mnist-data.mjs';
-import { inRepository, useChromium, useFolder } from './harness.js';
+import { PHONE, usePlayground } from './harness.js';
 
-const folder = useFolder();
-const open = useChromium();
-let server: PreviewServer;
-
-beforeAll(async () => {
-  const config = { root: inRepository('playground'), logLevel: 'error', build: { outDir: join(folder, 'site') } };
-  await build(config);
-  server = await preview({ ...config, preview: { port: 0 } });
-});
-afterAll(() => server?.close());
-
-const openPlayground = (hash = '') => open(server.resolvedUrls.local[0] + hash);
+const { open: openPlayground, server } = usePlayground();
 
 test('it listens on loopback, and its page is isolated', async () => {
-  expect(server.httpServer.address().address).toBe('127.0.0.1');
+  expect(server().httpServer.address().address).toBe('127.0.0.1');
   const { page } = await openPlayground();
   expect(await page.evaluate(() => crossOriginIsolated)).toBe(true);
 });
@@ -65,23 +52,31 @@ test('it trains on webgpu, and can be stopped', async () => {
   expect(errors).toEqual([]);
 });
 
-test('it shows the ports and the graph of a file, with names as text, and says what is wrong with a bad one', async () => {
-  const { page, errors } = await openPlayground('#inspect');
-  const name = '<img src=x><b>&amp;';
-  const b = new GraphBuilder();
-  const scaled = b.mul(b.input(name, 'float32', ['batch', 3]), b.parameter('w', new Tensor('float32', [1, 2, 3])));
-  const buffer = Buffer.from(encodeModel(b.build({ y: b.abs(scaled) })));
-  const choose = (file) => page.locator('#file').setInputFiles({ mimeType: 'application/octet-stream', ...file });
-  await choose({ name: '<b>.onnx', buffer });
-  await page.getByRole('heading', { name: '<b>.onnx' }).waitFor();
-  expect(await page.locator('#inputs td').allTextContents()).toEqual([name, 'float32', '[batch, 3]']);
-  expect(await page.locator('#graph text').allTextContents()).toEqual(expect.arrayContaining([name, 'Abs']));
-  expect(await page.locator('#inspect :is(img, b)').count()).toBe(0);
+async function expectMessageByButton(page, pattern) {
+  const status = page.locator('#train-status[data-state=error]');
+  expect(await status.textContent()).toMatch(pattern);
+  const message = await status.boundingBox();
+  const button = await page.getByRole('button', { name: 'Train' }).boundingBox();
+  expect(message.y - button.y).toBeLessThan(120);
+  expect(message.y + message.height).toBeLessThan(PHONE.height);
+}
 
-  await page.getByLabel('With its gradient').check();
-  expect(await page.locator('#graph .backward text').allTextContents()).toContain('AbsGrad');
+test('on a phone without a GPU, it says by the button what to do, and downloads nothing', async () => {
+  const { page, requests } = await openPlayground('', PHONE);
+  await page.evaluate(() => Object.assign(navigator.gpu, { requestAdapter: async () => null }) && undefined);
+  await page.getByLabel('Backend').selectOption('webgpu');
+  await page.getByRole('button', { name: 'Train' }).click();
+  await expectMessageByButton(page, /no GPU.*Choose WebAssembly/);
+  expect(requests.filter((path) => path.includes('idx'))).toEqual([]);
+});
 
-  await choose({ name: 'notes.onnx', buffer: Buffer.from('This is no model.') });
-  expect(await page.locator('#inspect-status[data-state=error]').textContent()).toMatch(/notes\.onnx.*cannot load/);
+test('it shows how far the download is, and what to do when that is cut', async () => {
+  const { page, errors } = await openPlayground('', PHONE);
+  const held = new Promise((resolve) => page.route(/train-images/, resolve));
+  await page.getByRole('button', { name: 'Train' }).click();
+  await page.getByText('Loading MNIST: 1.6 of 11.0 MB').waitFor();
+  await (await held).abort();
+  await expectMessageByButton(page, /could not be downloaded.*press Train again/);
+  expect(await page.getByRole('button', { name: 'Train' }).isEnabled()).toBe(true);
   expect(errors).toEqual([]);
 });

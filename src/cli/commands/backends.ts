@@ -1,9 +1,11 @@
 /** `onnxgrad backends`: starts each backend, and has it compute something. */
+
+import { counted } from '../../data/wording.js';
 import { fail } from '../../ir/errors.js';
 import { type BackendName, Executor, GraphBuilder, OnnxgradError, tensor } from '../../node.js';
 import { BACKENDS } from '../arguments.js';
 import { EXIT } from '../exit-codes.js';
-import { counted, type Terminal, table } from '../terminal.js';
+import { type Terminal, table } from '../terminal.js';
 
 const REMEDIES: Readonly<Record<BackendName, string>> = {
   native: 'It needs the optional package koffi, and an x86-64 processor with AVX2 or an AArch64 one.',

@@ -1,12 +1,13 @@
 /** `onnxgrad draw`: a picture of a model, of its gradient, or of its training step. */
 
 import { extensionOf } from '../../data/files.js';
-import { differentiate, loadModel, type Model, Trainer } from '../../node.js';
+import { loadModel, type Model, Trainer } from '../../node.js';
+import { diagramOf } from '../../pictures/diagram.js';
+import { toDot } from '../../pictures/dot.js';
+import type { Folding } from '../../pictures/folding.js';
+import { gradientToShow } from '../../pictures/gradient.js';
 import { EXIT } from '../exit-codes.js';
 import { checkExtension, checkOutputs, writeFile } from '../files.js';
-import { diagramOf } from '../pictures/diagram.js';
-import { toDot } from '../pictures/dot.js';
-import type { Folding } from '../pictures/folding.js';
 import { standInLoss } from '../stand-in-loss.js';
 import type { Terminal } from '../terminal.js';
 
@@ -26,10 +27,10 @@ export async function draw(terminal: Terminal, path: string, flags: DrawFlags): 
   if (!flags.format) checkExtension('--out', flags.out, ['.svg', '.dot', '.gv']);
   checkOutputs({ '--out': flags.out }, [path], flags.force);
   const model = await loadModel(path);
-  const subject = flags.show === 'step' ? await stepOf(model) : flags.show === 'grad' ? differentiate(model) : model;
+  const subject = flags.show === 'step' ? await stepOf(model) : flags.show === 'grad' ? gradientToShow(model) : model;
   const diagram = diagramOf(subject, model, flags);
   const format = flags.format ?? (flags.out && extensionOf(flags.out) !== '.svg' ? 'dot' : 'svg');
-  const text = format === 'dot' ? toDot(diagram) : (await import('../pictures/svg.js')).toSvg(diagram);
+  const text = format === 'dot' ? toDot(diagram) : (await import('../../pictures/svg.js')).toSvg(diagram);
   if (flags.out) await writeFile(flags.out, text);
   else terminal.out.write(text);
   return EXIT.done;

@@ -1,7 +1,6 @@
 /** `onnxgrad inspect`: what a model holds, what it costs, and what stands in its way. */
-import { opName } from '../../ir/definition.js';
+import { counted, formatCount, listed } from '../../data/wording.js';
 import { byteLength } from '../../ir/dtype.js';
-import type { Graph, Op } from '../../ir/graph.js';
 import { formatType, typeOfData } from '../../ir/value-type.js';
 import {
   Executor,
@@ -14,13 +13,13 @@ import {
   type RunOptions,
   Trainer,
 } from '../../node.js';
-import { UnknownOp } from '../../ops/core/unknown-op.js';
+import { commonText, familiesOf, opCounts, weightTotals } from '../../pictures/contents.js';
 import { constantsOf, printConstants } from '../constants.js';
 import { CLASSES_KEY, formatPort, namesIn } from '../data/examples.js';
 import { fittedTo, type SampleFlags, sampleFeeds } from '../data/feeds.js';
 import { EXIT, EXIT_CODES } from '../exit-codes.js';
 import { standInLoss } from '../stand-in-loss.js';
-import { counted, formatAmount, listed, type Terminal, table } from '../terminal.js';
+import { formatAmount, type Terminal, table } from '../terminal.js';
 
 interface InspectFlags extends SampleFlags, Pick<RunOptions, 'backend' | 'threads'> {
   readonly all?: boolean;
@@ -29,7 +28,7 @@ interface InspectFlags extends SampleFlags, Pick<RunOptions, 'backend' | 'thread
 }
 
 /** Whether a model runs, or trains. `null` where made-up inputs failed, which may be their fault. */
-interface Verdict {
+interface Trial {
   works: boolean | null;
   reasons: string[];
   backend?: string;
@@ -41,14 +40,12 @@ interface Verdict {
 /** For each weight, a step keeps its gradient and Adam's two moments. */
 const COPIES_IN_TRAINING = 3;
 
-const allOps = (graph: Graph): Op[] => graph.ops.flatMap((op) => [op, ...op.subgraphs.flatMap(allOps)]);
-
 function reasonOf(error: unknown): string {
   if (error instanceof OnnxgradError) return `${error.message} [${error.code}]`;
   throw error;
 }
 
-async function judge(create: () => Promise<Executor | Trainer>, feeds: Feeds | undefined): Promise<Verdict> {
+async function tryOut(create: () => Promise<Executor | Trainer>, feeds: Feeds | undefined): Promise<Trial> {
   let subject: Executor | Trainer | undefined;
   try {
     subject = await create();
@@ -65,8 +62,8 @@ async function judge(create: () => Promise<Executor | Trainer>, feeds: Feeds | u
   }
 }
 
-function describe(verdict: Verdict, title: string, unit: string): string {
-  const { works, reasons, backend, flops, workingBytes, fallbacks = [] } = verdict;
+function describe(trial: Trial, title: string, unit: string): string {
+  const { works, reasons, backend, flops, workingBytes, fallbacks = [] } = trial;
   const answer = works
     ? `yes, on ${backend}`
     : works === null
@@ -87,11 +84,6 @@ function describe(verdict: Verdict, title: string, unit: string): string {
 
 function contentsOf(model: Model) {
   const { parameters, constants } = constantsOf(model);
-  const counts = new Map<string, number>();
-  for (const op of allOps(model.graph)) {
-    const name = op instanceof UnknownOp ? op.label : opName(op.definition);
-    counts.set(name, (counts.get(name) ?? 0) + 1);
-  }
   const bytesOf = (isParameter: boolean) =>
     model.graph.constants.reduce(
       (sum, value) =>
@@ -108,17 +100,27 @@ function contentsOf(model: Model) {
     classes: namesIn(model, CLASSES_KEY),
     parameters,
     parameterCount,
+    weightCount: weightTotals(model).all,
     constants,
-    ops: Object.fromEntries([...counts].sort((a, b) => b[1] - a[1])),
+    ops: Object.fromEntries(opCounts(model)),
     memory: { parameterBytes: bytesOf(true), constantBytes: bytesOf(false), trainingStateBytes: stateBytes },
   };
 }
 
 function printContents(terminal: Terminal, contents: ReturnType<typeof contentsOf>, all = false): void {
   const { inputs, outputs, classes, ops, memory } = contents;
-  for (const [title, ports] of Object.entries({ Inputs: inputs, Outputs: outputs }))
-    terminal.print(`${title}\n${table(ports.map((port) => [port.name, formatPort(port)])) || '  none'}`);
+  for (const [title, ports] of Object.entries({ Inputs: inputs, Outputs: outputs })) {
+    const rows = familiesOf(ports).flatMap(({ name, members }) =>
+      all || members.length === 1
+        ? members.map((port) => [port.name, formatPort(port)])
+        : [[`${name} (${members.length})`, commonText(members.map(formatPort))]],
+    );
+    terminal.print(`${title}\n${table(rows) || '  none'}`);
+  }
   if (classes) terminal.print(`Classes: ${all ? classes.join(', ') : listed(classes)}`);
+  const quantized = contents.weightCount - contents.parameterCount;
+  if (quantized > 0)
+    terminal.print(`Weights: ${formatCount(contents.weightCount)}, of which ${formatCount(quantized)} are quantized`);
   printConstants(terminal, contents, all);
   const counts = Object.entries(ops);
   terminal.print(
@@ -147,11 +149,11 @@ export async function inspect(terminal: Terminal, path: string, flags: InspectFl
   if (!flags.json) printContents(terminal, contents, flags.all);
 
   const [feeds, options] = [sample && Object.fromEntries(sample), { backend: flags.backend, threads: flags.threads }];
-  const runs = await judge(async () => Executor.create(await fittedTo(model, feeds ?? {}, options), options), feeds);
-  const trains: Verdict =
+  const runs = await tryOut(async () => Executor.create(await fittedTo(model, feeds ?? {}, options), options), feeds);
+  const trains: Trial =
     runs.works === false
       ? { works: false, reasons: ['It does not run.'] }
-      : await judge(() => Trainer.create(model, { ...options, loss: standInLoss(model) }), feeds);
+      : await tryOut(() => Trainer.create(model, { ...options, loss: standInLoss(model) }), feeds);
   if (model.parameters.size === 0)
     trains.reasons = [
       ...(runs.works === false ? trains.reasons : []),

@@ -1,10 +1,12 @@
 /** `onnxgrad profile`: where the time of a run, or of a training step, goes. */
+
+import { counted } from '../../data/wording.js';
 import { Executor, loadModel, type Profile, type RunOptions, Trainer } from '../../node.js';
 import { fittedTo, parseSources, type SampleFlags, sampleFeeds } from '../data/feeds.js';
 import { EXIT } from '../exit-codes.js';
 import { checkOutputs, writeFile } from '../files.js';
 import { standInLoss } from '../stand-in-loss.js';
-import { counted, formatAmount, type Terminal, table } from '../terminal.js';
+import { formatAmount, type Terminal, table } from '../terminal.js';
 
 interface ProfileFlags extends SampleFlags, Pick<RunOptions, 'backend' | 'threads'> {
   readonly train?: boolean;

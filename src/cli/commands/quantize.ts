@@ -1,5 +1,6 @@
 /** `onnxgrad quantize`: writes a smaller model, and shows how far its outputs have moved. */
 import { cut } from '../../data/batches.js';
+import { formatNumber } from '../../data/wording.js';
 import { fail, OnnxgradError, quote } from '../../ir/errors.js';
 import { range } from '../../ir/shape.js';
 import { bytesOf } from '../../ir/tensor-tools.js';
@@ -21,7 +22,7 @@ import { checkOutputs, statOf } from '../files.js';
 import { type PredictFlags, questionsFor } from '../predict/questions.js';
 import type { Published } from '../published.js';
 import { Drift, type Moved } from '../quantize/drift.js';
-import { formatAmount, formatNumber, type Terminal, table } from '../terminal.js';
+import { formatAmount, type Terminal, table } from '../terminal.js';
 
 interface QuantizeFlags extends PredictFlags, Pick<QuantizeOptions, 'to' | 'exclude'> {
   readonly out: string;

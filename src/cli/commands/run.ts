@@ -1,6 +1,7 @@
 /** `onnxgrad run`: one run, from files to files. */
 
 import { encodeJson } from '../../data/formats/json.js';
+import { formatNumber } from '../../data/wording.js';
 import { type Data, isMap } from '../../ir/tensor.js';
 import { elementsOf } from '../../ir/tensor-tools.js';
 import { formatType, typeOfData } from '../../ir/value-type.js';
@@ -10,7 +11,7 @@ import { fittedTo, parseSources, readFeeds } from '../data/feeds.js';
 import { EXIT } from '../exit-codes.js';
 import { checkExtension, checkOutputs } from '../files.js';
 import { checkRoom, WRITABLE, writeValues } from '../formats/index.js';
-import { formatNumber, type Terminal, table } from '../terminal.js';
+import { type Terminal, table } from '../terminal.js';
 
 interface RunFlags extends DataFlags, Pick<RunOptions, 'backend' | 'threads'> {
   readonly input?: readonly string[];

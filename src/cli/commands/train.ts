@@ -1,6 +1,7 @@
 /** `onnxgrad train`: reads the data, fits, and writes the results. */
 import { mkdir, readFile, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import { counted, formatCount, listed } from '../../data/wording.js';
 import { fail, quote } from '../../ir/errors.js';
 import { dequantize, type EpochResult, loadModel, type Model, OnnxgradError, Trainer } from '../../node.js';
 import { decodeSafetensors } from '../../train/safetensors.js';
@@ -8,7 +9,7 @@ import type { Replicas } from '../../train/trainer.js';
 import { EXIT } from '../exit-codes.js';
 import { checkExtension, checkOutputs, statOf } from '../files.js';
 import { jobFor, kindOf } from '../tasks/index.js';
-import { counted, formatAmount, formatCount, listed, type Terminal, table } from '../terminal.js';
+import { formatAmount, type Terminal, table } from '../terminal.js';
 import { sourcesOf } from '../train/datasets.js';
 import type { GivenFlags } from '../train/flags.js';
 import { History } from '../train/history.js';

@@ -3,11 +3,11 @@
 import type { Column } from '../../data/formats/csv-layout.js';
 import { type DecimalMark, isMissing, markIn, parseNumeral } from '../../data/formats/numerals.js';
 import { looseName, soundsLikeTarget } from '../../data/names.js';
+import { listed } from '../../data/wording.js';
 import { fail, quote, suggest } from '../../ir/errors.js';
 import { isStatic, type Shape, sizeOf } from '../../ir/shape.js';
 import { Tensor } from '../../ir/tensor.js';
 import type { Table } from '../formats/whole-table.js';
-import { listed } from '../terminal.js';
 import type { NamedArray } from './arrays.js';
 
 export interface ColumnFlags {

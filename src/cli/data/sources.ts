@@ -2,13 +2,13 @@
 import { basename } from 'node:path';
 import type { CsvOptions } from '../../data/formats/csv-layout.js';
 import { looseName, soundsLikeTarget } from '../../data/names.js';
+import { listed } from '../../data/wording.js';
 import { blaming, fail, quote, suggest } from '../../ir/errors.js';
 import { formatShape } from '../../ir/shape.js';
 import { tensor } from '../../ir/tensor.js';
 import { statOf } from '../files.js';
 import { readContents } from '../formats/index.js';
 import type { Table } from '../formats/whole-table.js';
-import { listed } from '../terminal.js';
 import { type NamedArray, sourceOf } from './arrays.js';
 import { type ColumnFlags, type Role, readColumns, TARGET, type Wanted } from './columns.js';
 import { rowsFit } from './conform.js';

@@ -1,10 +1,12 @@
 /** `predict` for a language model: prompts in, and what follows them out. */
+
+import { counted } from '../../data/wording.js';
 import { blaming, fail } from '../../ir/errors.js';
 import { Executor } from '../../node.js';
 import { configBeside, type Published } from '../published.js';
 import { intakeOf } from '../task.js';
 import { tokenizerOf } from '../tasks/tokens.js';
-import { counted, type Terminal } from '../terminal.js';
+import type { Terminal } from '../terminal.js';
 import { tokensAfter } from './continuation.js';
 import { type Named, type PredictFlags, textsOf } from './questions.js';
 

@@ -1,11 +1,11 @@
 /** What tables, pictures and texts share: a class or a number for each example, and a model that gives it. */
 import { holdOut } from '../../data/split.js';
+import { counted } from '../../data/wording.js';
 import { fail, quote } from '../../ir/errors.js';
 import { formatShape } from '../../ir/shape.js';
 import * as onnxgrad from '../../node.js';
 import { classesBeside, type Published, savedClassesOf } from '../published.js';
 import { taskOf } from '../task.js';
-import { counted } from '../terminal.js';
 import type { GivenFlags } from '../train/flags.js';
 import type { Spread } from '../train/head.js';
 import type { Goal } from '../train/job.js';

@@ -1,4 +1,6 @@
 /** How a model takes pictures: by the flags, by what it was trained with, by its input, and by what is published with it. */
+
+import { formatNumber } from '../../data/wording.js';
 import { isFloat } from '../../ir/dtype.js';
 import { fail, quote } from '../../ir/errors.js';
 import type { Model, Port } from '../../ir/model.js';
@@ -8,7 +10,6 @@ import type { Scaling } from '../data/conform.js';
 import { formatPort, typeOf } from '../data/examples.js';
 import { configBeside, type Published } from '../published.js';
 import { intakeOf, type Look } from '../task.js';
-import { formatNumber } from '../terminal.js';
 
 export interface LookFlags extends Scaling {
   readonly imageSize?: number;

@@ -4,10 +4,10 @@ import { isMissing } from '../../data/formats/numerals.js';
 import type { Cell } from '../../data/formats/rows.js';
 import { labelKey, looseName, tidyLabel } from '../../data/names.js';
 import { cellText, type Table } from '../../data/table.js';
+import { counted, formatCount } from '../../data/wording.js';
 import { fail, quote } from '../../ir/errors.js';
 import { INDEX_NAMES } from '../data/columns.js';
 import type { TableColumn } from '../task.js';
-import { counted, formatCount } from '../terminal.js';
 import type { GivenFlags } from '../train/flags.js';
 import { MOST_TEXTS, type Tally } from './target.js';
 

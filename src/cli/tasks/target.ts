@@ -4,8 +4,8 @@ import { type DecimalMark, parseNumeral } from '../../data/formats/numerals.js';
 import type { Cell } from '../../data/formats/rows.js';
 import { labelKey, soundsLikeTarget, tidyLabel } from '../../data/names.js';
 import { cellText, isEmptyCell, type Table } from '../../data/table.js';
+import { counted, formatCount, listed } from '../../data/wording.js';
 import { fail, quote, suggest } from '../../ir/errors.js';
-import { counted, formatCount, listed } from '../terminal.js';
 import type { GivenFlags } from '../train/flags.js';
 import { checkClasses } from '../train/labels.js';
 

@@ -1,6 +1,7 @@
 /** A model's tokenizer, and the feeds that tokens become. */
 import { dirname } from 'node:path';
 import { readTokenizerFiles, Tokenizer, type TokenizerFiles, type Tokens, templateIn } from '../../data/tokenizer.js';
+import { counted } from '../../data/wording.js';
 import { fail, quote } from '../../ir/errors.js';
 import type { Model } from '../../ir/model.js';
 import type { Tensor } from '../../ir/tensor.js';
@@ -9,7 +10,6 @@ import { parseObject } from '../../train/safetensors.js';
 import { formatPort, typeOf } from '../data/examples.js';
 import { configBeside, type Published, pathBeside } from '../published.js';
 import { TOKENIZER_KEY } from '../task.js';
-import { counted } from '../terminal.js';
 
 export interface TokenFlags {
   readonly tokenizer?: string;

@@ -1,6 +1,7 @@
 /** Training on arrays, and on tables of numbers, that feed a model's inputs as they are. */
 
 import { looseName } from '../../data/names.js';
+import { listed } from '../../data/wording.js';
 import { fail } from '../../ir/errors.js';
 import { mixKey, Random } from '../../ir/random.js';
 import { formatShape, range } from '../../ir/shape.js';
@@ -23,7 +24,6 @@ import {
 } from '../data/examples.js';
 import { parseSources } from '../data/feeds.js';
 import { type Gathered, gather, type Matched, match, type Source, takeHeldOut } from '../data/sources.js';
-import { listed } from '../terminal.js';
 import { headFor, nextTokenObjective, noteCopying } from './array-goals.js';
 import { type GivenFlags, type TrainFlags, withDefaults } from './flags.js';
 import type { Job } from './job.js';

@@ -2,8 +2,8 @@
 
 import { extensionOf } from '../../data/files.js';
 import type { BatchResult, EpochResult } from '../../node.js';
+import { type Point, plot } from '../../pictures/plot.js';
 import { writeFile } from '../files.js';
-import { type Point, plot } from '../pictures/plot.js';
 import type { TrainFlags } from './flags.js';
 
 /** How many points the curve of the batches has at most. */

@@ -1,11 +1,11 @@
 /** Turns labels, as a file spells them, into the numbers of classes. */
 import { labelKey, tidyLabel } from '../../data/names.js';
+import { listed } from '../../data/wording.js';
 import { fail, quote } from '../../ir/errors.js';
 import { Tensor } from '../../ir/tensor.js';
 import { elementsOf, numbersOf } from '../../ir/tensor-tools.js';
 import type { NamedArray } from '../data/arrays.js';
 import { refuseElement } from '../data/conform.js';
-import { listed } from '../terminal.js';
 
 const labelsOf = ({ tensor }: NamedArray): string[] =>
   Array.from(elementsOf(tensor), (label) => tidyLabel(String(label)));

@@ -1,4 +1,6 @@
 /** Picks the loss from what the model gives and what the data holds, and brings targets into its form. */
+
+import { formatCount } from '../../data/wording.js';
 import { isFloat } from '../../ir/dtype.js';
 import { fail, quote, suggest } from '../../ir/errors.js';
 import type { Value } from '../../ir/graph.js';
@@ -12,7 +14,6 @@ import type { NamedArray } from '../data/arrays.js';
 import { checkFinite, convert, refuseElement, rowsFit, shapeRows } from '../data/conform.js';
 import { CLASSES_KEY, namesIn } from '../data/examples.js';
 import type { Answer } from '../task.js';
-import { formatCount } from '../terminal.js';
 import { LOSSES, type TrainFlags } from './flags.js';
 import type { Goal } from './job.js';
 import { checkClasses, checkLabels, encodeLabels, findClasses } from './labels.js';

@@ -1,7 +1,8 @@
 /** Shows how far training is: a bar on a terminal, and plain lines where the output is piped. */
 import cliProgress from 'cli-progress';
+import { formatNumber } from '../../data/wording.js';
 import type { BatchResult, EpochResult, Scores } from '../../node.js';
-import { formatDuration, formatNumber, type Terminal } from '../terminal.js';
+import { formatDuration, type Terminal } from '../terminal.js';
 
 const SECONDS_BETWEEN_LINES = 10;
 /** How much of the shown loss is the newest batch's. */

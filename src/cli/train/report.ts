@@ -1,10 +1,12 @@
 /** How the trained model does on the held-out rows. */
+
+import { counted, formatCount, formatNumber } from '../../data/wording.js';
 import { numbersOf } from '../../ir/tensor-tools.js';
 import type { Feeds, Tensor, Trainer } from '../../node.js';
 import { type ClassScores, Confusion, labelsOf, placeOfMost, probabilitiesOf, sumOf } from '../../train/confusion.js';
 import { sourceOf } from '../../train/data.js';
 import { Moments } from '../tasks/goal.js';
-import { counted, formatCount, formatNumber, table } from '../terminal.js';
+import { table } from '../terminal.js';
 import type { Job } from './job.js';
 
 interface ClassReport {

@@ -1,13 +1,16 @@
 /** Lays the forward pass out in layers, and repeats that layout to its right for what stands beside it. */
 import dagre from '@dagrejs/dagre';
-import { fail } from '../../ir/errors.js';
+import { fail } from '../ir/errors.js';
 import type { Box, Diagram } from './diagram.js';
 
 /** Past this, the layout takes minutes. */
 const MOST_BOXES = 1200;
 /** Text is not measured: this is a generous mean width of a character, in units of the font's size. */
 const CHARACTER_WIDTH = 0.58;
-export const [TITLE_SIZE, DETAIL_SIZE, LABEL_SIZE, LINE_HEIGHT] = [13, 11, 10, 15];
+export const TITLE_SIZE = 13;
+export const DETAIL_SIZE = 12;
+export const LABEL_SIZE = 11;
+export const LINE_HEIGHT = 16;
 const [PADDING, LANE_GAP] = [8, 48];
 /** The middles of boxes in neighbouring layers are no further apart. */
 const NEIGHBOUR_DISTANCE = 110;
@@ -92,7 +95,10 @@ export function layOut({ boxes, arrows }: Diagram): Layout {
       inner.push({ x, y: start.y - LANE_GAP }, { x, y: end.y + LANE_GAP });
     }
     const points = [edgeOf(from, start, inner[0] ?? end), ...inner, edgeOf(to, end, inner.at(-1) ?? start)];
-    return { points, label: arrow.label ? { x: edge.x, y: edge.y } : undefined };
+    return {
+      points,
+      label: arrow.label && edge?.x !== undefined && !isMirrored ? { x: edge.x, y: edge.y } : undefined,
+    };
   });
   const right = boxes.reduce((most, box) => Math.max(most, (spots.get(box.id)?.x ?? 0) + sizeOf(box).width / 2), 0);
   return { spots, routes, width: Math.max(width, right), height };

@@ -24,7 +24,13 @@ function drawBox(box: Box, { x, y }: Spot): Markup {
     const style = i === 0 ? { 'font-size': TITLE_SIZE, 'font-weight': 'bold' } : { 'font-size': DETAIL_SIZE };
     return element('text', { x, y: top + (i + 1) * LINE_HEIGHT, 'text-anchor': 'middle', ...style }, text);
   });
-  return element('g', { class: box.kind }, box.isFolded ? [outline(3)] : [], outline(0), texts);
+  return element(
+    'g',
+    { class: box.kind, 'data-scope': box.scope, 'data-folded': box.isFolded && box.scope ? '' : undefined },
+    box.isFolded ? [outline(3)] : [],
+    outline(0),
+    texts,
+  );
 }
 
 /** A curve that rounds each corner of the route. */

@@ -1,6 +1,7 @@
 /** A line chart. */
-import { range } from '../../ir/shape.js';
-import { formatNumber } from '../terminal.js';
+
+import { formatNumber } from '../data/wording.js';
+import { range } from '../ir/shape.js';
 import { element, picture, rounded } from './markup.js';
 
 export type Point = readonly [x: number, y: number];

@@ -1,10 +1,12 @@
 /** Gathers nodes into groups, few enough to read. */
-import type { Op } from '../../ir/graph.js';
-import type { Part, Placed } from './scopes.js';
+import type { Op } from '../ir/graph.js';
+import { type Part, type Path, type Placed, sharedDepth } from './scopes.js';
 
 export interface Folding {
   readonly depth?: number;
   readonly open?: RegExp;
+  /** Scopes that show one level more, as `Box.scope` names them. */
+  readonly unfolded?: readonly string[];
   readonly all?: boolean;
 }
 
@@ -18,17 +20,11 @@ export interface Group {
 
 /** The most boxes of the forward pass that the default depth leaves. */
 const READABLE_BOXES = 32;
+const FEW_BOXES = 4;
+/** A chain of numbered layers reads as one thing, up to this length. */
+const LONGEST_CHAIN = 200;
 /** More nodes than this that lie in a scope beside inner scopes share one box. */
 const FEW_LOOSE_NODES = 6;
-
-type Path = readonly string[];
-
-/** How many scopes all of the paths start with. */
-export function sharedDepth(paths: readonly Path[]): number {
-  let depth = 0;
-  while (paths.length > 0 && paths.every((path) => path.length > depth + 1 && path[depth] === paths[0][depth])) depth++;
-  return depth;
-}
 
 /** Gives the scope that a node is folded into, or its own path if it stands alone. */
 function foldAt(paths: readonly Path[], depth: number, foldsLeaves: boolean): (path: Path) => Path {
@@ -51,10 +47,23 @@ function foldAt(paths: readonly Path[], depth: number, foldsLeaves: boolean): (p
 function readableFold(paths: readonly Path[]): (path: Path) => Path {
   if (paths.length <= READABLE_BOXES) return (path) => path;
   const deepest = paths.reduce((most, path) => Math.max(most, path.length), 1);
-  const boxesAt = (depth: number) => new Set(paths.map(foldAt(paths, depth, true)).map(String)).size;
+  const boxesAt = (depth: number) => new Set(paths.map(foldAt(paths, depth, true)).map(String));
+  const kindsOf = (boxes: Set<string>) => new Set(Array.from(boxes, (box) => box.replace(/\d+/g, ''))).size;
   let depth = sharedDepth(paths) + 1;
-  while (depth < deepest && boxesAt(depth + 1) <= READABLE_BOXES) depth++;
-  return foldAt(paths, depth, true);
+  while (depth < deepest && boxesAt(depth + 1).size <= READABLE_BOXES) depth++;
+  // One box for all the layers would say nothing.
+  const next = boxesAt(depth + 1);
+  const isChain = next.size <= LONGEST_CHAIN && kindsOf(next) <= READABLE_BOXES;
+  return foldAt(paths, isChain && boxesAt(depth).size <= FEW_BOXES ? depth + 1 : depth, true);
+}
+
+function unfolding(fold: (path: Path) => Path, unfolded: ReadonlySet<string>): (path: Path) => Path {
+  return (path) => {
+    const depth = path.findLastIndex((_, length) => length > 0 && unfolded.has(path.slice(0, length).join('/'))) + 1;
+    const scope = fold(path);
+    if (depth <= scope.length) return scope;
+    return depth < path.length ? path.slice(0, depth) : path;
+  };
 }
 
 export const isLoss = (path: Path): boolean => path.length > 1 && path[0] === 'loss';
@@ -63,13 +72,14 @@ export const isLoss = (path: Path): boolean => path.length > 1 && path[0] === 'l
 export function group(
   nodes: readonly Placed[],
   weights: ReadonlySet<string>,
-  { depth, open, all }: Folding,
+  { depth, open, unfolded, all }: Folding,
 ): Map<Op, Group> {
   if (all) return new Map(nodes.map((node) => [node.op, { part: node.part, scope: [node.op.name], members: [node] }]));
   const owners = new Map(
     nodes.flatMap(({ part, owner, path }) => (part === 'forward' && !isLoss(path) ? [[owner, path]] : [])),
   );
-  const fold = depth ? foldAt([...owners.values()], depth, false) : readableFold([...owners.values()]);
+  const paths = [...owners.values()];
+  const fold = unfolding(depth ? foldAt(paths, depth, false) : readableFold(paths), new Set(unfolded));
   // Names need not be unique, so a node that stands alone is its own key.
   const keyOf = ({ owner, path }: Placed): [Op | string, Path] => {
     const scope = open?.test(path.join('/')) ? path : isLoss(path) ? ['loss'] : fold(path);
@@ -101,8 +111,8 @@ export function group(
     const found = find(node);
     found.members.push(node);
     groupOf.set(node.op, found);
-    for (const input of node.part === 'forward' ? node.op.inputs : [])
-      if (input && weights.has(input.name) && !readers.has(input.name)) readers.set(input.name, found);
+    for (const input of node.part === 'forward' ? node.reads : [])
+      if (weights.has(input.name) && !readers.has(input.name)) readers.set(input.name, found);
   }
   return groupOf;
 }
