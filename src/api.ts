@@ -30,17 +30,11 @@ export { Executor } from './runtime/executor.js';
 export type { Fallback } from './runtime/fallbacks.js';
 export type { Profile } from './runtime/profile.js';
 export type { Stream, StreamOptions } from './runtime/stream/stream.js';
-export { checkGradients, type GradientCheck, type GradientCheckOptions } from './train/check-gradients.js';
-export type { Dataset } from './train/data.js';
-export { auc, type DataMetric, dataMetric, f1Score, precision, recall } from './train/data-metrics.js';
-export { dequantize } from './train/dequantize.js';
-export type { Scores } from './train/evaluate.js';
-export type { ExportedStep } from './train/export-step.js';
-export { extendModel } from './train/extend-model.js';
-export type { BatchResult, FitOptions, FitResult } from './train/fit.js';
-export { freeBatchSize } from './train/free-batch-size.js';
-export { nextTokenLoss, withoutCache } from './train/language.js';
-export * as layers from './train/layers.js';
+export type { Dataset } from './train/batches/data.js';
+export { checkGradients, type GradientCheck, type GradientCheckOptions } from './train/gradient-check/index.js';
+export type { Scores } from './train/loop/evaluate.js';
+export type { BatchResult, FitOptions, FitResult } from './train/loop/fit.js';
+export type { EpochResult } from './train/loop/progress.js';
 export {
   adapterFeeds,
   addLora,
@@ -50,6 +44,7 @@ export {
   mergeLora,
   savePeftAdapter,
 } from './train/lora/index.js';
+export { nextTokenLoss, withoutCache } from './train/losses/language.js';
 export {
   accuracy,
   binaryAccuracy,
@@ -58,14 +53,19 @@ export {
   huber,
   meanAbsoluteError,
   meanSquaredError,
-} from './train/losses.js';
-export type { Loss, Metrics, Values } from './train/measure.js';
-export type { Optimizer } from './train/optimizer.js';
-export { adagrad, adam, adamw, lamb, rmsprop, sgd } from './train/optimizers.js';
-export { contrastive, klDivergence } from './train/pair-losses.js';
-export type { EpochResult } from './train/progress.js';
+} from './train/losses/losses.js';
+export type { Loss, Metrics, Values } from './train/losses/measure.js';
+export { contrastive, klDivergence } from './train/losses/pair-losses.js';
+export { auc, type DataMetric, dataMetric, f1Score, precision, recall } from './train/metrics/data-metrics.js';
+export { dequantize } from './train/models/dequantize.js';
+export { extendModel } from './train/models/extend-model.js';
+export { freeBatchSize } from './train/models/free-batch-size.js';
+export * as layers from './train/models/layers.js';
+export type { Optimizer } from './train/optimizers/optimizer.js';
+export { adagrad, adam, adamw, lamb, rmsprop, sgd } from './train/optimizers/optimizers.js';
+export { cosineDecay, type Schedule, stepDecay, warmUp } from './train/optimizers/schedules.js';
 export { encodeStateDict, loadStateDict } from './train/pytorch/state-dict.js';
 export { quantize } from './train/quantize/index.js';
-export { cosineDecay, type Schedule, stepDecay, warmUp } from './train/schedules.js';
-export type { Selection } from './train/selection.js';
+export type { ExportedStep } from './train/step/export-step.js';
 export { type StepResult, Trainer, type TrainerOptions } from './train/trainer.js';
+export type { Selection } from './train/weights/selection.js';

@@ -21,4 +21,4 @@ export {
 } from './ops/core/grad-op.js';
 export { registerOps } from './ops/core/registry.js';
 export { ElementWiseOp } from './ops/elementwise/template.js';
-export { defineOptimizer } from './train/optimizer.js';
+export { defineOptimizer } from './train/optimizers/optimizer.js';

@@ -1,10 +1,11 @@
 /** Which values carry a gradient: those that depend on `wrt`, and on which `of` depends. */
+
 import { portAt } from '../ir/definition.js';
 import { DTYPES, type DType, isFloat } from '../ir/dtype.js';
 import type { Graph, Op, Value } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import { allowedTypes } from '../ir/signature.js';
 import type { ValueType } from '../ir/value-type.js';
-import { CastOp } from '../ops/elementwise/cast.js';
 
 /** Marks the ops in the expansion of a quantizer, whose rounding lets gradients through. */
 const STRAIGHT_THROUGH_TAG = 'straight-through';
@@ -19,8 +20,7 @@ export const isQuantizedType = (dtype: DType): boolean => !isFloat(dtype) && dty
 /** Integers and the smallest floats. They carry a gradient only on their way from a quantizer. */
 export const isQuantized = ({ type }: Value): boolean => type.kind === 'tensor' && isQuantizedType(type.dtype);
 
-export const isStraightThroughRound = (op: Op): boolean =>
-  op.definition.type === 'Round' && op.tags.includes(STRAIGHT_THROUGH_TAG);
+export const isStraightThroughRound = (op: Op): boolean => isOp(op, 'Round') && op.tags.includes(STRAIGHT_THROUGH_TAG);
 
 /** An op from quantized values to others, such as MatMulInteger, may compute in floats and round on the way back. */
 export function expansionTags(op: Op, varying: readonly Value[]): string[] {
@@ -54,7 +54,7 @@ function passesToQuantized(op: Op, position: number, inputs: readonly Value[]): 
   // Of a composite op, only its expansion can tell.
   if (op.definition.straightThrough || needsExpansion(op)) return true;
   const isFromQuantized = inputs.some(isQuantized);
-  if (op instanceof CastOp) {
+  if (isOp(op, 'Cast')) {
     return isFromQuantized || op.tags.includes(STRAIGHT_THROUGH_TAG) || DTYPES[op.attrs.to].kind === 'float';
   }
   // Where ports are of one type, the op moves or combines amounts. MaxPool's indices, say, have a type of their own.

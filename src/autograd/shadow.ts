@@ -1,9 +1,10 @@
 /** An op on quantized values is differentiated through its shadow: the same op on the same amounts, as floats. */
+
 import type { GraphBuilder } from '../ir/builder.js';
 import { fail } from '../ir/errors.js';
 import type { Op, Value } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import { castTo } from '../ops/core/shape-tools.js';
-import { CastOp } from '../ops/elementwise/cast.js';
 import { isQuantized, isQuantizedType, isStraightThroughRound, takesFloats, varyingInputs } from './path.js';
 
 /**
@@ -19,7 +20,7 @@ export function shadowOf(b: GraphBuilder, op: Op, path: ReadonlySet<Value>): Op 
   const inputs = op.inputs.map((input, position) =>
     input && isQuantized(input) && takesFloats(op, position) ? castTo(b, input, 'float32') : input,
   );
-  const quantizes = op instanceof CastOp && isQuantizedType(op.attrs.to);
+  const quantizes = isOp(op, 'Cast') && isQuantizedType(op.attrs.to);
   const shadow = quantizes ? op.withAttributes({ to: 'float32' }) : op.clone();
   shadow.name = b.freshName('shadow');
   return producerOf(b.copy(shadow, inputs));

@@ -2,7 +2,7 @@
 import { blamingLater, fail } from '../ir/errors.js';
 import type { Tensor } from '../ir/tensor.js';
 import { decodeTensor } from '../onnx/tensors.js';
-import { decodeSafetensors } from '../train/safetensors.js';
+import { decodeSafetensors } from '../train/formats/safetensors.js';
 import { extensionOf, type FileSource, nameOf, openFile, titleOf, wholeOf } from './files.js';
 import { decodeIdx, isIdx } from './formats/idx.js';
 import { decodeJson } from './formats/json.js';

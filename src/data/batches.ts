@@ -3,7 +3,7 @@ import { fail } from '../ir/errors.js';
 import type { Feeds } from '../ir/model.js';
 import { checkKeys } from '../ir/options.js';
 import { mixKey, Random } from '../ir/random.js';
-import { DEFAULT_BATCH_SIZE, type Share } from '../train/data.js';
+import { DEFAULT_BATCH_SIZE, type Share } from '../train/batches/data.js';
 import { checkCount } from '../train/settings.js';
 
 /** Examples in pieces. Given a `key`, a source that can read its pieces in any order shuffles them by it. @internal */

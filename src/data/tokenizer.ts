@@ -2,8 +2,8 @@
 import { blamingLater, fail, OnnxgradError, quote } from '../ir/errors.js';
 import { checkKeys } from '../ir/options.js';
 import { Tensor } from '../ir/tensor.js';
-import { IGNORED_LABEL } from '../train/language.js';
-import { parseObject } from '../train/safetensors.js';
+import { parseObject } from '../train/formats/safetensors.js';
+import { IGNORED_LABEL } from '../train/losses/language.js';
 import { checkCount } from '../train/settings.js';
 import { openFile, textDecoder, wholeOf } from './files.js';
 

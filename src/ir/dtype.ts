@@ -115,3 +115,9 @@ export function integerRange(type: DType): [bigint, bigint] {
   const span = 1n << BigInt(bits);
   return kind === 'int' ? [-span / 2n, span / 2n - 1n] : [0n, span - 1n];
 }
+
+/**
+ * The policy on 16-bit floats: they are stored as they are, and computed and summed in float32. A Cast rounds to 16 bits,
+ * and so does a store. `passes/half-floats.ts` applies that to whole graphs.
+ */
+export const computeType = (type: DType): DType => (isHalf(type) ? 'float32' : type);

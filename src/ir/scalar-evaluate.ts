@@ -1,5 +1,5 @@
 /** The plain meaning of scalar expressions, which compiled kernels are tested against. */
-import { DTYPES, type DType, integerRange, isBigInt, isHalf } from './dtype.js';
+import { computeType, DTYPES, type DType, integerRange, isBigInt, isHalf } from './dtype.js';
 import { toBigInt } from './elements.js';
 import { minifloatEncoder, minifloatValues, roundHalfToEven } from './minifloat.js';
 import { type Scalar, type ScalarFunction, scalarFolder } from './scalar.js';
@@ -116,7 +116,7 @@ function converter(from: DType, to: DType): (a: Numeric) => Numeric {
 type Column = { [index: number]: Numeric; readonly length: number };
 
 /** Storing into the type's own array does the wrapping and the rounding. */
-const column = (type: DType, length: number): Column => new DTYPES[isHalf(type) ? 'float32' : type].array(length);
+const column = (type: DType, length: number): Column => new DTYPES[computeType(type)].array(length);
 
 function compute(node: Scalar, [a, b = a, c = a]: Column[]): Column {
   const { kind, type, operands } = node;

@@ -1,10 +1,10 @@
 /** Ensembles of decision trees. Several trees are walked at once and without branches, which no processor can predict. */
 import type { DType } from '../ir/dtype.js';
 import type { Scalar } from '../ir/scalar.js';
+import { range } from '../ir/shape.js';
 import { Tensor } from '../ir/tensor.js';
 import { perAttributes } from '../ops/core/per-attributes.js';
 import { type Branch, COMPARISONS, type Forest, type Leaf } from '../ops/ml/forest.js';
-import { range } from './contraction/axes.js';
 import { defineKernel, reads, writes } from './language/index.js';
 import type { OpenView, Schedule } from './schedule.js';
 import { divideUp, times } from './sizes/arithmetic.js';
@@ -57,7 +57,7 @@ const tablesOf = perAttributes((forest: Forest) => {
     nodes: new Tensor('int32', words, [words.length]),
     roots: list(
       'int32',
-      range(trees).map((tree) => placeOf(forest.roots[tree] ?? -1)),
+      range(0, trees).map((tree) => placeOf(forest.roots[tree] ?? -1)),
     ),
     targets: list(
       'int32',
@@ -83,7 +83,7 @@ function forestKernel(type: DType) {
     k.failIf(x.columns.less(size.features));
     const walk = (firstTree: Scalar, row: Scalar) => {
       const features = k.let(x.data.at(row.mul(x.columns)));
-      const places = range(TREES_AT_ONCE).map((tree) => k.local(k.index(tables.roots.at(firstTree).load(tree))));
+      const places = range(0, TREES_AT_ONCE).map((tree) => k.local(k.index(tables.roots.at(firstTree).load(tree))));
       // The sign of a difference is set for a branch.
       const anyBranch = places.map(({ value }) => value.sub(size.firstLeaf)).reduce((a, b) => a.or(b));
       k.while(anyBranch.less(0), () => {

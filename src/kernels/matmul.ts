@@ -1,6 +1,7 @@
 /** The matrix product. */
 
-import { axesOf, broadcast, range, repeated, withAxes } from './contraction/axes.js';
+import { range } from '../ir/shape.js';
+import { axesOf, broadcast, repeated, withAxes } from './axes.js';
 import { contract } from './contraction/contract.js';
 import { allocateDestination, type Epilogue } from './contraction/epilogue.js';
 import { sliceCount, sumSlices } from './contraction/slices.js';
@@ -26,7 +27,7 @@ export function matMul<U extends Size = number>(
 ): View<U>[] {
   const rank = Math.max(a.dims.length, b.dims.length);
   const sizeAt = ({ dims }: View<U>, axis: number) => dims[axis - rank + dims.length] ?? 1;
-  const batch = range(rank - 2).map((axis) =>
+  const batch = range(0, rank - 2).map((axis) =>
     sizeAt(b, axis) !== 1 && isEqual(sizeAt(a, axis), 1) ? sizeAt(b, axis) : sizeAt(a, axis),
   );
   const [[m, depth], n] = [a.dims.slice(-2), sizeAt(b, rank - 1)];

@@ -1,5 +1,5 @@
 /** Pools over up to three spatial axes, and their gradients. Vectors run along the channels, which lie innermost. */
-import { type DType, integerRange, isFloat } from '../ir/dtype.js';
+import { computeType, type DType, integerRange, isFloat } from '../ir/dtype.js';
 import { Scalar } from '../ir/scalar.js';
 import { type Dims, range, repeat, sizeOf } from '../ir/shape.js';
 import { type ConvGeometry, channelsLast } from './conv/geometry.js';
@@ -15,7 +15,7 @@ import {
   writes,
 } from './language/index.js';
 import { fillWithZeros } from './loops/index.js';
-import { converted, sumType } from './loops/kernel.js';
+import { converted } from './loops/kernel.js';
 import type { Schedule, View } from './schedule.js';
 
 export const MOST_POOL_AXES = 3;
@@ -193,7 +193,7 @@ const averagePoolKernel = (type: DType) =>
   defineKernel(
     'averagePool',
     type,
-    { x: reads(type), divisors: reads(sumType(type)), y: writes(type), windows: WINDOWS },
+    { x: reads(type), divisors: reads(computeType(type)), y: writes(type), windows: WINDOWS },
     (k, { x, divisors, y, windows }) =>
       forWindows(k, windows, k.begin, k.end, (window) => {
         const divisor = divisors.load(window.inImage);
@@ -211,7 +211,7 @@ const averagePoolGradKernel = (type: DType) =>
   defineKernel(
     'averagePoolGrad',
     type,
-    { dy: reads(type), divisors: reads(sumType(type)), dx: updates(type), windows: WINDOWS },
+    { dy: reads(type), divisors: reads(computeType(type)), dx: updates(type), windows: WINDOWS },
     (k, { dy, divisors, dx, windows }) =>
       forWindows(k, windows, linesOf(windows, k.begin), linesOf(windows, k.end), (window) => {
         const divisor = divisors.load(window.inImage);

@@ -1,7 +1,7 @@
 /** Layouts: what can be done to a view without touching its memory. */
 import { DTYPES, type DType } from '../ir/dtype.js';
 import { range } from '../ir/shape.js';
-import { axesOf, merged, withAxes } from './contraction/axes.js';
+import { axesOf, merged, withAxes } from './axes.js';
 import type { OpenView, View } from './schedule.js';
 import { derived, divideUp, isEqual, isLess, magnitudeOf, pinned, plus, productOf, times } from './sizes/arithmetic.js';
 import type { Size } from './sizes/tape.js';

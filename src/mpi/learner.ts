@@ -5,15 +5,15 @@ import { sameShape } from '../ir/shape.js';
 import { type Data, Tensor } from '../ir/tensor.js';
 import { bytesOf, tensorOf, tensorOfBytes } from '../ir/tensor-tools.js';
 import { finish, settled, type Task } from '../runtime/task.js';
-import { type Batch, copyBatch } from '../train/batch.js';
-import type { Dataset, Source } from '../train/data.js';
+import { type Batch, copyBatch } from '../train/batches/batch.js';
+import type { Dataset, Source } from '../train/batches/data.js';
+import { joinRows } from '../train/batches/rows.js';
 import { Learner, type Pass, type Purpose, type Request } from '../train/learner.js';
-import { NO_CAUSE } from '../train/non-finite.js';
-import type { BatchInput, Objective } from '../train/objective.js';
-import type { Program } from '../train/programs.js';
-import { joinRows } from '../train/rows.js';
-import type { Setup } from '../train/setup.js';
-import type { WeightPool } from '../train/weight-pool.js';
+import { NO_CAUSE } from '../train/step/non-finite.js';
+import type { BatchInput, Objective } from '../train/step/objective.js';
+import type { BatchProgram } from '../train/step/programs.js';
+import type { Setup } from '../train/step/setup.js';
+import type { WeightPool } from '../train/weights/weight-pool.js';
 import type { Summable } from './library.js';
 import { type SharedProgram, type SharedStep, sharedEvaluation, sharedStep } from './programs.js';
 import { Reports, reportOf, scalarsFor } from './reports.js';
@@ -60,7 +60,7 @@ export class SharedLearner extends Learner {
     super.dispose();
   }
 
-  protected override programFor(purpose: Purpose, objective: Objective): Program {
+  protected override programFor(purpose: Purpose, objective: Objective): BatchProgram {
     if (purpose === 'predict') return super.programFor(purpose, objective);
     return purpose === 'train'
       ? sharedStep(this.setup, objective, this.store)

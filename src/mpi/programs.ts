@@ -7,18 +7,19 @@ import { GraphBuilder } from '../ir/builder.js';
 import type { DType } from '../ir/dtype.js';
 import { extract } from '../ir/extract.js';
 import type { Op, Value } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import { type Dims, sizeOf } from '../ir/shape.js';
 import { tensorType } from '../ir/value-type.js';
 import { castTo } from '../ops/core/shape-tools.js';
-import { isOp, replayWithRanks } from '../passes/rewrite-model.js';
+import { replayWithRanks } from '../passes/rewrite-model.js';
 import { jobOf } from '../runtime/engine.js';
 import type { Job } from '../runtime/job.js';
-import { countLabels } from '../train/count.js';
-import type { Fetch } from '../train/fetches.js';
-import type { Objective } from '../train/objective.js';
-import { appendGradientPhase, appendSquaredNorm, appendStatisticFaults, StepBuilder } from '../train/phases.js';
-import { bind, type Program, recognized, type Variables } from '../train/programs.js';
-import type { Setup } from '../train/setup.js';
+import { countLabels } from '../train/losses/count.js';
+import type { Fetch } from '../train/step/fetches.js';
+import type { Objective } from '../train/step/objective.js';
+import { appendGradientPhase, appendSquaredNorm, appendStatisticFaults, StepBuilder } from '../train/step/phases.js';
+import { type BatchProgram, bind, recognized, type Variables } from '../train/step/programs.js';
+import type { Setup } from '../train/step/setup.js';
 import { hasFixedSlope, isClassLoss, type Joint, Terms } from './terms.js';
 
 export interface Term {
@@ -28,7 +29,7 @@ export interface Term {
 }
 
 /** Its job takes the rank's rows, and gives the terms. */
-export interface SharedProgram extends Program {
+export interface SharedProgram extends BatchProgram {
   readonly terms: readonly Term[];
   /** Takes the terms of the whole batch. Gives the objective's results. */
   readonly finish: Job;
@@ -70,7 +71,7 @@ interface Parts {
 function meanAsQuotient(b: GraphBuilder, op: Op, inputs: Op['inputs']): Value[] | undefined {
   const [x, axes] = inputs as Value[];
   if (isOp(op, 'ReduceMean')) {
-    const sum = b.reduceSum(x, axes, { keepdims: (op.attrs as { keepdims: boolean }).keepdims });
+    const sum = b.reduceSum(x, axes, { keepdims: op.attrs.keepdims });
     return [b.div(sum, castTo(b, b.div(b.size(x), sizeOf(op.outputs[0].dims)), x.dtype))];
   }
   if (!isClassLoss(op) || (op.attrs as { reduction: string }).reduction !== 'mean') return undefined;
@@ -125,8 +126,8 @@ export function sharedEvaluation(objective: Objective, variables: Variables): Sh
   };
 }
 
-const LINEAR = ['Add', 'Sub', 'Sum', 'Mean', 'Neg', 'ReduceSum', 'ReduceMean', 'Concat', 'Gather'];
-const MOVING = ['Identity', 'Cast', 'Reshape', 'Flatten', 'Squeeze', 'Unsqueeze'];
+const LINEAR = ['Add', 'Sub', 'Sum', 'Mean', 'Neg', 'ReduceSum', 'ReduceMean', 'Concat', 'Gather'] as const;
+const MOVING = ['Identity', 'Cast', 'Reshape', 'Flatten', 'Squeeze', 'Unsqueeze'] as const;
 
 /** Whether the slope of the loss along these terms is the same whatever their values. */
 function isLinearIn({ b, terms }: Parts, loss: Value, varying: readonly Value[]): boolean {

@@ -3,10 +3,10 @@ import { blaming, fail, quote } from '../ir/errors.js';
 import { range } from '../ir/shape.js';
 import { Tensor } from '../ir/tensor.js';
 import { takeAlong } from '../ops/indexing/gather.js';
-import { type Batch, toBatch } from '../train/batch.js';
-import { READY_MADE, type Share, type Source } from '../train/data.js';
-import type { BatchInput } from '../train/objective.js';
-import { takeRows } from '../train/rows.js';
+import { type Batch, toBatch } from '../train/batches/batch.js';
+import { READY_MADE, type Share, type Source } from '../train/batches/data.js';
+import { takeRows } from '../train/batches/rows.js';
+import type { BatchInput } from '../train/step/objective.js';
 import { digestOf } from './digest.js';
 import type { World } from './world.js';
 

@@ -6,10 +6,10 @@ import { sizeOf } from '../ir/shape.js';
 import { bytesOf, tensorOfBytes } from '../ir/tensor-tools.js';
 import type { Backend, Variable } from '../runtime/backend.js';
 import { settled, type Task } from '../runtime/task.js';
-import { type Cell, firstContents, type Setup } from '../train/setup.js';
+import { type Cell, firstContents, type Setup } from '../train/step/setup.js';
 import type { Summable } from './library.js';
 
-interface Place {
+interface Extent {
   readonly name: string;
   readonly cell: Cell;
   readonly start: number;
@@ -29,7 +29,7 @@ export interface SumBuffer {
 }
 
 /** On the CPU the variables are the buffer, so the kernels write the memory that MPI reads. */
-function inPlace({ device }: CpuBackend, type: Summable, places: readonly Place[], length: number): SumBuffer {
+function inPlace({ device }: CpuBackend, type: Summable, places: readonly Extent[], length: number): SumBuffer {
   const block = device.allocate(length);
   return {
     type,
@@ -44,7 +44,7 @@ function inPlace({ device }: CpuBackend, type: Summable, places: readonly Place[
 }
 
 /** For a backend whose memory is not this process's, or is no one piece. */
-function copied(backend: Backend, type: Summable, places: readonly Place[], length: number): SumBuffer {
+function copied(backend: Backend, type: Summable, places: readonly Extent[], length: number): SumBuffer {
   const bytes = new Uint8Array(length);
   const variables = new Map(places.map(({ name, cell }) => [name, backend.createVariable(firstContents(cell))]));
   const variableOf = (name: string) => variables.get(name) as Variable;
@@ -70,7 +70,7 @@ const TYPES: readonly Summable[] = ['float32', 'float64'];
 
 export function sumBuffersFor({ cells }: Setup, backend: Backend): SumBuffer[] {
   return TYPES.flatMap((type) => {
-    const places: Place[] = [];
+    const places: Extent[] = [];
     let length = 0;
     for (const [name, cell] of cells) {
       if (!cell.isScratch || cell.type !== type) continue;

@@ -4,10 +4,10 @@
  */
 import { ancestorsOf } from '../ir/extract.js';
 import type { Graph, Op, Value } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import { isStatic } from '../ir/shape.js';
 import { listOf } from '../ir/tensor-tools.js';
-import { isOp } from '../passes/rewrite-model.js';
-import { isOneNumber } from '../train/count.js';
+import { isOneNumber } from '../train/losses/count.js';
 
 /** How the ranks' values of a term join. A mean is by their rows, and also serves where nothing better is known. */
 export type Joint = 'sum' | 'mean' | 'max' | 'min' | 'norm';
@@ -37,7 +37,7 @@ function countsRows({ producer: op }: Value): boolean {
   if (!op) return false;
   const [first, second] = op.inputs as Value[];
   if (isOp(op, 'Size')) return true;
-  if (isOp(op, 'Shape')) return !(op.attrs as { start?: number }).start;
+  if (isOp(op, 'Shape')) return !op.attrs.start;
   if (isOp(op, 'Gather', 'Slice')) return numbersIn(second)?.[0] === 0 && countsRows(first);
   return isOp(op, 'ReduceProd', 'Reshape', 'Squeeze', 'Cast', 'Identity') && countsRows(first);
 }

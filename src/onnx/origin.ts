@@ -26,8 +26,8 @@ export interface ModelOrigin extends Origin {
   readonly file: ModelProto;
   /** Where the file stores each constant of the model, by name. Those of functions and upgrades have no place. */
   readonly slots: ReadonlyMap<string, Slot>;
-  /** The constants as they were read. */
-  readonly unchanged: WeakSet<Tensor>;
+  /** Each constant as it was read, by name. A model with other weights does not keep those alive. */
+  readonly asRead: ReadonlyMap<string, WeakRef<Tensor>>;
   /** Set where the model's graph only stands in for the file's. */
   readonly isUnread?: boolean;
 }

@@ -1,9 +1,11 @@
 /** Builds a file's graphs in the one current form: upgraded, with functions inlined and constants in the main graph. */
+
 import { GraphBuilder } from '../ir/builder.js';
 import { portAt } from '../ir/definition.js';
 import { blaming, fail, OnnxgradError, quote } from '../ir/errors.js';
 import type { Graph, Value } from '../ir/graph.js';
 import { checkLimit } from '../ir/limits.js';
+import { isOp } from '../ir/match.js';
 import { tensorType, type ValueType } from '../ir/value-type.js';
 import { findOp, NEWEST_OPSET } from '../ops/core/registry.js';
 import { StopGradientOp } from '../ops/core/stop-gradient.js';
@@ -46,9 +48,7 @@ function withDeclared(value: Value, declared: ValueType): ValueType {
   const { type, producer } = value;
   // The branches of an If may differ in rank, and exporters then declare that of one.
   const loosen = (one: ValueType): ValueType =>
-    one.kind === 'tensor'
-      ? tensorType(one.dtype, producer?.definition.type === 'If' ? undefined : one.shape?.map(() => null))
-      : one;
+    one.kind === 'tensor' ? tensorType(one.dtype, isOp(producer, 'If') ? undefined : one.shape?.map(() => null)) : one;
   if (type.kind === 'unknown') return loosen(declared);
   const lacksRank = type.kind === 'tensor' && !type.shape;
   return lacksRank && declared.kind === 'tensor' && declared.dtype === type.dtype ? loosen(declared) : type;

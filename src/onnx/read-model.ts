@@ -61,8 +61,8 @@ export function readModel(file: ModelProto): Model {
     name,
     type: portType(readType(type), graph.outputs[position]),
   }));
-  const unchanged = new WeakSet(graph.constants.map(({ constant }) => constant as Tensor));
-  const origin: ModelOrigin = { file, metadata: metadataIn(file), slots: reader.constants.takeSlots(), unchanged };
+  const asRead = new Map(graph.constants.map(({ name, constant }) => [name, new WeakRef(constant as Tensor)]));
+  const origin: ModelOrigin = { file, metadata: metadataIn(file), slots: reader.constants.takeSlots(), asRead };
   return new Model(graph, { outputs, origin, keepsNodes: true });
 }
 
@@ -91,7 +91,7 @@ export function readAsUnknown(file: ModelProto, error: unknown): Model {
     file,
     metadata: metadataIn(file),
     slots: new Map(),
-    unchanged: new WeakSet(),
+    asRead: new Map(),
     isUnread: true,
   };
   return new Model(graph, { outputs, origin, keepsNodes: true });

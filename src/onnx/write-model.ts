@@ -18,10 +18,7 @@ function withAttributes(node: NodeProto, changes: readonly AttributeProto[] | un
 }
 
 /** The file that a model came from, with the model's constants. Gives nothing if a changed one has no place in it. */
-function patchOrigin(
-  { graph }: Model<unknown, unknown>,
-  { file, slots, unchanged }: ModelOrigin,
-): ModelProto | undefined {
+function patchOrigin({ graph }: Model<unknown, unknown>, { file, slots, asRead }: ModelOrigin): ModelProto | undefined {
   const patches = new Map<Holder, TensorProto>();
   const attributes = new Map<Holder, AttributeProto[]>();
   let placed = 0;
@@ -30,7 +27,7 @@ function patchOrigin(
     const slot = slots.get(name);
     if (slot) placed++;
     if (slot?.refill) patches.set(slot.holder, slot.refill(data));
-    else if (unchanged.has(data)) continue;
+    else if (asRead.get(name)?.deref() === data) continue;
     else if (slot?.attribute)
       attributes.set(slot.holder, [...(attributes.get(slot.holder) ?? []), slot.attribute(data)]);
     else if (slot) patches.set(slot.holder, writeTensor(data, 'dataType' in slot.holder ? slot.holder : undefined));

@@ -1,3 +1,4 @@
+import type { ByName } from '../ir/match.js';
 import { installMethods } from '../ir/op-methods.js';
 import { ATTENTION_OPS } from './attention/index.js';
 import { CONTROL_METHODS, CONTROL_OPS } from './control/index.js';
@@ -51,6 +52,10 @@ export const BUILT_IN_OPS = {
   MICROSOFT_OPS,
   EXPERIMENTAL_OPS,
 };
+
+declare module '../ir/match.js' {
+  interface OpsByName extends ByName<(typeof BUILT_IN_OPS)[keyof typeof BUILT_IN_OPS][number]> {}
+}
 
 export function registerBuiltInOps(): void {
   for (const family of Object.values(BUILT_IN_OPS)) registerBuiltIn(family);

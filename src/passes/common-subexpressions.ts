@@ -1,5 +1,5 @@
 import type { Graph, Op, Value } from '../ir/graph.js';
-import { constantKey, identityOf, opKey } from './keys.js';
+import { constantKey, identityOf, opKey } from '../ops/keys.js';
 
 const valueKey = (value: Value | undefined) =>
   value && (value.constant ? constantKey(value.constant) : identityOf(value));

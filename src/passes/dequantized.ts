@@ -1,10 +1,10 @@
 /** Finds what a plan has made of DequantizeLinear, or of a plain Cast from a narrow type. */
+
 import { type DType, isHalf } from '../ir/dtype.js';
 import type { Op, Value } from '../ir/graph.js';
+import { isOp, type OpName } from '../ir/match.js';
 import { sameShape } from '../ir/shape.js';
 import { BYTES } from '../ops/quantize/linear.js';
-import { TransposeOp } from '../ops/shape/transpose.js';
-import { isOp } from './rewrite-model.js';
 
 export interface KernelSupport {
   hasKernel(op: Op, inputs: Op['inputs']): boolean;
@@ -26,7 +26,7 @@ export interface Dequantized {
 
 function behindTransposes({ value, isFlipped }: Oriented): Oriented {
   const { producer } = value;
-  if (!(producer instanceof TransposeOp) || value.rank !== 2) return { value, isFlipped };
+  if (!isOp(producer, 'Transpose') || value.rank !== 2) return { value, isFlipped };
   const swaps = producer.permutation(2)[0] === 1;
   return behindTransposes({ value: producer.inputs[0] as Value, isFlipped: isFlipped !== swaps });
 }
@@ -37,7 +37,7 @@ export function dequantizedOf(floats: Value | undefined): Dequantized | undefine
   if (floats?.type.kind !== 'tensor' || floats.dtype !== 'float32') return undefined;
   let rest = behindTransposes({ value: floats, isFlipped: false });
   /** Steps behind an op of this type that keeps its first operand's shape, and gives its last operand. */
-  const strip = (type: string): Oriented | undefined => {
+  const strip = (type: OpName): Oriented | undefined => {
     const { value, isFlipped } = rest;
     const inputs = value.producer?.inputs as Value[];
     if (!isOp(value.producer, type) || !sameShape(inputs[0].shape, value.shape)) return undefined;

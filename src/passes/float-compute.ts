@@ -6,13 +6,13 @@ import type { GraphBuilder } from '../ir/builder.js';
 import { type DType, integerRange, isFloat, isInteger } from '../ir/dtype.js';
 import { fail } from '../ir/errors.js';
 import type { Op, Value } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import type { Model } from '../ir/model.js';
 import type { Rewrite } from '../ir/rebuild.js';
 import { castTo, knownList } from '../ops/core/shape-tools.js';
-import { isOp, rewriteModel } from './rewrite-model.js';
+import { rewriteModel } from './rewrite-model.js';
 
 type Named = Readonly<Record<string, Value>>;
-const typeOf = (value: Value | undefined): string | undefined => value?.producer?.definition.type;
 const inputOf = (value: Value, position = 0): Value => value.producer?.inputs[position] as Value;
 
 const restored = (b: GraphBuilder, x: Value, scale: Value, zeroPoint: Value | undefined, axis: number): Value =>
@@ -24,7 +24,7 @@ const restoredBias = (b: GraphBuilder, bias: Value | undefined, scales: [Value, 
 
 /** The float whose rounding `x` is, with a scale that was measured on it. */
 function unrounded(b: GraphBuilder, x: Value, scale: Value, zeroPoint: Value | undefined): Value {
-  return typeOf(x) === 'DynamicQuantizeLinear' ? inputOf(x) : restored(b, x, scale, zeroPoint, -2);
+  return isOp(x?.producer, 'DynamicQuantizeLinear') ? inputOf(x) : restored(b, x, scale, zeroPoint, -2);
 }
 
 const plusBias = (b: GraphBuilder, y: Value, bias: Value | undefined): Value => (bias ? b.add(y, bias) : y);
@@ -72,12 +72,14 @@ export interface DynamicProduct {
 
 /** `inputs` are those of the last Mul. */
 export function dynamicProductIn(inputs: Op['inputs']): DynamicProduct | undefined {
-  const [cast, scales] = ['Cast', 'Mul'].map((type) => inputs.find((input) => typeOf(input) === type)?.producer);
+  const [cast, scales] = (['Cast', 'Mul'] as const).map(
+    (type) => inputs.find((input) => isOp(input?.producer, type))?.producer,
+  );
   const product = cast?.inputs[0]?.producer;
   if (!cast || !product || !scales || !isOp(product, 'MatMulInteger', 'ConvInteger')) return undefined;
   const [x] = product.inputs as Value[];
   const measured = scales.inputs.indexOf(x.producer?.outputs[1]);
-  if (typeOf(x) !== 'DynamicQuantizeLinear' || measured < 0) return undefined;
+  if (!isOp(x?.producer, 'DynamicQuantizeLinear') || measured < 0) return undefined;
   return { product, cast, scales, position: 1 - measured };
 }
 
@@ -85,7 +87,7 @@ function dynamicInFloats(b: GraphBuilder, { product, scales, position }: Dynamic
   const [x, w, , wZero] = product.inputs as Value[];
   const wScale = b.reshape(scales.inputs[position] as Value, [-1]);
   if (isOp(product, 'ConvInteger')) return b.conv(inputOf(x), restored(b, w, wScale, wZero, 0), product.attrs);
-  const right = typeOf(w) === 'DynamicQuantizeLinear' ? inputOf(w) : restored(b, w, wScale, wZero, -1);
+  const right = isOp(w?.producer, 'DynamicQuantizeLinear') ? inputOf(w) : restored(b, w, wScale, wZero, -1);
   return b.matMul(inputOf(x), right);
 }
 

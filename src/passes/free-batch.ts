@@ -1,14 +1,18 @@
 /** Undoes what an exporter bakes in when it is given one batch size. The result is a guess, to be checked by running. */
+
 import type { GraphBuilder } from '../ir/builder.js';
+import { opName } from '../ir/definition.js';
+import { OnnxgradError } from '../ir/errors.js';
 import type { Op, Value } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import { Model } from '../ir/model.js';
 import type { Rewrite } from '../ir/rebuild.js';
-import { normalizeAxis, repeat } from '../ir/shape.js';
+import { type Dims, normalizeAxis, repeat } from '../ir/shape.js';
 import { tensorType } from '../ir/value-type.js';
 import { dimOf, joinSizes, knownList, type Size, sizeMath } from '../ops/core/shape-tools.js';
 import { startsState } from '../ops/core/weight-flow.js';
 import { freedAxis, freeReshape, nameMergedAxis, outerOf } from './free-reshape.js';
-import { type AnyModel, isOp, rewriteModel } from './rewrite-model.js';
+import { type AnyModel, rewriteModel } from './rewrite-model.js';
 
 /** Repeats an operand that has an entry for each head of the baked batch, such as a mask or a learned query. */
 function freeHeads(b: GraphBuilder, op: Op, inputs: Op['inputs'], baked: number): Op['inputs'] | undefined {
@@ -69,21 +73,24 @@ function freeLoop(b: GraphBuilder, op: Op, inputs: Op['inputs'], baked: number):
   return inputs.map((input, position) => (input && isState(input, position) ? repeated(b, input, 0, rows) : input));
 }
 
-const REPAIRS: Readonly<Record<string, typeof freeReshape>> = {
-  Reshape: freeReshape,
-  MatMul: freeHeads,
-  Add: freeHeads,
-  Resize: freeResize,
-  Concat: freeConcat,
-  Loop: freeLoop,
-  LSTM: freeRecurrence,
-  GRU: freeRecurrence,
-  RNN: freeRecurrence,
-};
+const REPAIRS = new Map<string, typeof freeReshape>(
+  Object.entries({
+    Reshape: freeReshape,
+    MatMul: freeHeads,
+    Add: freeHeads,
+    Resize: freeResize,
+    Concat: freeConcat,
+    Loop: freeLoop,
+    LSTM: freeRecurrence,
+    GRU: freeRecurrence,
+    RNN: freeRecurrence,
+  }),
+);
 
 function repair(b: GraphBuilder, op: Op, given: Op['inputs'], baked: number): readonly Value[] | undefined {
-  if (!isOp(op, ...Object.keys(REPAIRS))) return undefined;
-  const inputs = REPAIRS[op.definition.type](b, op, given, baked) ?? given;
+  const free = REPAIRS.get(opName(op.definition));
+  if (!free) return undefined;
+  const inputs = free(b, op, given, baked) ?? given;
   const results = b.copy(op, inputs);
   if (isOp(op, 'Reshape')) nameMergedAxis(op, given[0] as Value, results[0], baked);
   return results;
@@ -96,6 +103,46 @@ const withBatchSize =
     if (axis === undefined) return undefined;
     return b.graph.addInput(value.name, tensorType(value.dtype, value.shape.with(axis, size)));
   };
+
+/** The model with each input at a fixed size, or nothing if its shapes do not fit those. */
+function pinnedTo(model: AnyModel, dims: ReadonlyMap<string, Dims>): AnyModel | undefined {
+  const source: Rewrite['source'] = ({ name, type }, b) =>
+    type.kind === 'tensor' && dims.has(name)
+      ? b.graph.addInput(name, tensorType(type.dtype, dims.get(name)))
+      : undefined;
+  try {
+    return rewriteModel(model, { source });
+  } catch (error) {
+    if (error instanceof OnnxgradError && error.code === 'SHAPE_MISMATCH') return undefined;
+    throw error;
+  }
+}
+
+/** Inference does not look into a Loop again, so its first states have to speak for it. */
+const startsFromOneRow = (op: Op): boolean =>
+  op.inputs.some(
+    (input, position) => input?.maybeShape?.length === 2 && input.shape[0] === 1 && startsState(op, position),
+  );
+
+const hasOneRow = ({ maybeShape }: Value): boolean => (maybeShape?.length ?? 0) > 1 && maybeShape?.[0] === 1;
+
+/**
+ * Whether the inputs declare a free batch, while the nodes are made for one row. Shape inference tells: the shapes fit
+ * for one row, and for these `dims` they do not, or some result stays one row.
+ */
+export function bakesInOneRow(
+  model: AnyModel,
+  dims: ReadonlyMap<string, Dims>,
+  axes: ReadonlyMap<string, number>,
+): boolean {
+  const graph = pinnedTo(model, dims)?.graph;
+  if (graph && !graph.outputs.some(hasOneRow) && !graph.ops.some(startsFromOneRow)) return false;
+  const oneRow = Array.from(
+    dims,
+    ([name, own]) => [name, axes.has(name) ? own.with(axes.get(name) as number, 1) : own] as const,
+  );
+  return pinnedTo(model, new Map(oneRow)) !== undefined;
+}
 
 /** `axes` has the batch axis of each input that has one, and `baked` is the size that the model works for. */
 export function freeBatch(model: AnyModel, axes: ReadonlyMap<string, number>, baked: number): Model {

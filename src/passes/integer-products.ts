@@ -1,13 +1,11 @@
 import type { GraphBuilder } from '../ir/builder.js';
 import { integerRange } from '../ir/dtype.js';
 import type { Graph, Op, Value } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import { type Rewrite, rebuild } from '../ir/rebuild.js';
 import { isStatic, range, sizeOf } from '../ir/shape.js';
 import { tensorOf } from '../ir/tensor-tools.js';
-import { ConvOp } from '../ops/conv/conv.js';
 import { alongChannels, knownList, knownNumber } from '../ops/core/shape-tools.js';
-import { MatMulOp } from '../ops/linear/mat-mul.js';
-import { MaxPoolOp } from '../ops/pool/max.js';
 import { ConvIntegerOp } from '../ops/quantize/conv.js';
 import { MatMulIntegerOp } from '../ops/quantize/mat-mul.js';
 import { type Dequantized, dequantizedOf, isByte, type KernelSupport, variesAlong } from './dequantized.js';
@@ -34,10 +32,10 @@ function quantizedOf(floats: Value | undefined, freeAxis?: number): Dequantized 
 export function multiplyIntegers(graph: Graph, into: GraphBuilder, backend: KernelSupport): Graph {
   const stored = storedValues(graph);
   const operandsOf = (op: Op): [Dequantized, Dequantized] | undefined => {
-    if (!(op instanceof ConvOp || op instanceof MatMulOp)) return undefined;
+    if (!(isOp(op, 'Conv') || isOp(op, 'MatMul'))) return undefined;
     const [x, w] = op.inputs as Value[];
-    if (!stored.has(w) || !isStatic(w.shape) || (op instanceof MatMulOp && w.rank !== 2)) return undefined;
-    const outputAxis = op instanceof ConvOp ? 0 : 1;
+    if (!stored.has(w) || !isStatic(w.shape) || (isOp(op, 'MatMul') && w.rank !== 2)) return undefined;
+    const outputAxis = isOp(op, 'Conv') ? 0 : 1;
     const input = quantizedOf(x);
     const weights = quantizedOf(w, outputAxis);
     return input && weights && sizeOf(w.dims) <= MOST_TERMS * w.dims[outputAxis] ? [input, weights] : undefined;
@@ -60,11 +58,11 @@ export function multiplyIntegers(graph: Graph, into: GraphBuilder, backend: Kern
 
       const operands = operandsOf(op);
       if (operands) {
-        const product = op instanceof ConvOp ? new ConvIntegerOp(op.attrs) : new MatMulIntegerOp();
+        const product = isOp(op, 'Conv') ? new ConvIntegerOp(op.attrs) : new MatMulIntegerOp();
         const given = [...operands.map(levelsOf), ...operands.map(zerosOf)];
         if (!backend.hasKernel(product, given)) return undefined;
         const [sums] = b.append(product, given);
-        const perOutput = (list: Value) => (op instanceof ConvOp ? alongChannels(b, list, sums.rank) : list);
+        const perOutput = (list: Value) => (isOp(op, 'Conv') ? alongChannels(b, list, sums.rank) : list);
         const [inputScale, weightScales] = operands.map(({ scale }) =>
           scale ? b.reshape(copyOf(scale.value), [-1]) : b.constant([1], 'float32'),
         );
@@ -78,7 +76,7 @@ export function multiplyIntegers(graph: Graph, into: GraphBuilder, backend: Kern
       const [first] = activations;
       const keepsOrder = first && (!first.scale || (knownNumber(first.scale.value) ?? 0) > 0);
       if (
-        op instanceof MaxPoolOp &&
+        isOp(op, 'MaxPool') &&
         op.outputs.length === 1 &&
         keepsOrder &&
         op.attrs.dilations?.every((step) => step === 1) !== false

@@ -2,11 +2,12 @@
 import type { GraphBuilder } from '../ir/builder.js';
 import { ancestorsOf } from '../ir/extract.js';
 import type { Op, Value } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import type { Model } from '../ir/model.js';
 import { isProduct, unfused } from './float-compute.js';
 import { type Adapter, attributesOf, isAdapterSum, LORA_PARTS, productBehind } from './lora.js';
 import { PACKED_NAME } from './packed-projections.js';
-import { isOp, rewriteModel } from './rewrite-model.js';
+import { rewriteModel } from './rewrite-model.js';
 
 export interface Merging<In, Out> {
   readonly model: Model<In, Out>;

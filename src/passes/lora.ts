@@ -3,13 +3,14 @@ import { GraphBuilder } from '../ir/builder.js';
 import { isFloat } from '../ir/dtype.js';
 import { ancestorsOf } from '../ir/extract.js';
 import type { Op, Value } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import type { Model } from '../ir/model.js';
 import { isStatic, repeat, sizeOf } from '../ir/shape.js';
 import { tensorOf } from '../ir/tensor-tools.js';
 import { castTo, knownNumber } from '../ops/core/shape-tools.js';
 import { floatViewOf, isProduct, unfused } from './float-compute.js';
 import { PACKED_NAME, type Projection, projectionsOf } from './packed-projections.js';
-import { type AnyModel, isMarked, isOp, rewriteModel } from './rewrite-model.js';
+import { type AnyModel, isMarked, rewriteModel } from './rewrite-model.js';
 import { sourceOf, storedValues } from './stored.js';
 import { TRAINS_SUFFIX } from './training-mode.js';
 

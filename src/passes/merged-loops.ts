@@ -4,8 +4,8 @@ import { Graph, type Op, type Value } from '../ir/graph.js';
 import { rebuild } from '../ir/rebuild.js';
 import type { Tensor } from '../ir/tensor.js';
 import { RepeatOp } from '../ops/control/repeat.js';
+import { constantKey, identityOf } from '../ops/keys.js';
 import { mergeCommonSubexpressions } from './common-subexpressions.js';
-import { constantKey, identityOf } from './keys.js';
 
 const inputKey = (value: Value | undefined) =>
   value?.constant ? constantKey(value.constant) : value && identityOf(value);

@@ -1,11 +1,11 @@
 import type { GraphBuilder } from '../ir/builder.js';
 import { DTYPES } from '../ir/dtype.js';
 import type { Graph, Op, Value } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import { type Rewrite, rebuild } from '../ir/rebuild.js';
 import { isStatic } from '../ir/shape.js';
 import { BlockMatMulOp, BlockMatMulTransposedOp } from '../ops/quantize/block-mat-mul.js';
 import { type Dequantized, dequantizedOf, type KernelSupport, type Oriented, variesAlong } from './dequantized.js';
-import { isOp } from './rewrite-model.js';
 import { storedValues } from './stored.js';
 
 const isMatrix = ({ maybeShape }: Value): boolean =>

@@ -1,15 +1,14 @@
 import type { Graph, Op, Value } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import { sameShape } from '../ir/shape.js';
 import { FoldOp } from '../ops/reduce/reduce.js';
-import { ExpandOp } from '../ops/shape/expand.js';
-import { ReshapeOp } from '../ops/shape/reshape.js';
 
 /** An earlier value that equals the op's result. */
 function sameValue(op: Op): Value | undefined {
   const [input, { shape }] = [op.inputs[0] as Value, op.outputs[0]];
-  if (op instanceof ExpandOp || op instanceof FoldOp) return sameShape(input.shape, shape) ? input : undefined;
-  if (!(op instanceof ReshapeOp)) return undefined;
-  const source = input.producer instanceof ReshapeOp ? (input.producer.inputs[0] as Value) : undefined;
+  if (isOp(op, 'Expand') || op instanceof FoldOp) return sameShape(input.shape, shape) ? input : undefined;
+  if (!isOp(op, 'Reshape')) return undefined;
+  const source = isOp(input.producer, 'Reshape') ? (input.producer.inputs[0] as Value) : undefined;
   return [input, source].find((value) => value && sameShape(value.shape, shape));
 }
 

@@ -4,13 +4,13 @@ import type { Graph } from '../ir/graph.js';
 import { keepActivationInputs } from './activation-inputs.js';
 import { mergeCommonSubexpressions } from './common-subexpressions.js';
 import type { KernelSupport } from './dequantized.js';
+import { keepActivationsWide } from './half-floats.js';
 import { multiplyIntegers } from './integer-products.js';
 import { mergeLoops } from './merged-loops.js';
 import { keepWeightsNarrow } from './narrow-weights.js';
 import { skipNoOps } from './no-ops.js';
 import { poolActivationGradients } from './pooled-gradients.js';
 import { swapTransposedProducts } from './transposed-products.js';
-import { keepActivationsWide } from './wide-activations.js';
 
 /** What passes may know of the backend, and the names of those that are switched off. */
 interface Optimizing {

@@ -1,6 +1,6 @@
 /** Finds the queries, keys and values in a `qkv_proj`, the one matrix that onnxruntime-genai makes of the three. */
 import type { Op, Value } from '../ir/graph.js';
-import { isOp } from './rewrite-model.js';
+import { isOp } from '../ir/match.js';
 
 export const PACKED_NAME = 'qkv_proj';
 const PARTS = ['q_proj', 'k_proj', 'v_proj'];
@@ -15,7 +15,7 @@ export interface Projection {
 /** The widths of the three, up to a common factor, by the op that takes them apart. */
 function sharesOf(packed: Value): number[] | undefined {
   for (const { op, position } of packed.uses) {
-    if (op.definition.type === 'GroupQueryAttention' && position === 0 && !op.inputs[1]) {
+    if (isOp(op, 'com.microsoft.GroupQueryAttention') && position === 0 && !op.inputs[1]) {
       const { numHeads, kvNumHeads } = op.attrs as { numHeads: number; kvNumHeads: number };
       return [numHeads, kvNumHeads, kvNumHeads];
     }

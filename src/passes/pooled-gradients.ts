@@ -1,8 +1,9 @@
 import type { GraphBuilder } from '../ir/builder.js';
 import type { Graph, Op, Value } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import { type Rewrite, rebuild } from '../ir/rebuild.js';
 import { ElementWiseGradOp } from '../ops/elementwise/template.js';
-import { MaxPoolGradOp, MaxPoolOp } from '../ops/pool/max.js';
+import { MaxPoolGradOp } from '../ops/pool/max.js';
 
 /** For an activation's gradient that reads only a max pool's gradient and that pool's input: the two pool nodes. */
 function poolBehind(op: Op): { pool: Op; gradient: Op } | undefined {
@@ -11,7 +12,7 @@ function poolBehind(op: Op): { pool: Op; gradient: Op } | undefined {
   const gradient = dy.producer;
   if (!(gradient instanceof MaxPoolGradOp) || gradient.inputs[0] !== y || dy.uses.length > 1) return undefined;
   const windowOf = ({ attrs }: Op) => JSON.stringify(attrs);
-  const pool = y.uses.find((use) => use.op instanceof MaxPoolOp && windowOf(use.op) === windowOf(gradient))?.op;
+  const pool = y.uses.find((use) => isOp(use.op, 'MaxPool') && windowOf(use.op) === windowOf(gradient))?.op;
   return pool && op.forward.inputs.length === 1 && op.gradInputs[1].source === 'Out' ? { pool, gradient } : undefined;
 }
 

@@ -7,10 +7,6 @@ import { tensorType } from '../ir/value-type.js';
 
 export type AnyModel = Model<unknown, unknown>;
 
-/** Whether a node is one of these ops of the default domain. */
-export const isOp = (op: Op | undefined, ...types: readonly string[]): boolean =>
-  !!op && !op.definition.domain && types.includes(op.definition.type);
-
 /** Whether a node's name ends in a mark. Saving numbers the nodes of a part that is applied twice. */
 export const isMarked = ({ name }: Op, mark: string): boolean => name.replace(/(_\d+)+$/, '').endsWith(mark);
 

@@ -2,11 +2,12 @@
 import { GraphBuilder } from '../ir/builder.js';
 import { fail } from '../ir/errors.js';
 import { Graph, type Op, type Value } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import type { Model } from '../ir/model.js';
 import { type Rewrite, rebuild } from '../ir/rebuild.js';
 import type { Tensor } from '../ir/tensor.js';
 import { numbersOf } from '../ir/tensor-tools.js';
-import { isMarked, isOp, rewriteModel } from './rewrite-model.js';
+import { isMarked, rewriteModel } from './rewrite-model.js';
 
 /** Ends the name of a node that trains by default. A name is the one mark that every ONNX tool keeps. */
 export const TRAINS_SUFFIX = '.trains';

@@ -1,16 +1,15 @@
 import type { GraphBuilder } from '../ir/builder.js';
 import type { Graph, Op, Value } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import { type Rewrite, rebuild } from '../ir/rebuild.js';
 import { swapAxes } from '../ops/core/shape-tools.js';
-import { MatMulOp } from '../ops/linear/mat-mul.js';
-import { TransposeOp } from '../ops/shape/transpose.js';
 
 function transposedProduct(op: Op, graph: Graph): Op | undefined {
-  if (!(op instanceof TransposeOp)) return undefined;
+  if (!isOp(op, 'Transpose')) return undefined;
   const product = op.inputs[0] as Value;
   const isOnlyUse = product.uses.length === 1 && !graph.outputs.includes(product);
   const swaps = product.rank === 2 && op.permutation(2)[0] === 1;
-  return product.producer instanceof MatMulOp && isOnlyUse && swaps ? product.producer : undefined;
+  return isOp(product.producer, 'MatMul') && isOnlyUse && swaps ? product.producer : undefined;
 }
 
 /**

@@ -1,5 +1,7 @@
 /** Gathers nodes into groups, few enough to read. */
+
 import type { Op } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import { type Part, type Path, type Placed, sharedDepth } from './scopes.js';
 
 export interface Folding {
@@ -105,7 +107,7 @@ export function group(
     }
     const reader = readers.get(op.name.slice(0, op.name.lastIndexOf('/')));
     if (reader) return obtain(part, reader, reader.scope, reader);
-    return before?.part === 'forward' && op.definition.type === 'Identity' ? before : obtain(part, 'shared', ['step']);
+    return before?.part === 'forward' && isOp(op, 'Identity') ? before : obtain(part, 'shared', ['step']);
   };
   for (const node of nodes) {
     const found = find(node);

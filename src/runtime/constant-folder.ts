@@ -2,13 +2,12 @@
 
 import { isFloat } from '../ir/dtype.js';
 import type { Op, Value } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import { isStatic, sizeOf } from '../ir/shape.js';
 import type { Data } from '../ir/tensor.js';
 import type { ValueType } from '../ir/value-type.js';
-import { CastOp } from '../ops/elementwise/cast.js';
-import { ExpandOp } from '../ops/shape/expand.js';
+import { constantKey, LARGEST_COMPARED, opKey } from '../ops/keys.js';
 import { isByte } from '../passes/dequantized.js';
-import { constantKey, LARGEST_COMPARED, opKey } from '../passes/keys.js';
 
 /** Larger inputs and results are left to kernels, which are faster, and which the backend then runs only once too. */
 const LARGEST_FOLDED_TENSOR = 4096;
@@ -17,16 +16,11 @@ const LARGEST_FOLDED_TENSOR = 4096;
 export function prefersKernel(op: Op, inputs: Op['inputs'], [first]: readonly ValueType[]): boolean {
   if (inputs.some((input) => (input?.known?.size ?? 0) > LARGEST_FOLDED_TENSOR)) return true;
   // Passes look for quantized weights behind their Cast, however few they are.
-  if (
-    op instanceof CastOp &&
-    isFloat(op.attrs.to) &&
-    isByte((inputs[0] as Value).dtype) &&
-    (inputs[0] as Value).rank > 1
-  )
+  if (isOp(op, 'Cast') && isFloat(op.attrs.to) && isByte((inputs[0] as Value).dtype) && (inputs[0] as Value).rank > 1)
     return true;
   if (first.kind !== 'tensor' || !isStatic(first.shape)) return false;
   // As a view, a broadcast takes no memory. Integers are folded all the same, because shapes are made of them.
-  return (op instanceof ExpandOp && isFloat(first.dtype)) || sizeOf(first.shape) > LARGEST_FOLDED_TENSOR;
+  return (isOp(op, 'Expand') && isFloat(first.dtype)) || sizeOf(first.shape) > LARGEST_FOLDED_TENSOR;
 }
 
 export class ConstantFolder {

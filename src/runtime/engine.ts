@@ -49,6 +49,16 @@ export const jobOf = (graph: Graph, { reads = [], writes = [] }: Partial<Variabl
 });
 
 /** Plans and runs graphs on one backend, one call after another. Executors and trainers each have one. */
+/** What one run of a job, or of a subgraph within it, carries from plan to plan. */
+interface Run {
+  readonly backend: Backend;
+  readonly mayWait: boolean;
+  /** Results that nothing else refers to, so that they need no copy. */
+  unshared: Set<Data>;
+  /** The plans' own constants, as far as they are handed to host ops. */
+  readonly constants: Set<Data>;
+}
+
 export class Engine {
   readonly fallbacks: Fallback[] = [];
   /** While this is set, runs are profiled into it. */
@@ -56,8 +66,6 @@ export class Engine {
   readonly #plans = new PlanCache();
   readonly #folder = new ConstantFolder();
   readonly #noted = new Set<string>();
-  /** Results that nothing else refers to. */
-  readonly #unshared = new WeakSet<Tensor>();
   readonly #bodies = new WeakMap<Graph, Job>();
   readonly #seed: number;
   #round = 0;
@@ -103,7 +111,7 @@ export class Engine {
   async enqueue<T>(inputs: readonly Data[], task: (inputs: readonly Data[]) => Task<T>): Promise<T> {
     this.#checkOpen();
     const kept = this.#pending ? inputs.map(copyData) : inputs;
-    const start = () => finish(this.#tidily(task(kept)));
+    const start = () => finish(this.#afterTrimming(task(kept)));
     const result = this.#pending ? this.#pending.then(start) : start();
     if (result instanceof Promise) {
       const release = () => {
@@ -119,10 +127,10 @@ export class Engine {
   now<T>(task: Task<T>): T {
     this.#checkOpen();
     if (this.#pending) fail('INVALID_ARGUMENT', 'A run is still under way: await it before a synchronous one.');
-    return finishNow(this.#tidily(task));
+    return finishNow(this.#afterTrimming(task));
   }
 
-  *#tidily<T>(task: Task<T>): Task<T> {
+  *#afterTrimming<T>(task: Task<T>): Task<T> {
     this.#plans.trim();
     return yield* task;
   }
@@ -133,16 +141,19 @@ export class Engine {
 
   /** Takes one item for each input that is no variable, and gives one, the caller's own, for each such output. */
   *run(job: Job, inputs: readonly Data[], mayWait = true): Task<Data[]> {
-    const results = yield* this.#run(job, inputs, this.backend, mayWait);
-    return results.map((data) => (data instanceof Tensor && this.#unshared.delete(data) ? data : copyData(data)));
+    const run: Run = { backend: this.backend, mayWait, unshared: new Set(), constants: new Set() };
+    const results = yield* this.#run(job, inputs, run);
+    return results.map((data) => (run.unshared.delete(data) ? data : copyData(data)));
   }
 
-  *#run(first: Job, inputs: readonly Data[], backend: Backend, mayWait: boolean): Task<Data[]> {
+  *#run(first: Job, inputs: readonly Data[], run: Run): Task<Data[]> {
     let data = inputs as Data[];
     for (let job: Job | undefined = first, part = 1; job; part++) {
-      const sized: SizedPlan = this.#plans.obtain(job, data, part, () => this.#contextFor(backend));
-      data = yield* this.#follow(sized, data, backend, mayWait);
+      const sized: SizedPlan = this.#plans.obtain(job, data, run.constants, part, () => this.#contextFor(run.backend));
+      data = yield* this.#follow(sized, data, run);
       job = sized.plan.rest;
+      // What is not handed on may be collected.
+      if (job) run.unshared = new Set(data.filter((item) => run.unshared.has(item)));
     }
     return data;
   }
@@ -162,7 +173,8 @@ export class Engine {
     return { backend, folder: this.#folder, without: this.without, noteFallbacks };
   }
 
-  *#follow(sized: SizedPlan, inputs: readonly Data[], backend: Backend, mayWait: boolean): Task<Data[]> {
+  *#follow(sized: SizedPlan, inputs: readonly Data[], run: Run): Task<Data[]> {
+    const { mayWait, unshared } = run;
     const { plan, sizes } = sized;
     const { usedLater } = plan;
     const held = new Map<Value, Data>(plan.inputs.map((value, position) => [value, inputs[position]]));
@@ -183,7 +195,7 @@ export class Engine {
       if (!(result instanceof Promise)) return result;
       for (const value of [...usedLater, ...alsoUsed]) {
         const data = held.get(value);
-        if (data && !(data instanceof Tensor && this.#unshared.has(data))) held.set(value, copyData(data));
+        if (data && !unshared.has(data)) held.set(value, copyData(data));
       }
       return result;
     };
@@ -198,14 +210,14 @@ export class Engine {
         secure(segment.run(sizes, reads.map(dataOf) as Tensor[], mayWait, this.recording?.timings)),
       );
       if (this.recording) this.recording.arenaBytes = Math.max(this.recording.arenaBytes, segment.arenaBytes);
-      if (segment.ownsResults) for (const result of results) this.#unshared.add(result);
+      if (segment.ownsResults) for (const result of results) unshared.add(result);
       hold(outputs, results);
       for (const { state, dims } of states) state.resize(dims);
     }
     for (const value of usedLater) {
       const variable = plan.variables.get(value);
       if (variable && !held.has(value)) held.set(value, yield* settled(secure(variable.read())));
-      if (value.constant && plan.hostOps.length > 0) this.#plans.markConstant(value.constant);
+      if (value.constant && plan.hostOps.length > 0) run.constants.add(value.constant);
     }
     for (const op of plan.hostOps) {
       const start = performance.now();
@@ -214,7 +226,7 @@ export class Engine {
         evaluateAnew(
           op,
           op.inputs.map((input) => input && dataOf(input)),
-          this.#hostContext(backend),
+          this.#hostContext(run),
         ),
       );
       if (op.subgraphs.length > 0) continue;
@@ -230,7 +242,7 @@ export class Engine {
     return plan.results.map(dataOf);
   }
 
-  #hostContext(backend: Backend): EvaluateContext {
+  #hostContext({ backend, constants }: Run): EvaluateContext {
     return {
       runGraph: (graph, inputs) => {
         const job = this.#bodies.get(graph) ?? jobOf(graph);
@@ -242,7 +254,9 @@ export class Engine {
         }
         // A plan that is evicted here has run its compiled part, which is all that disposing takes from it.
         this.#plans.trim();
-        return finishNow(this.#run(job, inputs, subgraphBackend, false));
+        return finishNow(
+          this.#run(job, inputs, { backend: subgraphBackend, mayWait: false, unshared: new Set(), constants }),
+        );
       },
     };
   }

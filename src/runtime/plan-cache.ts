@@ -2,7 +2,7 @@
 import { type Data, isMap, Tensor } from '../ir/tensor.js';
 import { copyOf } from '../ir/tensor-tools.js';
 import { formatType, typeOfData } from '../ir/value-type.js';
-import { constantKey, contentKey, identityOf } from '../passes/keys.js';
+import { constantKey, contentKey, identityOf } from '../ops/keys.js';
 import { isState } from './backend.js';
 import type { Job } from './job.js';
 import { type Given, isSizeTensor, makePlan, type Plan, type PlanRequest } from './planner.js';
@@ -30,6 +30,36 @@ interface Entry {
   readonly family: string;
 }
 
+interface Call {
+  readonly job: Job;
+  readonly inputs: readonly Given['data'][];
+  /** Tensors that never change, so that the body of a loop can be planned for them. */
+  readonly constants: ReadonlySet<unknown>;
+}
+
+function isConstant({ job, inputs, constants }: Call, position: number): boolean {
+  const input = inputs[position];
+  return input instanceof Tensor && (constants.has(input) || (job.byValue[position] && !isSizeTensor(input)));
+}
+
+function tensorKey({ job, constants }: Call, input: Tensor, position: number, sizes: boolean): string {
+  if (constants.has(input)) return constantKey(input);
+  if (job.byValue[position] && (sizes || !isSizeTensor(input))) return contentKey(input);
+  return `${input.type}${sizes ? `[${input.dims}]` : input.dims.length}`;
+}
+
+/** Equal for inputs of the same sizes, or without `sizes`, for those that one plan might. */
+function keyOf(call: Call, sizes: boolean): string {
+  const { job, inputs } = call;
+  let key = `${identityOf(job)}`;
+  inputs.forEach((input, position) => {
+    if (job.reads[position] && !isState(job.reads[position])) return;
+    if (input === null || Array.isArray(input) || isMap(input)) key += ` ${formatType(typeOfData(input as Data))}`;
+    else key += ` ${tensorKey(call, input as Tensor, position, sizes)}`;
+  });
+  return key;
+}
+
 export class PlanCache {
   readonly #families = new Map<string, Entry[]>();
   readonly #plans = new RecentMap<Plan, Entry>(
@@ -38,51 +68,32 @@ export class PlanCache {
     ({ plan }) => plan.heldBytes,
   );
   readonly #sized = new RecentMap<string, SizedPlan & { readonly entry: Entry }>(MOST_SIZED_PLANS);
-  readonly #constants = new WeakSet<Tensor>();
   #leastPlans = LEAST_PLANS;
 
-  /** Notes that a tensor never changes, so that the body of a loop can be planned for it. */
-  markConstant(x: Tensor): void {
-    this.#constants.add(x);
-  }
-
   /** `data` has one item for each input that is no variable. `part` counts the plans of this run so far, from 1. */
-  obtain(job: Job, data: readonly Data[], part: number, request: () => PlanRequest): SizedPlan {
+  obtain(
+    job: Job,
+    data: readonly Data[],
+    constants: ReadonlySet<unknown>,
+    part: number,
+    request: () => PlanRequest,
+  ): SizedPlan {
     this.#leastPlans = Math.max(this.#leastPlans, PLANS_FOR_A_PART * part);
     let next = 0;
     const inputs = job.graph.inputs.map((_, position) => job.reads[position] ?? data[next++]);
-    const sized = this.#sized.obtain(this.#keyOf(job, inputs, true), () => this.#find(job, inputs, request));
+    const call = { job, inputs, constants };
+    const sized = this.#sized.obtain(keyOf(call, true), () => this.#find(call, request));
     this.#plans.obtain(sized.plan, () => sized.entry);
     return sized;
   }
 
-  #isConstant(job: Job, input: Given['data'], position: number): boolean {
-    return input instanceof Tensor && (this.#constants.has(input) || (job.byValue[position] && !isSizeTensor(input)));
-  }
-
-  /** Equal for inputs of the same sizes, or without `sizes`, for those that one plan might. */
-  #keyOf(job: Job, inputs: readonly Given['data'][], sizes: boolean): string {
-    let key = `${identityOf(job)}`;
-    inputs.forEach((input, position) => {
-      if (job.reads[position] && !isState(job.reads[position])) return;
-      if (input === null || Array.isArray(input) || isMap(input)) key += ` ${formatType(typeOfData(input as Data))}`;
-      else key += ` ${this.#tensorKey(job, input as Tensor, position, sizes)}`;
-    });
-    return key;
-  }
-
-  #tensorKey(job: Job, input: Tensor, position: number, sizes: boolean): string {
-    if (this.#constants.has(input)) return constantKey(input);
-    if (job.byValue[position] && (sizes || !isSizeTensor(input))) return contentKey(input);
-    return `${input.type}${sizes ? `[${input.dims}]` : input.dims.length}`;
-  }
-
-  #find(job: Job, inputs: readonly Given['data'][], request: () => PlanRequest): SizedPlan & { entry: Entry } {
-    const family = this.#keyOf(job, inputs, false);
+  #find(call: Call, request: () => PlanRequest): SizedPlan & { entry: Entry } {
+    const { job, inputs, constants } = call;
+    const family = keyOf(call, false);
     const entries = this.#families.get(family) ?? [];
     // The sizes outlive the call, and the caller may then write to what it fed.
     const kept = inputs.map((input, position) =>
-      job.byValue[position] && input instanceof Tensor && !this.#constants.has(input) ? copyOf(input) : input,
+      job.byValue[position] && input instanceof Tensor && !constants.has(input) ? copyOf(input) : input,
     );
     for (const entry of entries) {
       const sizes = entry.plan.program.solve(kept);
@@ -90,10 +101,7 @@ export class PlanCache {
       this.#families.set(family, [entry, ...entries.filter((other) => other !== entry)]);
       return { plan: entry.plan, sizes, entry };
     }
-    const given = kept.map((data, position) => ({
-      data,
-      isConstant: this.#isConstant(job, inputs[position], position),
-    }));
+    const given = kept.map((data, position) => ({ data, isConstant: isConstant(call, position) }));
     const entry = { plan: makePlan(job, given, request()), family };
     const sizes = entry.plan.program.solve(kept);
     if (!sizes) throw new Error('A plan does not serve the sizes that it was made for.');

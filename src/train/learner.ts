@@ -1,39 +1,39 @@
 /** The state of a training on its device, and the tasks that read and change it. */
-import { fail, OnnxgradError, quote } from '../ir/errors.js';
+import { fail, quote } from '../ir/errors.js';
 import type { Feeds, Model } from '../ir/model.js';
 import { mixKey } from '../ir/random.js';
 import type { Data, Tensor } from '../ir/tensor.js';
 import { numbersOf } from '../ir/tensor-tools.js';
-import { identityOf } from '../passes/keys.js';
+import { identityOf } from '../ops/keys.js';
 import type { AnyModel } from '../passes/rewrite-model.js';
 import type { Variable } from '../runtime/backend.js';
 import type { Engine } from '../runtime/engine.js';
 import type { Job } from '../runtime/job.js';
 import { RecentMap } from '../runtime/recent.js';
 import { settled, type Task } from '../runtime/task.js';
-import { type Batch, copyBatch, readBatch, rowsIn, toBatch } from './batch.js';
-import { AT_START, type Counters, NO_ROUND } from './counters.js';
-import { type Dataset, type Source, sourceOf } from './data.js';
-import { bakedAxes, freeBatchSize } from './free-batch-size.js';
-import type { FrozenFronts } from './frozen-front.js';
-import type { Metrics } from './measure.js';
-import { explainNonFinite } from './non-finite.js';
-import { type BatchInput, buildObjective, type Objective } from './objective.js';
-import { CLIP_EPSILON, type GradientPart, limitOf } from './phases.js';
+import { type Batch, copyBatch, readBatch, rowsIn, toBatch } from './batches/batch.js';
+import { type Dataset, type Source, sourceOf } from './batches/data.js';
+import { AT_START, type Counters, NO_ROUND } from './loop/counters.js';
+import type { Metrics } from './losses/measure.js';
+import { bakedAxes, freeBatchSize, hidesBakedRow } from './models/free-batch-size.js';
+import type { FrozenFronts } from './step/frozen-front.js';
+import { explainNonFinite } from './step/non-finite.js';
+import { type BatchInput, buildObjective, type Objective } from './step/objective.js';
+import { CLIP_EPSILON, type GradientPart, limitOf } from './step/phases.js';
 import {
   type AccumulationMoment,
   accumulationProgram,
+  type BatchProgram,
   forwardProgram,
   gradientProgram,
-  type Program,
   roundNormJob,
   type ScalarProgram,
   type UpdateMoment,
   updateProgram,
-} from './programs.js';
-import { cellName, type Setup } from './setup.js';
-import { Store } from './store.js';
-import type { WeightPool } from './weight-pool.js';
+} from './step/programs.js';
+import { cellName, type Setup } from './step/setup.js';
+import { Store } from './weights/store.js';
+import type { WeightPool } from './weights/weight-pool.js';
 
 /** The loss and each metric of one batch, and how much each counts in a mean over batches. */
 export interface Readings {
@@ -60,7 +60,7 @@ export type Purpose = 'train' | 'evaluate' | 'predict';
 
 /** One run of a program. */
 export interface Pass {
-  readonly program: Program;
+  readonly program: BatchProgram;
   readonly inputs: Data[];
   readonly results: Data[];
   readonly rows: number;
@@ -73,7 +73,7 @@ export const NO_METRICS: Metrics = {};
 
 const numberIn = (scalar: Data | undefined): number => numbersOf(scalar as Tensor)[0];
 
-function readingsOf({ weighted }: Program, results: readonly Data[], rows: number): Readings {
+function readingsOf({ weighted }: BatchProgram, results: readonly Data[], rows: number): Readings {
   const [values, weights]: number[][] = [[], []];
   let next = 0;
   for (const hasWeight of weighted) {
@@ -91,8 +91,10 @@ export class Learner {
   fronts: FrozenFronts | undefined;
   /** The setup's, or the same with its batch size freed, once a batch has needed that. */
   #model: AnyModel;
+  /** Set once a batch of several rows has shown whether the nodes are made for one. */
+  #hasTriedRows = false;
   #isDisposed = false;
-  readonly #programs = new RecentMap<string, Program>(MOST_PROGRAMS);
+  readonly #programs = new RecentMap<string, BatchProgram>(MOST_PROGRAMS);
   /** Only where an update takes several batches. */
   readonly #rounds: { readonly add: ScalarProgram<AccumulationMoment>; readonly norm: Job } | undefined;
   readonly #update: ScalarProgram<UpdateMoment>;
@@ -144,7 +146,7 @@ export class Learner {
     });
   }
 
-  program(purpose: Purpose, metrics: Metrics, fetched?: readonly string[]): Program {
+  program(purpose: Purpose, metrics: Metrics, fetched?: readonly string[]): BatchProgram {
     let key = `${purpose} ${identityOf(this.#model)} ${identityOf(this.setup)}`;
     if (fetched?.length) key += JSON.stringify(fetched);
     for (const metric of Object.values(metrics))
@@ -153,7 +155,7 @@ export class Learner {
     return this.#programs.obtain(key, () => this.programFor(purpose, this.objective(purpose, metrics, fetched)));
   }
 
-  protected programFor(purpose: Purpose, objective: Objective): Program {
+  protected programFor(purpose: Purpose, objective: Objective): BatchProgram {
     return (purpose === 'train' ? gradientProgram : forwardProgram)(this.setup, objective, this.store);
   }
 
@@ -187,38 +189,41 @@ export class Learner {
     return this.schedule(() => settled(work()));
   }
 
-  /** Gives a copy of the batch, as the caller may write to its own while this waits. */
-  *#freeBatchSize(given: Batch, axes: Record<string, number> | undefined): Task<Batch> {
+  /** Frees a batch size that is baked into the model, if the batch needs that. Gives the batch to go on with. */
+  *#fitModelTo(given: Batch): Task<Batch> {
+    const { model } = this.setup;
+    const axes = bakedAxes(model, given);
+    if (!axes) {
+      if (this.#hasTriedRows) return given;
+      const isBaked = hidesBakedRow(model, given);
+      this.#hasTriedRows = isBaked === false;
+      if (!isBaked) return given;
+    }
+    // The caller may write to its own while this waits.
     const batch = copyBatch(given);
-    const options = { ...this.pool.options, axes, sample: batch as Feeds };
-    this.#model = yield* settled(freeBatchSize(this.setup.model as Model, options));
+    const freed = freeBatchSize(model as Model, { ...this.pool.options, axes, sample: batch as Feeds });
+    // Shapes alone also suspect a model that sums its rows up on purpose. That one goes on as it is.
+    this.#model = yield* settled(axes ? freed : freed.catch(() => model));
+    this.#hasTriedRows = true;
     return batch;
   }
 
-  /** Runs a program on a batch. A baked-in batch size shows in an input's shape, or else when the plan is made. */
+  get hasFreedBatchSize(): boolean {
+    return this.#model !== this.setup.model;
+  }
+
+  /** Runs a program on a batch. */
   *run(
     request: Request,
-    batch: Batch,
-    execute = (program: Program, inputs: Data[]): Task<Data[]> => (this.fronts ?? this.engine).run(program.job, inputs),
+    given: Batch,
+    execute = (program: BatchProgram, inputs: Data[]): Task<Data[]> =>
+      (this.fronts ?? this.engine).run(program.job, inputs),
   ): Task<Pass> {
-    const mayFree = this.#model === this.setup.model;
-    const axes = mayFree ? bakedAxes(this.#model, batch) : undefined;
-    if (axes) return yield* this.run(request, yield* this.#freeBatchSize(batch, axes), execute);
+    const batch = this.hasFreedBatchSize ? given : yield* this.#fitModelTo(given);
     const program = this.program(request.purpose, request.metrics, request.fetched);
     const inputs = readBatch(program.batch, batch);
     this.#restartRandom();
-    try {
-      return { program, inputs, results: yield* execute(program, inputs), rows: rowsIn(program.batch, inputs) };
-    } catch (error) {
-      if (!mayFree || !(error instanceof OnnxgradError && error.code === 'SHAPE_MISMATCH')) throw error;
-      let kept: Batch;
-      try {
-        kept = yield* this.#freeBatchSize(batch, undefined);
-      } catch {
-        throw error;
-      }
-      return yield* this.run(request, kept, execute);
-    }
+    return { program, inputs, results: yield* execute(program, inputs), rows: rowsIn(program.batch, inputs) };
   }
 
   #restartRandom(): void {

@@ -9,19 +9,20 @@ import { Engine } from '../runtime/engine.js';
 import type { Fallback } from '../runtime/fallbacks.js';
 import { type Profile, profiled } from '../runtime/profile.js';
 import { checkSupported } from '../runtime/supported.js';
-import { copyBatch } from './batch.js';
+import { copyBatch } from './batches/batch.js';
+import type { Dataset } from './batches/data.js';
 import { checkPath, encodeCheckpoint, restoreCheckpoint } from './checkpoint/index.js';
-import type { Dataset } from './data.js';
-import { graphMetrics } from './data-metrics.js';
-import { evaluate, predict, type Scores } from './evaluate.js';
-import { type ExportedStep, exportStep } from './export-step.js';
-import { Fit, type FitOptions, type FitResult } from './fit.js';
+import { readBytes } from './formats/safetensors.js';
 import { Learner, NO_METRICS } from './learner.js';
-import type { Progress } from './progress.js';
-import { readBytes } from './safetensors.js';
-import { cellName, type Setup, type SetupOptions, setUp } from './setup.js';
-import { contentsFor, type NewParameters, withContents } from './store.js';
-import { WeightPool } from './weight-pool.js';
+import { evaluate, predict, type Scores } from './loop/evaluate.js';
+import { Fit, type FitOptions, type FitResult } from './loop/fit.js';
+import type { Progress } from './loop/progress.js';
+import { graphMetrics } from './metrics/data-metrics.js';
+import { FREED_NOTE } from './models/free-batch-size.js';
+import { type ExportedStep, exportStep } from './step/export-step.js';
+import { cellName, type Setup, type SetupOptions, setUp } from './step/setup.js';
+import { contentsFor, type NewParameters, withContents } from './weights/store.js';
+import { WeightPool } from './weights/weight-pool.js';
 
 /** What to train, to what end, and where. */
 export interface TrainerOptions extends SetupOptions {
@@ -136,9 +137,10 @@ export class Trainer<In = Feeds, Out = Results> {
     return this.#learner.engine.backend.threads;
   }
 
-  /** Why `auto` did not take a faster backend, and why there are not more threads. */
+  /** Why `auto` did not take a faster backend, why there are not more threads, and whether the batch size was freed. */
   get reasons(): readonly string[] {
-    return this.#learner.engine.reasons;
+    const { engine, hasFreedBatchSize } = this.#learner;
+    return hasFreedBatchSize ? [...engine.reasons, FREED_NOTE] : engine.reasons;
   }
 
   /** The nodes that have run on the reference backend so far, for lack of a kernel. */

@@ -5,7 +5,7 @@ import { encodeNpy } from '../../src/data/formats/npy.js';
 import { encodeNpz } from '../../src/data/formats/npz.js';
 import { readArrays, readTable } from '../../src/data/node.js';
 import { tensor } from '../../src/node.js';
-import { encodeSafetensors } from '../../src/train/safetensors.js';
+import { encodeSafetensors } from '../../src/train/formats/safetensors.js';
 import { scratch } from '../cli/harness.js';
 
 const { folder, put } = scratch();

@@ -1,5 +1,5 @@
 /** Devices to test on, and the least schedule that can run a recipe on one. */
-import type { Address, Block, Device, Launch } from '../../src/backends/cpu/device.js';
+import type { Address, Device, Launch, MemoryBlock } from '../../src/backends/cpu/device.js';
 import { createNativeDevice } from '../../src/backends/native/device.js';
 import type { NativeTargetName } from '../../src/backends/native/features.js';
 import { createWasmDevice } from '../../src/backends/wasm/device.js';
@@ -77,7 +77,7 @@ export class TestSchedule implements Schedule {
   readonly launches: Launch[] = [];
   readonly constants = new Set<object>();
   readonly without = new Set<string>();
-  readonly #blocks: Block[] = [];
+  readonly #blocks: MemoryBlock[] = [];
 
   constructor(
     readonly device: Device,
@@ -113,7 +113,7 @@ export class TestSchedule implements Schedule {
   launch: Schedule['launch'] = (kernel, record, { count, cost }: Work) => {
     const args = flattenArguments<View>(kernel, record).map(({ value }): Address | number | bigint =>
       typeof value === 'object'
-        ? { block: value.buffer as Block, byteOffset: byteLength(value.dtype, value.offset) }
+        ? { block: value.buffer as MemoryBlock, byteOffset: byteLength(value.dtype, value.offset) }
         : value,
     );
     this.launches.push({ kernel, args, count, cost: this.alwaysSplit ? Infinity : cost });
@@ -121,7 +121,7 @@ export class TestSchedule implements Schedule {
 
   /** The whole buffer behind a view. */
   memory(view: View) {
-    const { buffer, byteOffset, length } = this.device.bytes(view.buffer as Block);
+    const { buffer, byteOffset, length } = this.device.bytes(view.buffer as MemoryBlock);
     const { array } = DTYPES[view.dtype];
     return new array(buffer, byteOffset, length / array.BYTES_PER_ELEMENT) as Float32Array;
   }

@@ -11,7 +11,7 @@ import * as arm from '../../src/backends/machine/arm/forms.js';
 import { armPrimitives } from '../../src/backends/machine/arm/primitives.js';
 import { armProcessor } from '../../src/backends/machine/arm/processor.js';
 import { Assembler, Label } from '../../src/backends/machine/assembler.js';
-import { Address, type Form, type Operand, Virtual } from '../../src/backends/machine/code.js';
+import { Address, type InstructionForm, type MachineOperand, Virtual } from '../../src/backends/machine/code.js';
 import { compile, type MachineFunction, operandsOf } from '../../src/backends/machine/compile.js';
 import type { Processor } from '../../src/backends/machine/selector.js';
 import * as x86 from '../../src/backends/machine/x86/forms.js';
@@ -23,7 +23,7 @@ import { randomKernel } from './random-program.js';
 const PROGRAMS = 24;
 
 /** A row's mnemonic is its name up to the first capital. */
-function mnemonics(table: object, suffix = ''): [Form, string][] {
+function mnemonics(table: object, suffix = ''): [InstructionForm, string][] {
   return Object.entries(table).map(([name, form]) => [form, name.replace(/[A-Z].*/, '') + suffix]);
 }
 
@@ -56,15 +56,15 @@ function disassemble(command: string, flags: readonly string[], bytes: Uint8Arra
 interface Syntax {
   readonly command: string;
   readonly flags: readonly string[];
-  readonly rows: ReadonlyMap<Form, string>;
+  readonly rows: ReadonlyMap<InstructionForm, string>;
   readonly functions: () => MachineFunction[];
   readonly families: readonly object[];
   /** Both give the mnemonic, and then the numbers of the registers, the offsets, the immediates and the targets. */
   readonly parse: (lines: readonly string[]) => (string | number)[];
-  readonly expected: (mnemonic: string, operands: readonly Operand[]) => (string | number)[];
+  readonly expected: (mnemonic: string, operands: readonly MachineOperand[]) => (string | number)[];
 }
 
-function numbersOf(operands: readonly Operand[], ofAddress: (address: Address) => number[]): number[] {
+function numbersOf(operands: readonly MachineOperand[], ofAddress: (address: Address) => number[]): number[] {
   return operands.flatMap((operand) => {
     if (operand instanceof Address) return operand.label ? operand.label.position : ofAddress(operand);
     return operand instanceof Virtual ? operand.register : operand instanceof Label ? operand.position : operand;
@@ -222,7 +222,7 @@ describe.each([
 
     // The forms for conditions come from one line, and some conditions are never asked for.
     const used = new Set(written.map(({ instruction }) => instruction.form));
-    const excused = new Set<Form>(families.flatMap(Object.values));
+    const excused = new Set<InstructionForm>(families.flatMap(Object.values));
     expect([...rows].filter(([form]) => !used.has(form) && !excused.has(form)).map(([, name]) => name)).toEqual([]);
   });
 });

@@ -5,7 +5,7 @@ import { Random } from '../../src/ir/random.js';
 import { listOf, tensorOf } from '../../src/ir/tensor-tools.js';
 import { verify } from '../../src/ir/verify.js';
 import { encodeModel, jvp, loadModel } from '../../src/node.js';
-import { widen, widenData } from '../../src/train/widen.js';
+import { widen, widenData } from '../../src/train/gradient-check/in-float64.js';
 import { randomTensor, run, withGradients } from './harness.js';
 
 const STEP = 1e-6;

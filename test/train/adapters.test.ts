@@ -16,7 +16,7 @@ import {
   nextTokenLoss,
   savePeftAdapter,
 } from '../../src/node.js';
-import { decodeSafetensors, encodeSafetensors } from '../../src/train/safetensors.js';
+import { decodeSafetensors, encodeSafetensors } from '../../src/train/formats/safetensors.js';
 import { scratch } from '../cli/harness.js';
 import { BACKENDS, classifier, coded, expectClose, noise, onOnnxRuntime, run, trainerOf } from './models.js';
 import { fixture, ids, llama, logitsOf, results, tokens } from './pytorch/files.js';

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { encodeModel, loadModel, OnnxgradError, sgd, tensor } from '../../src/node.js';
-import { decodeSafetensors, encodeSafetensors } from '../../src/train/safetensors.js';
+import { decodeSafetensors, encodeSafetensors } from '../../src/train/formats/safetensors.js';
 import { classifier, clusters, coded, trainerOf } from './models.js';
 
 test.each([

@@ -1,7 +1,7 @@
 /** Accumulation, and what keeps a bad batch from ruining a run. */
 import { describe, expect, test } from 'vitest';
 import { adam, crossEntropy, GraphBuilder, layers, meanSquaredError, sgd, tensor } from '../../src/node.js';
-import { joinRows } from '../../src/train/rows.js';
+import { joinRows } from '../../src/train/batches/rows.js';
 import { BACKENDS, classifier, coded, expectClose, noise, onOnnxRuntime, trainerOf, weightsOf } from './models.js';
 
 const batchOf = (labels, seed) => ({ input: noise([labels.length, 4], seed), label: tensor(labels, 'int64') });

@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { encodeModel, encodeStateDict, GraphBuilder, layers, loadModel, loadStateDict } from '../../src/node.js';
-import { decodeSafetensors, encodeSafetensors } from '../../src/train/safetensors.js';
+import { decodeSafetensors, encodeSafetensors } from '../../src/train/formats/safetensors.js';
 import { classifier, coded, expectClose, noise, run } from './models.js';
 import { fixture, ids, llama, logitsOf, results } from './pytorch/files.js';
 

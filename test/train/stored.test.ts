@@ -3,7 +3,7 @@ import { copyFileSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
 import { adam, applyAdapter, loadModel, meanSquaredError, sgd, tensor } from '../../src/node.js';
-import { decodeSafetensors, encodeSafetensors } from '../../src/train/safetensors.js';
+import { decodeSafetensors, encodeSafetensors } from '../../src/train/formats/safetensors.js';
 import { onnxgrad, scratch } from '../cli/harness.js';
 import { BACKENDS, classifier, coded, expectClose, run, trainerOf } from './models.js';
 

@@ -6,7 +6,7 @@ import type { Tensor } from '../../ir/tensor.js';
 import type { OpenView, Unpack } from '../../kernels/schedule.js';
 import { numberIn, type Size } from '../../kernels/sizes/tape.js';
 import { stridesIn } from '../../kernels/views.js';
-import { contentKey } from '../../passes/keys.js';
+import { contentKey } from '../../ops/keys.js';
 import type { State, Variable } from '../../runtime/backend.js';
 import { bufferOf, type Step } from './steps.js';
 

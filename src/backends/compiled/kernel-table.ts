@@ -1,7 +1,8 @@
 /** Which kernel recipe runs which op, for which element types. Each device brings its own recipes. */
 
-import { type DType, FLOAT, INDEX, isHalf, NUMERIC } from '../../ir/dtype.js';
+import { computeType, type DType, FLOAT, INDEX, isHalf, NUMERIC } from '../../ir/dtype.js';
 import type { Op } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { Scalar } from '../../ir/scalar.js';
 import { normalizeAxis } from '../../ir/shape.js';
 import { tensorOf } from '../../ir/tensor-tools.js';
@@ -9,7 +10,6 @@ import type { argExtreme } from '../../kernels/arg-extreme.js';
 import type { conv, convTranspose, convWeightGradient } from '../../kernels/conv/index.js';
 import type { gather, gatherElements, positions, scatterAdd, scatterElements } from '../../kernels/gather.js';
 import type { runNest } from '../../kernels/loops/index.js';
-import { sumType } from '../../kernels/loops/kernel.js';
 import { singleStep } from '../../kernels/loops/nest.js';
 import type { Epilogue, matMul } from '../../kernels/matmul.js';
 import {
@@ -124,7 +124,7 @@ const products = <S extends Recorder<unknown>>(recipes: Recipes<S>): KernelEntry
           wide(recipes, s, w),
           op.geometry,
           op.outputs[0].dims,
-          finishing(x, op instanceof ConvTransposeOp ? bias : undefined, epilogue),
+          finishing(x, isOp(op, 'ConvTranspose') ? bias : undefined, epilogue),
         ),
     }),
   ),
@@ -144,7 +144,7 @@ const products = <S extends Recorder<unknown>>(recipes: Recipes<S>): KernelEntry
 
 function divisorsOf(s: Recorder<unknown>, op: AveragePoolOp | AveragePoolGradOp, type: DType): View {
   const divisors = windowDivisors(op.geometry, op.attrs.countIncludePad);
-  return s.constant(tensorOf(sumType(type), divisors, [divisors.length]));
+  return s.constant(tensorOf(computeType(type), divisors, [divisors.length]));
 }
 
 const hasFewAxes = (op: { attrs: { kernelShape: readonly number[] } }): boolean =>
@@ -223,7 +223,7 @@ const indexing = <S extends Recorder<unknown>>(recipes: Recipes<S>): KernelEntry
       const dims = sizes.dimsOf(op.outputs[0]);
       const scalars = [start, delta].map((view) => ({ ...view, dims: [], strides: [] }));
       const operands = [recipes.positions(s, dims[0]), ...scalars];
-      const [position, first, step] = operands.map((view, i) => Scalar.input(i, view.dtype).cast(sumType(dtype)));
+      const [position, first, step] = operands.map((view, i) => Scalar.input(i, view.dtype).cast(computeType(dtype)));
       return recipes.runNest(s, singleStep(dims, first.add(position.mul(step)).cast(dtype)), operands) as OpenView[];
     },
   }),

@@ -4,7 +4,7 @@ import type { Dim } from '../../ir/shape.js';
 import { pinned } from '../../kernels/sizes/arithmetic.js';
 import { type Size, Tape, type Unknown } from '../../kernels/sizes/tape.js';
 import { entriesOf } from '../../ops/core/shape-tools.js';
-import { contentKey } from '../../passes/keys.js';
+import { contentKey } from '../../ops/keys.js';
 import type { State } from '../../runtime/backend.js';
 import { type Sizes, type SizeTensor, sizeTensorOf } from '../../runtime/sizes/sizes.js';
 

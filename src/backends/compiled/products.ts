@@ -1,6 +1,6 @@
 /** What matrix products and convolutions share on every device: a bias, and 16-bit floats computed in float32. */
 
-import { isHalf } from '../../ir/dtype.js';
+import { computeType } from '../../ir/dtype.js';
 import { inputReplacer, Scalar } from '../../ir/scalar.js';
 import { repeat } from '../../ir/shape.js';
 import type { Epilogue } from '../../kernels/matmul.js';
@@ -14,10 +14,10 @@ export function finishing<U extends Size = number>(
   given: Epilogue<U> | undefined,
 ): Epilogue<U> {
   const { operands, results } = given ?? { operands: [], results: [Scalar.input(0, x.dtype)] };
-  const sumType = isHalf(x.dtype) ? 'float32' : x.dtype;
-  let sum = Scalar.input(0, sumType);
-  if (bias) sum = sum.add(Scalar.input(operands.length + 1, x.dtype).cast(sumType));
-  const product = sumType === x.dtype ? sum : sum.cast(x.dtype);
+  const wide = computeType(x.dtype);
+  let sum = Scalar.input(0, wide);
+  if (bias) sum = sum.add(Scalar.input(operands.length + 1, x.dtype).cast(wide));
+  const product = wide === x.dtype ? sum : sum.cast(x.dtype);
   const spatial = x.dims.length - 2;
   const channels = bias && {
     ...bias,

@@ -3,7 +3,7 @@ import { RECOMPUTE_TAG } from '../../ir/builder.js';
 import type { Graph, Op, Value } from '../../ir/graph.js';
 import { formatType } from '../../ir/value-type.js';
 import { RepeatOp } from '../../ops/control/repeat.js';
-import { identityOf } from '../../passes/keys.js';
+import { identityOf } from '../../ops/keys.js';
 import { dependsOnSizes, SizeTensorOp, sizedKey } from '../../runtime/sizes/sizes.js';
 import { fuse, type Group, type Role } from './fusion.js';
 import { Lowering, type LoweringRules } from './lower.js';

@@ -2,7 +2,7 @@
 
 import { scramble } from '../../ir/random.js';
 import type { OpenView } from '../../kernels/schedule.js';
-import { constantKey, identityOf, opKey } from '../../passes/keys.js';
+import { constantKey, identityOf, opKey } from '../../ops/keys.js';
 import { type Layout, layoutOf, type Region } from './actions.js';
 import {
   type Buffer,

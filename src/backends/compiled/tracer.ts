@@ -2,10 +2,10 @@
 
 import type { Op, Value } from '../../ir/graph.js';
 import type { Dim } from '../../ir/shape.js';
-import { along } from '../../kernels/contraction/axes.js';
+import { along } from '../../kernels/axes.js';
 import type { OpenView } from '../../kernels/schedule.js';
 import { minus } from '../../kernels/sizes/arithmetic.js';
-import { constantKey } from '../../passes/keys.js';
+import { constantKey } from '../../ops/keys.js';
 import { isState, type State, type Variable, type VariablePorts } from '../../runtime/backend.js';
 import { type SizeTensor, sizeTensorOf } from '../../runtime/sizes/sizes.js';
 import { type Action, denseLayout, type Region, type Statement } from './actions.js';

@@ -4,7 +4,7 @@ import { ANY, DTYPES } from '../../ir/dtype.js';
 import type { Inputs, Op } from '../../ir/graph.js';
 import { normalizeAxis, sameShape } from '../../ir/shape.js';
 import { zeros } from '../../ir/tensor-tools.js';
-import { along, broadcast } from '../../kernels/contraction/axes.js';
+import { along, broadcast } from '../../kernels/axes.js';
 import type { OpenView } from '../../kernels/schedule.js';
 import { isLess, maxOf, minOf, plus, productOf, times, workedOut } from '../../kernels/sizes/arithmetic.js';
 import type { Size } from '../../kernels/sizes/tape.js';

@@ -20,7 +20,7 @@ import { type Binding, CompiledSegment, type Runner } from '../compiled/segment.
 import { CONSTANT } from '../compiled/steps.js';
 import { TraceCache } from '../compiled/trace-cache.js';
 import type { Trace } from '../compiled/tracer.js';
-import { type Address, BLOCK_ALIGNMENT, type Block, type Device } from './device.js';
+import { type Address, BLOCK_ALIGNMENT, type Device, type MemoryBlock } from './device.js';
 import { CPU_KERNELS } from './kernels.js';
 import { CpuRunner, WorkingMemory } from './runner.js';
 import { CpuSchedule, type KernelCall } from './schedule.js';
@@ -32,7 +32,7 @@ export class BlockVariable implements Variable, Address {
     private readonly device: Device,
     readonly type: DType,
     readonly dims: Dims,
-    readonly block: Block = device.allocate(byteLength(type, sizeOf(dims))),
+    readonly block: MemoryBlock = device.allocate(byteLength(type, sizeOf(dims))),
     readonly byteOffset = 0,
   ) {}
 
@@ -54,7 +54,7 @@ export class CpuBackend implements Backend {
   readonly subgraphBackend = this;
   readonly compilesKernels = true;
   readonly bindsSizes = true;
-  readonly #constants: ConstantPool<Block>;
+  readonly #constants: ConstantPool<MemoryBlock>;
   readonly #variables = new Set<BlockVariable>();
   readonly #traces = new TraceCache();
   readonly #working: WorkingMemory;

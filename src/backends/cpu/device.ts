@@ -3,13 +3,13 @@ import type { Kernel, Target } from '../../kernels/language/index.js';
 export const BLOCK_ALIGNMENT = 64;
 
 /** Memory that never moves. It is aligned, and followed by the slack that kernels may load from. */
-export interface Block {
+export interface MemoryBlock {
   readonly address: number;
   readonly byteLength: number;
 }
 
 export interface Address {
-  readonly block: Block;
+  readonly block: MemoryBlock;
   readonly byteOffset: number;
 }
 
@@ -36,7 +36,7 @@ export interface Jump {
 export type Instruction = Launch | Jump;
 
 /** Instructions that are ready to replay. A run gives the position of the launch that failed and ended it, or -1. */
-export interface Program {
+export interface Executable {
   /** It must come before the first run. The caller keeps the memory at open addresses alive. */
   bind(numbers: Float64Array): void;
   run(): number;
@@ -54,15 +54,15 @@ export interface Device {
   /** Why there are fewer threads than were asked for, if there are. */
   readonly threadsReason?: string;
   /** Zeroed memory. A block that nothing refers to any more is freed in the end, even without `free`. */
-  allocate(byteLength: number): Block;
+  allocate(byteLength: number): MemoryBlock;
   /** The caller's own memory as a block to read from, where the device can. It is not aligned, and `free` gives it back. */
-  borrow?(bytes: Uint8Array): Block | undefined;
-  free(block: Block): void;
+  borrow?(bytes: Uint8Array): MemoryBlock | undefined;
+  free(block: MemoryBlock): void;
   /** The block's memory itself. The view holds until the next `allocate` or `prepare` of any device. */
-  bytes(block: Block, byteOffset?: number, byteLength?: number): Uint8Array;
+  bytes(block: MemoryBlock, byteOffset?: number, byteLength?: number): Uint8Array;
   /** Compiles the kernels that are new. `prepare` does so too. */
   compile(launches: readonly Pick<Launch, 'kernel'>[]): void;
-  prepare(instructions: readonly Instruction[]): Program;
+  prepare(instructions: readonly Instruction[]): Executable;
 }
 
 export const MOST_THREADS = 64;

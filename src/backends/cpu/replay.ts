@@ -12,7 +12,7 @@ import { type Action, type Allocation, allocationOf, layoutIn, type Statement } 
 import { evaluateFallback, failAtIndex, timingOf } from '../compiled/running.js';
 import type { Binding } from '../compiled/segment.js';
 import { CONSTANT, type FallbackCall } from '../compiled/steps.js';
-import type { Address, Device, Instruction, Open, Program } from './device.js';
+import type { Address, Device, Executable, Instruction, Open } from './device.js';
 import { isView, type KernelCall } from './schedule.js';
 
 type Shaped = Omit<OpenView, 'buffer'>;
@@ -27,7 +27,7 @@ interface Launched {
 
 /** Kernels and loops in a row, which run in one call. A fallback comes between two such. */
 interface Stretch {
-  readonly program: Program;
+  readonly program: Executable;
   /** By instruction. A jump has none. */
   readonly launches: readonly (Launched | undefined)[];
   cost: number;

@@ -10,7 +10,7 @@ import { type Allocation, actionsIn, writtenBy } from '../compiled/actions.js';
 import { Arena, type MemoryPlan } from '../compiled/memory.js';
 import type { Binding, Runner } from '../compiled/segment.js';
 import type { Trace } from '../compiled/tracer.js';
-import { type Address, BLOCK_ALIGNMENT, type Block, type Device } from './device.js';
+import { type Address, BLOCK_ALIGNMENT, type Device, type MemoryBlock } from './device.js';
 import { Replay } from './replay.js';
 import type { KernelCall } from './schedule.js';
 
@@ -22,11 +22,11 @@ const LEAST_BORROWED_BYTES = 2 ** 20;
 
 /** One for all traces of a backend, since they never run at the same time. */
 export class WorkingMemory {
-  block: Block | undefined;
+  block: MemoryBlock | undefined;
 
   constructor(private readonly device: Device) {}
 
-  reserve(bytes: number): Block {
+  reserve(bytes: number): MemoryBlock {
     if (this.block && this.block.byteLength >= bytes) return this.block;
     const roomy = Math.ceil(GROWTH * (this.block?.byteLength ?? 0));
     this.dispose();
@@ -49,7 +49,7 @@ export class CpuRunner implements Runner {
   arenaBytes = 0;
   readonly #replay: Replay;
   /** What the replay is bound to. */
-  #bound: { readonly binding: Binding; readonly block: Block } | undefined;
+  #bound: { readonly binding: Binding; readonly block: MemoryBlock } | undefined;
   #places: readonly number[] = [];
   /** Inputs that the run under way reads where the caller has them. */
   readonly #borrowed = new Map<Allocation, Address>();
@@ -66,7 +66,7 @@ export class CpuRunner implements Runner {
   ) {
     const placeOf = (allocation: Allocation): Address =>
       this.#borrowed.get(allocation) ??
-      addressOf(allocation) ?? { block: working.block as Block, byteOffset: this.#places[allocation.index] };
+      addressOf(allocation) ?? { block: working.block as MemoryBlock, byteOffset: this.#places[allocation.index] };
     this.#replay = new Replay(device, trace.everyRun, placeOf, tapeLength);
     this.#written = new Set(actionsIn(trace.everyRun).flatMap(writtenBy));
   }

@@ -11,7 +11,7 @@ import { type Allocation, touchedBy } from '../compiled/actions.js';
 import type { ConstantPool, SetUp } from '../compiled/constant-pool.js';
 import { Arena, Lifetimes } from '../compiled/memory.js';
 import type { Binding } from '../compiled/segment.js';
-import { type Address, BLOCK_ALIGNMENT, type Block, type Device } from './device.js';
+import { type Address, BLOCK_ALIGNMENT, type Device, type MemoryBlock } from './device.js';
 import { Replay } from './replay.js';
 import type { KernelCall } from './schedule.js';
 
@@ -21,7 +21,7 @@ function upload(data: Tensor, target: Uint8Array): void {
 }
 
 /** Gives the elements of a weight from a block that holds them, as they are or packed. */
-function restorer(device: Device, block: Block, { type, dims }: Weight, unpack?: Unpack): () => Tensor {
+function restorer(device: Device, block: MemoryBlock, { type, dims }: Weight, unpack?: Unpack): () => Tensor {
   return () => {
     if (!unpack) return tensorOfBytes(type, device.bytes(block), dims);
     const { buffer, byteOffset, byteLength } = device.bytes(block);
@@ -42,12 +42,12 @@ function restorer(device: Device, block: Block, { type, dims }: Weight, unpack?:
  */
 export function computeConstants(
   device: Device,
-  pool: ConstantPool<Block>,
+  pool: ConstantPool<MemoryBlock>,
   { missing, actions, written }: SetUp<KernelCall>,
   sample: Binding,
 ): void {
-  const fresh = new Map<Allocation, Block>();
-  const keep = (allocation: Allocation, block: Block) => {
+  const fresh = new Map<Allocation, MemoryBlock>();
+  const keep = (allocation: Allocation, block: MemoryBlock) => {
     const { source = allocation, unpack } = allocation.packingOf ?? {};
     const weight = source.data instanceof Weight ? source.data : undefined;
     pool.fill(allocation, block, weight);
@@ -70,7 +70,7 @@ export function computeConstants(
   const places = new Lifetimes(passing).layOut(sample.numbers, BLOCK_ALIGNMENT, arena);
   const scratch = arena.size > 0 ? device.allocate(arena.size) : undefined;
   const placeOf = (allocation: Allocation): Address => {
-    if (inScratch.has(allocation)) return { block: scratch as Block, byteOffset: places[allocation.index] };
+    if (inScratch.has(allocation)) return { block: scratch as MemoryBlock, byteOffset: places[allocation.index] };
     const block = pool.blockOf(allocation) ?? fresh.get(allocation) ?? device.allocate(sampleOf(allocation.bytes));
     if (!pool.blockOf(allocation)) fresh.set(allocation, block);
     return { block, byteOffset: 0 };
@@ -98,7 +98,10 @@ export function computeConstants(
       for (const allocation of moment) {
         if (!allocation.data || loaded.has(allocation)) continue;
         runUpTo(time);
-        upload(allocation.data, device.bytes(scratch as Block, places[allocation.index], sampleOf(allocation.bytes)));
+        upload(
+          allocation.data,
+          device.bytes(scratch as MemoryBlock, places[allocation.index], sampleOf(allocation.bytes)),
+        );
         loaded.add(allocation);
       }
     }

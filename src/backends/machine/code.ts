@@ -75,12 +75,12 @@ export class Address {
   ) {}
 }
 
-export type Operand = Virtual | Address | Label | number;
+export type MachineOperand = Virtual | Address | Label | number;
 
 /** One way to write an instruction: a row in a processor's table. */
-export interface Form {
+export interface InstructionForm {
   /** `operands` are in the order of assembly language: the result, and then the inputs but for a tied one. */
-  readonly encode: (out: Assembler, operands: readonly Operand[]) => void;
+  readonly encode: (out: Assembler, operands: readonly MachineOperand[]) => void;
   /** Whether the result overwrites the first input. */
   readonly isTied: boolean;
   /** Whether the first two inputs may change places. */
@@ -95,25 +95,33 @@ export interface Form {
   readonly expand: ((instruction: Instruction) => Instruction[]) | undefined;
 }
 
-export function form(traits: Partial<Form>): Form {
+export function form(traits: Partial<InstructionForm>): InstructionForm {
   const { encode = () => {}, isTied = false, commutes = false, memoryInput = -1, isCall = false } = traits;
   return { encode, isTied, commutes, memoryInput, flags: traits.flags, isCall, expand: traits.expand };
 }
 
 export interface Instruction {
-  readonly form: Form;
+  readonly form: InstructionForm;
   result: Virtual | undefined;
-  readonly inputs: Operand[];
+  readonly inputs: MachineOperand[];
 }
 
-export const instruction = (form: Form, result: Virtual | undefined, ...inputs: Operand[]): Instruction => ({
+export const instruction = (
+  form: InstructionForm,
+  result: Virtual | undefined,
+  ...inputs: MachineOperand[]
+): Instruction => ({
   form,
   result,
   inputs,
 });
 
 /** An instruction with no result. */
-export const perform = (form: Form, ...inputs: Operand[]): Instruction => ({ form, result: undefined, inputs });
+export const perform = (form: InstructionForm, ...inputs: MachineOperand[]): Instruction => ({
+  form,
+  result: undefined,
+  inputs,
+});
 
 /** A copy within a bank, of as many bytes as the result has. Allocation makes it a load, a store, or nothing. */
 export const MOVE = form({});

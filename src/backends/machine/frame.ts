@@ -1,5 +1,14 @@
 /** The stack frame of a function, and what a calling convention asks of it. */
-import { Address, type Bank, type Form, type Instruction, instruction, perform, real, type Shape } from './code.js';
+import {
+  Address,
+  type Bank,
+  type Instruction,
+  type InstructionForm,
+  instruction,
+  perform,
+  real,
+  type Shape,
+} from './code.js';
 
 export interface Convention {
   /** The registers that allocation may use. Those that need no saving come first. */
@@ -12,9 +21,9 @@ export interface Convention {
 
 /** How a register of some shape is filled and emptied. */
 export interface Transfers {
-  readonly copy: Form;
-  readonly load: Form;
-  readonly store: Form;
+  readonly copy: InstructionForm;
+  readonly load: InstructionForm;
+  readonly store: InstructionForm;
 }
 
 const WORD_BYTES = 8;

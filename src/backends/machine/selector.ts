@@ -12,12 +12,12 @@ import {
   Address,
   FLOAT32,
   FLOAT64,
-  type Form,
   INTEGER32,
   INTEGER64,
   type Instruction,
+  type InstructionForm,
   LABEL,
-  type Operand,
+  type MachineOperand,
   type Shape,
   Virtual,
 } from './code.js';
@@ -33,11 +33,11 @@ export interface Processor {
   readonly convention: Convention;
   /** Where a vector of bools is kept. */
   readonly maskShape: Shape;
-  readonly jump: Form;
+  readonly jump: InstructionForm;
   /** Its inputs are the counts of integer and of float arguments, which wait in the frame. */
-  readonly call: Form;
-  readonly prefetch: Form;
-  jumpIf(condition: Condition): Form;
+  readonly call: InstructionForm;
+  readonly prefetch: InstructionForm;
+  jumpIf(condition: Condition): InstructionForm;
   transfers(shape: Shape): Transfers;
   /** Whether an access of so many bytes can add a shifted index and an offset to its base. */
   canIndex(bytes: number, shift: number, offset: number): boolean;
@@ -95,12 +95,12 @@ export class Selector {
   }
 
   /** Adds an instruction that has no result. */
-  emit(form: Form, ...inputs: Operand[]): void {
+  emit(form: InstructionForm, ...inputs: MachineOperand[]): void {
     this.code.push({ form, result: undefined, inputs });
   }
 
   /** Adds an instruction, and gives its result. */
-  make(form: Form, shape: Shape, ...inputs: Operand[]): Virtual {
+  make(form: InstructionForm, shape: Shape, ...inputs: MachineOperand[]): Virtual {
     const result = new Virtual(shape);
     this.code.push({ form, result, inputs });
     return result;

@@ -6,15 +6,15 @@ import { numberIn } from '../../kernels/sizes/tape.js';
 import { ArgumentTable, SLOT_BYTES, wordsOf, writeSlot } from '../cpu/arguments.js';
 import {
   BLOCK_ALIGNMENT,
-  type Block,
   chunkCount,
   type Device,
+  type Executable,
   type Instruction,
   type Launch,
   launchesIn,
+  type MemoryBlock,
   MOST_THREADS,
   missingKernels,
-  type Program,
 } from '../cpu/device.js';
 import { availableCores } from './cores.js';
 import type { NativeTargetName } from './features.js';
@@ -30,9 +30,9 @@ export interface NativeOptions {
 }
 
 /** Blocks are JavaScript's memory, so a kernel never sees a dangling pointer: a program holds on to what it uses. */
-const memories = new WeakMap<Block, { buffer: ArrayBuffer; start: number }>();
+const memories = new WeakMap<MemoryBlock, { buffer: ArrayBuffer; start: number }>();
 
-function memoryOf(block: Block): { buffer: ArrayBuffer; start: number } {
+function memoryOf(block: MemoryBlock): { buffer: ArrayBuffer; start: number } {
   return memories.get(block) ?? fail('DISPOSED', 'This memory has been freed.');
 }
 
@@ -53,7 +53,7 @@ export class NativeDevice implements Device {
     readonly threads: number,
   ) {}
 
-  allocate(byteLength: number): Block {
+  allocate(byteLength: number): MemoryBlock {
     let buffer: ArrayBuffer;
     try {
       buffer = new ArrayBuffer(byteLength + BLOCK_ALIGNMENT + SLACK_BYTES);
@@ -67,7 +67,7 @@ export class NativeDevice implements Device {
     return block;
   }
 
-  borrow({ buffer, byteOffset, byteLength }: Uint8Array): Block | undefined {
+  borrow({ buffer, byteOffset, byteLength }: Uint8Array): MemoryBlock | undefined {
     if (!(buffer instanceof ArrayBuffer) || byteLength < PAGE_BYTES) return undefined;
     const address = Number(this.host.koffi.address(new Uint8Array(buffer, byteOffset, 1)));
     // Kernels load past the end, which is safe only within the page of the last byte.
@@ -77,11 +77,11 @@ export class NativeDevice implements Device {
     return block;
   }
 
-  free(block: Block): void {
+  free(block: MemoryBlock): void {
     memories.delete(block);
   }
 
-  bytes(block: Block, byteOffset = 0, byteLength = block.byteLength - byteOffset): Uint8Array {
+  bytes(block: MemoryBlock, byteOffset = 0, byteLength = block.byteLength - byteOffset): Uint8Array {
     const { buffer, start } = memoryOf(block);
     return new Uint8Array(buffer, start + byteOffset, byteLength);
   }
@@ -94,7 +94,7 @@ export class NativeDevice implements Device {
       linker.addresses.set(kernels[position].key, address);
   }
 
-  prepare(instructions: readonly Instruction[]): Program {
+  prepare(instructions: readonly Instruction[]): Executable {
     const { run } = this.host;
     let state: Encoded | undefined = this.#encode(instructions);
     const live = () => state ?? fail('DISPOSED', 'This program has been disposed.');

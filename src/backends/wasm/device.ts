@@ -5,20 +5,20 @@ import { defineKernel, fma, TARGETS, type Target, updates } from '../../kernels/
 import { numberIn } from '../../kernels/sizes/tape.js';
 import { ArgumentTable, SLOT_BYTES, wordsOf } from '../cpu/arguments.js';
 import {
-  type Block,
   chunkCount,
   type Device,
+  type Executable,
   type Instruction,
   type Jump,
   type Launch,
   launchesIn,
+  type MemoryBlock,
   MOST_THREADS,
   missingKernels,
-  type Program,
 } from '../cpu/device.js';
 import { Heap } from './heap.js';
 import { encodeModule, instantiate } from './module.js';
-import { type Job, Pool, type SpawnWorker } from './pool.js';
+import { Pool, type SharedWork, type SpawnWorker } from './pool.js';
 
 export interface WasmOptions {
   /** 1 by default. */
@@ -38,7 +38,7 @@ interface Engine {
   readonly pool?: Pool;
   readonly targets: readonly Target[];
   readonly modules: WebAssembly.Module[];
-  readonly kernels: Map<Target, Map<string, Pick<Job, 'run' | 'kernel'>>>;
+  readonly kernels: Map<Target, Map<string, Pick<SharedWork, 'run' | 'kernel'>>>;
 }
 
 const probe = defineKernel('probe', '', { x: updates('float32') }, (k, { x }) => {
@@ -76,19 +76,19 @@ class WasmDevice implements Device {
     else this.threads = Math.min(threads, MOST_THREADS);
   }
 
-  allocate(byteLength: number): Block {
+  allocate(byteLength: number): MemoryBlock {
     return this.engine.heap.allocate(byteLength);
   }
 
-  free(block: Block): void {
+  free(block: MemoryBlock): void {
     this.engine.heap.free(block);
   }
 
-  bytes(block: Block, byteOffset = 0, byteLength = block.byteLength - byteOffset): Uint8Array {
+  bytes(block: MemoryBlock, byteOffset = 0, byteLength = block.byteLength - byteOffset): Uint8Array {
     return this.engine.heap.bytes(block, byteOffset, byteLength);
   }
 
-  prepare(instructions: readonly Instruction[]): Program {
+  prepare(instructions: readonly Instruction[]): Executable {
     const { heap, pool } = this.engine;
     const launches = launchesIn(instructions);
     const kernels = this.compile(launches);
@@ -96,9 +96,9 @@ class WasmDevice implements Device {
     const words = () => wordsOf(heap.bytes(table, 0, table.byteLength));
     const args = new ArgumentTable(launches, words(), 0);
     const starts = args.starts.values();
-    const jobs = instructions.map((instruction): Job | { to: number; flag: number } => {
+    const jobs = instructions.map((instruction): SharedWork | { to: number; flag: number } => {
       if ('to' in instruction) return { to: instruction.to, flag: 0 };
-      const { run, kernel } = kernels.get(instruction.kernel.key) as Job;
+      const { run, kernel } = kernels.get(instruction.kernel.key) as SharedWork;
       return {
         run,
         kernel,
@@ -167,7 +167,7 @@ class WasmDevice implements Device {
     }
   }
 
-  compile(launches: readonly Pick<Launch, 'kernel'>[]): ReadonlyMap<string, Pick<Job, 'run' | 'kernel'>> {
+  compile(launches: readonly Pick<Launch, 'kernel'>[]): ReadonlyMap<string, Pick<SharedWork, 'run' | 'kernel'>> {
     const { heap, kernels, modules } = this.engine;
     const compiled = kernels.get(this.target) ?? new Map();
     kernels.set(this.target, compiled);

@@ -1,7 +1,7 @@
 /** One WebAssembly memory, shared out in blocks. A process can have only so many memories, and many executors. */
 import { fail, OnnxgradError } from '../../ir/errors.js';
 import { SLACK_BYTES } from '../../kernels/language/index.js';
-import { BLOCK_ALIGNMENT, type Block } from '../cpu/device.js';
+import { BLOCK_ALIGNMENT, type MemoryBlock } from '../cpu/device.js';
 import { MOST_PAGES, PAGE_BYTES } from './module.js';
 
 interface Range {
@@ -33,7 +33,7 @@ export class Heap {
   readonly #mostPages: number;
   /** In order, and never adjacent. The last one runs to the end of the address space. */
   readonly #gaps: Range[];
-  readonly #live = new WeakMap<Block, Range>();
+  readonly #live = new WeakMap<MemoryBlock, Range>();
   readonly #forgotten = new FinalizationRegistry<Range>((range) => this.#release(range));
   /** Memory from here on has never been handed out, and so is zero. */
   #untouched = 0;
@@ -45,7 +45,7 @@ export class Heap {
     this.#gaps = [{ start: PAGE_BYTES, end: pages * PAGE_BYTES - SLACK_BYTES }];
   }
 
-  allocate(byteLength: number): Block {
+  allocate(byteLength: number): MemoryBlock {
     const size = Math.max(1, Math.ceil(byteLength / BLOCK_ALIGNMENT)) * BLOCK_ALIGNMENT;
     const position = this.#gaps.findIndex(({ start, end }) => end - start >= size);
     if (position < 0) {
@@ -68,7 +68,7 @@ export class Heap {
     return block;
   }
 
-  free(block: Block): void {
+  free(block: MemoryBlock): void {
     const range = this.#live.get(block);
     if (!range) return;
     this.#live.delete(block);
@@ -76,7 +76,7 @@ export class Heap {
     this.#release(range);
   }
 
-  bytes(block: Block, byteOffset: number, byteLength: number): Uint8Array {
+  bytes(block: MemoryBlock, byteOffset: number, byteLength: number): Uint8Array {
     if (!this.#live.has(block)) fail('DISPOSED', 'This memory has been freed.');
     return new Uint8Array(this.memory.buffer, block.address + byteOffset, byteLength);
   }

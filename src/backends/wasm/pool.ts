@@ -11,7 +11,7 @@ import type { KernelFunction } from './module.js';
  */
 export type SpawnWorker = (handler: string) => { postMessage(message: unknown): void };
 
-export interface Job {
+export interface SharedWork {
   readonly run: KernelFunction;
   /** The kernel's position among all that were published. */
   readonly kernel: number;
@@ -96,7 +96,7 @@ export class Pool {
   }
 
   /** Whether a kernel failed. */
-  share({ run, kernel, args, count, chunks }: Job, threads: number): boolean {
+  share({ run, kernel, args, count, chunks }: SharedWork, threads: number): boolean {
     const board = this.#board;
     const notice = (board[NOTICE] % 2 ** 30) + 1;
     board[THREADS] = threads;

@@ -42,7 +42,7 @@ class BufferVariable implements Variable {
     readonly dims: Dims,
   ) {
     this.#bytes = device.storage.byteLength(type, sizeOf(dims));
-    this.buffer = queue.vital(() => device.allocate(this.#bytes));
+    this.buffer = queue.critical(() => device.allocate(this.#bytes));
   }
 
   async read(): Promise<Tensor> {
@@ -51,7 +51,7 @@ class BufferVariable implements Variable {
   }
 
   write(data: Tensor): void {
-    this.queue.vital(() => this.queue.write(this.buffer, this.device.storage.encode(data)));
+    this.queue.critical(() => this.queue.write(this.buffer, this.device.storage.encode(data)));
   }
 }
 
@@ -128,7 +128,7 @@ class WebGpuBackend implements Backend {
     const fresh = new Map<Allocation, GPUBuffer>();
     let constantsReplay: Replay | undefined;
     try {
-      const { result: replay, verdict } = device.checked(() => {
+      const { result: replay, firstError } = device.checked(() => {
         const taken = new Map<number, number>();
         const slots = memory.slotSizes.map((size) => {
           taken.set(size, (taken.get(size) ?? -1) + 1);
@@ -149,7 +149,7 @@ class WebGpuBackend implements Backend {
         undo.push(() => made.dispose());
         return made;
       });
-      const error = await verdict;
+      const error = await firstError;
       if (error) throw error;
       await Promise.all([constantsReplay?.compile(), replay.compile()]);
       await finish((constantsReplay as Replay).run([]));

@@ -80,8 +80,8 @@ export class Device {
     if (data.byteLength > 0) this.handle.queue.writeBuffer(buffer, offset, data as Uint8Array<ArrayBuffer>);
   }
 
-  /** WebGPU reports errors later, and only if asked. The verdict is the first error of the calls in `work`, if any. */
-  checked<T>(work: () => T): { result: T; verdict: Promise<OnnxgradError | undefined> } {
+  /** WebGPU reports errors later, and only if asked. `firstError` is the first error of the calls in `work`, if any. */
+  checked<T>(work: () => T): { result: T; firstError: Promise<OnnxgradError | undefined> } {
     if (this.loss) throw this.loss;
     const { handle } = this;
     // Lack of memory comes first, as it makes later calls invalid.
@@ -94,7 +94,7 @@ export class Device {
     } finally {
       errors = Promise.all(kinds.map(() => handle.popErrorScope().catch(() => null)));
     }
-    const verdict = errors.then(([memory, ...others]) => {
+    const firstError = errors.then(([memory, ...others]) => {
       const refusal = others.find(Boolean);
       if (memory)
         return new OnnxgradError('OUT_OF_MEMORY', `The GPU is out of memory. Use a smaller batch. ${memory.message}`);
@@ -102,18 +102,19 @@ export class Device {
         ? new OnnxgradError('BACKEND_UNAVAILABLE', `The GPU refused its work: ${refusal.message}`)
         : this.loss;
     });
-    return { result, verdict };
+    return { result, firstError };
   }
 
   pipeline(code: string): Promise<GPUComputePipeline> {
     this.#pipelines.trim();
     return this.#pipelines.obtain(code, async () => {
-      const { result: module, verdict } = this.checked(() => this.handle.createShaderModule({ code }));
+      const { result: module, firstError } = this.checked(() => this.handle.createShaderModule({ code }));
       return this.handle
         .createComputePipelineAsync({ layout: 'auto', compute: { module } })
         .catch(async ({ message }: Error) => {
           throw (
-            (await verdict) ?? new OnnxgradError('BACKEND_UNAVAILABLE', `The GPU cannot compile a kernel: ${message}`)
+            (await firstError) ??
+            new OnnxgradError('BACKEND_UNAVAILABLE', `The GPU cannot compile a kernel: ${message}`)
           );
         });
     });

@@ -30,17 +30,17 @@ export class Queue {
   #upload: GPUBuffer | undefined;
   #uploaded = 0;
   #download: GPUBuffer | undefined;
-  #verdicts: Promise<OnnxgradError | undefined>[] = [];
+  #pendingErrors: Promise<OnnxgradError | undefined>[] = [];
   /** Once commands have failed, nobody knows what the variables hold. */
   #failure: OnnxgradError | undefined;
 
   constructor(private readonly device: Device) {}
 
   /** Runs WebGPU calls whose failure is the end of this backend. It shows at the next read. */
-  vital<T>(work: () => T): T {
+  critical<T>(work: () => T): T {
     if (this.#failure) throw this.#failure;
-    const { result, verdict } = this.device.checked(work);
-    this.#verdicts.push(verdict);
+    const { result, firstError } = this.device.checked(work);
+    this.#pendingErrors.push(firstError);
     return result;
   }
 
@@ -57,7 +57,7 @@ export class Queue {
     if (old && old.size >= bytes) return old;
     if (old) this.free(old);
     const size = Math.min(this.device.mostBytes, Math.max(bytes, 2 * (old?.size ?? 0)));
-    return this.vital(() => this.device.allocate(size, usage | USAGE.copyTo));
+    return this.critical(() => this.device.allocate(size, usage | USAGE.copyTo));
   }
 
   /** It has taken the bytes when it returns. WebGPU's own write would overtake waiting commands, so then it is staged. */
@@ -83,7 +83,7 @@ export class Queue {
   submit(): void {
     if (this.#commands.length === 0) return;
     const { handle } = this.device;
-    this.vital(() => {
+    this.critical(() => {
       const encoder = handle.createCommandEncoder();
       let pass: GPUComputePassEncoder | undefined;
       for (const command of this.#commands.splice(0)) {
@@ -112,7 +112,7 @@ export class Queue {
         () => undefined,
         (error: Error) => error,
       ),
-      ...this.#verdicts.splice(0),
+      ...this.#pendingErrors.splice(0),
     ]);
     this.#failure ??= this.device.loss ?? errors.find(Boolean);
     // With no error of its own, only a loss stops a buffer from being mapped. Its report may still be on the way.

@@ -100,13 +100,13 @@ export class Replay {
       ];
     });
     const pipelines = await Promise.all(launches.map(({ code }) => device.pipeline(code)));
-    const { verdict } = device.checked(() =>
+    const { firstError } = device.checked(() =>
       launches.forEach(({ action, groups, entries }, i) => {
         const bindings = device.handle.createBindGroup({ layout: pipelines[i].getBindGroupLayout(0), entries });
         this.#dispatches.set(action, { pipeline: pipelines[i], bindings, grid: device.gridOf(groups) });
       }),
     );
-    const error = await verdict;
+    const error = await firstError;
     if (error) throw error;
   }
 

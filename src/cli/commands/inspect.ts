@@ -149,7 +149,10 @@ export async function inspect(terminal: Terminal, path: string, flags: InspectFl
   if (!flags.json) printContents(terminal, contents, flags.all);
 
   const [feeds, options] = [sample && Object.fromEntries(sample), { backend: flags.backend, threads: flags.threads }];
-  const runs = await tryOut(async () => Executor.create(await fittedTo(model, feeds ?? {}, options), options), feeds);
+  const runs = await tryOut(
+    async () => Executor.create(await fittedTo(model, feeds ?? {}, options, (text) => terminal.note(text)), options),
+    feeds,
+  );
   const trains: Trial =
     runs.works === false
       ? { works: false, reasons: ['It does not run.'] }

@@ -1,7 +1,7 @@
 /** `onnxgrad predict`: from pictures, texts or rows to classes or numbers, and from prompts to text. */
 import { fail } from '../../ir/errors.js';
 import { Executor, loadModel } from '../../node.js';
-import { hasCausalCache } from '../../train/language.js';
+import { hasCausalCache } from '../../train/losses/language.js';
 import { fittedTo } from '../data/feeds.js';
 import { EXIT } from '../exit-codes.js';
 import { cellsOf, type Prediction, readerFor } from '../predict/answers.js';
@@ -26,7 +26,7 @@ async function answer(
   let executor: Executor | undefined;
   try {
     for await (const { names, feeds } of questionsFor(published, paths, flags, notes)) {
-      const fitted = await fittedTo(model, feeds, options);
+      const fitted = await fittedTo(model, feeds, options, (text) => notes.push(text));
       if (!executor || fitted !== model) {
         executor?.dispose();
         model = fitted;

@@ -49,7 +49,7 @@ export async function profile(terminal: Terminal, path: string, flags: ProfileFl
   const options = { backend: flags.backend, threads: flags.threads };
   const subject = flags.train
     ? await Trainer.create(model, { ...options, loss: standInLoss(model) })
-    : await Executor.create(await fittedTo(model, feeds, options), options);
+    : await Executor.create(await fittedTo(model, feeds, options, (text) => terminal.note(text)), options);
   try {
     const result = await subject.profile(feeds);
     if (flags.trace) await writeFile(flags.trace, JSON.stringify(result.toChromeTrace()));

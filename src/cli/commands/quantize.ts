@@ -13,9 +13,9 @@ import {
   saveModel,
   type Tensor,
 } from '../../node.js';
-import { hasCausalCache, withoutCache } from '../../train/language.js';
+import { takeRows } from '../../train/batches/rows.js';
+import { hasCausalCache, withoutCache } from '../../train/losses/language.js';
 import type { QuantizeOptions } from '../../train/quantize/index.js';
-import { takeRows } from '../../train/rows.js';
 import { sampleFeeds } from '../data/feeds.js';
 import { EXIT } from '../exit-codes.js';
 import { checkOutputs, statOf } from '../files.js';

@@ -50,7 +50,7 @@ export async function run(terminal: Terminal, path: string, flags: RunFlags): Pr
     if (!feeds.has(port.name) && port.type !== 'optional') refuseMissing(port, '--input');
 
   const [given, options] = [Object.fromEntries(feeds), { backend: flags.backend, threads: flags.threads }];
-  const executor = await Executor.create(await fittedTo(model, given, options), options);
+  const executor = await Executor.create(await fittedTo(model, given, options, (text) => terminal.note(text)), options);
   const results = await executor.run(given, { outputs }).finally(() => executor.dispose());
   const values = new Map<string, Data>(outputs.map((name) => [name, results[name]]));
   if (flags.out) await writeValues(flags.out, values);

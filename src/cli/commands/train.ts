@@ -4,7 +4,7 @@ import { dirname } from 'node:path';
 import { counted, formatCount, listed } from '../../data/wording.js';
 import { fail, quote } from '../../ir/errors.js';
 import { dequantize, type EpochResult, loadModel, type Model, OnnxgradError, Trainer } from '../../node.js';
-import { decodeSafetensors } from '../../train/safetensors.js';
+import { decodeSafetensors } from '../../train/formats/safetensors.js';
 import type { Replicas } from '../../train/trainer.js';
 import { EXIT } from '../exit-codes.js';
 import { checkExtension, checkOutputs, statOf } from '../files.js';
@@ -14,17 +14,17 @@ import { sourcesOf } from '../train/datasets.js';
 import type { GivenFlags } from '../train/flags.js';
 import { History } from '../train/history.js';
 import { catchInterrupts } from '../train/interrupts.js';
-import type { Job } from '../train/job.js';
 import { formatEpoch, Progress } from '../train/progress.js';
 import { formatReport, reportOn } from '../train/report.js';
 import { save } from '../train/save.js';
 import { checkFlags, headRateOf, rateOf, trainerOptions } from '../train/settings.js';
+import type { TrainingSpec } from '../train/spec.js';
 
 const SECONDS_BETWEEN_CHECKPOINTS = 60;
 /** To read more bytes takes so long that silence would look like a hang. */
 const LARGE_FILE = 100e6;
 
-interface Run extends Job {
+interface Run extends TrainingSpec {
   readonly terminal: Terminal;
   readonly trainer: Trainer;
   readonly checkpoint: string;
@@ -138,14 +138,16 @@ async function runEpochs(run: Run): Promise<{ epochs: readonly EpochResult[]; be
   }
 }
 
-async function carryOut(terminal: Terminal, job: Job, checkpoint: string, replicas?: Replicas): Promise<void> {
+async function carryOut(terminal: Terminal, job: TrainingSpec, checkpoint: string, replicas?: Replicas): Promise<void> {
   const { flags, model, goal } = job;
   const batches = Math.ceil(job.training.rows / flags.batchSize);
   const trainer = await Trainer.create(model, { ...trainerOptions(model, flags, batches), loss: goal.loss, replicas });
   try {
     const run = { ...job, terminal, trainer, checkpoint, batches, replicas };
     announce(run);
+    const announced = trainer.reasons.length;
     const result = await runEpochs(run);
+    for (const reason of trainer.reasons.slice(announced)) terminal.note(reason);
     if (!writesFiles(replicas)) return;
     await save(job, trainer);
     for (const note of (await job.saveMore?.()) ?? []) terminal.note(note);

@@ -8,7 +8,7 @@ import { checkDims, type Data, Tensor } from '../../ir/tensor.js';
 import { reshaped, tensorOf } from '../../ir/tensor-tools.js';
 import { decodeData } from '../../onnx/test-data.js';
 import type { RunOptions } from '../../runtime/engine.js';
-import { bakedAxes, freeBatchSize } from '../../train/free-batch-size.js';
+import { bakedAxes, FREED_NOTE, freeBatchSize } from '../../train/models/free-batch-size.js';
 import { readBytes } from '../formats/index.js';
 import type { NamedArray } from './arrays.js';
 import { TARGET } from './columns.js';
@@ -108,9 +108,13 @@ export async function fittedTo(
   model: Model,
   feeds: Readonly<Record<string, Data>>,
   options: RunOptions,
+  note: (text: string) => void,
 ): Promise<Model> {
   const axes = bakedAxes(model, feeds);
-  return axes ? freeBatchSize(model, { ...options, axes, sample: feeds }) : model;
+  if (!axes) return model;
+  const freed = await freeBatchSize(model, { ...options, axes, sample: feeds });
+  note(FREED_NOTE);
+  return freed;
 }
 
 export interface SampleFlags {

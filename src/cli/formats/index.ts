@@ -9,7 +9,7 @@ import { openRows, tableFormatOf } from '../../data/table.js';
 import { blamingLater, fail, quote } from '../../ir/errors.js';
 import { type Data, Tensor } from '../../ir/tensor.js';
 import { encodeTensor } from '../../onnx/tensors.js';
-import { encodeSafetensors } from '../../train/safetensors.js';
+import { encodeSafetensors } from '../../train/formats/safetensors.js';
 import { writeFile } from '../files.js';
 import type { Table } from './whole-table.js';
 

@@ -1,9 +1,9 @@
 /** From a model's output to classes with probabilities, or numbers. */
 import { fail, quote } from '../../ir/errors.js';
+import { isOp } from '../../ir/match.js';
 import { formatShape } from '../../ir/shape.js';
 import type { Tensor } from '../../node.js';
-import { isOp } from '../../passes/rewrite-model.js';
-import { lastComputation, placeOfMost, probabilitiesOf, rowsOf, sumOf } from '../../train/confusion.js';
+import { lastComputation, placeOfMost, probabilitiesOf, rowsOf, sumOf } from '../../train/metrics/confusion.js';
 import { classesBeside, type Published, savedClassesOf } from '../published.js';
 import { type Answer, taskOf } from '../task.js';
 import { checkClasses } from '../train/labels.js';

@@ -8,8 +8,8 @@ import { classesBeside, type Published, savedClassesOf } from '../published.js';
 import { taskOf } from '../task.js';
 import type { GivenFlags } from '../train/flags.js';
 import type { Spread } from '../train/head.js';
-import type { Goal } from '../train/job.js';
 import { checkLossFlags, comparedIn, noteSpareClasses, widthOf } from '../train/objective.js';
+import type { Goal } from '../train/spec.js';
 import { type Fixed, isRegression } from './target.js';
 
 /** The name of the right answers in a batch. No exporter names an input so. */

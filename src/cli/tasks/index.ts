@@ -3,13 +3,13 @@ import '../../data/node.js';
 import { extensionOf } from '../../data/files.js';
 import { Table } from '../../data/table.js';
 import { fail, quote } from '../../ir/errors.js';
-import { hasCausalCache } from '../../train/language.js';
+import { hasCausalCache } from '../../train/losses/language.js';
 import { statOf } from '../files.js';
 import type { Published } from '../published.js';
 import { type Intake, intakeOf } from '../task.js';
 import { arraysJob } from '../train/datasets.js';
 import type { GivenFlags } from '../train/flags.js';
-import type { Job } from '../train/job.js';
+import type { TrainingSpec } from '../train/spec.js';
 import { refuseFlags } from './goal.js';
 import { hasTokenizer, takesTokens } from './tokens.js';
 
@@ -51,7 +51,7 @@ export async function jobFor(
   published: Published | undefined,
   flags: GivenFlags,
   notes: string[],
-): Promise<Job> {
+): Promise<TrainingSpec> {
   if (kind !== 'pictures') refuseFlags(flags, 'this data, which is no folder of pictures', ['imageSize', 'augment']);
   if (kind !== 'text' && kind !== 'language')
     refuseFlags(flags, 'this data, which is no text', ['tokenizer', 'maxLength']);

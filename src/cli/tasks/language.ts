@@ -9,15 +9,15 @@ import { cellText, Table } from '../../data/table.js';
 import type { Message, Tokenizer, Tokens } from '../../data/tokenizer.js';
 import { counted, formatCount } from '../../data/wording.js';
 import { blaming, blamingLater, fail, quote } from '../../ir/errors.js';
-import { Hash } from '../../train/hash.js';
-import { IGNORED_LABEL, nextTokenLoss, withoutCache } from '../../train/language.js';
-import { parseObject } from '../../train/safetensors.js';
+import { Hash } from '../../train/formats/hash.js';
+import { parseObject } from '../../train/formats/safetensors.js';
+import { IGNORED_LABEL, nextTokenLoss, withoutCache } from '../../train/losses/language.js';
 import { statOf, writeFile } from '../files.js';
 import { type Published, pathBeside, readSideFile, SIDE_FILES } from '../published.js';
 import { type GivenFlags, withDefaults } from '../train/flags.js';
-import type { Job } from '../train/job.js';
 import { comparedIn } from '../train/objective.js';
 import { fineTuning, withAdapters } from '../train/settings.js';
+import type { TrainingSpec } from '../train/spec.js';
 import { onlyPath, refuseFlags, splitterFor } from './goal.js';
 import { textColumn, USUAL_LENGTH } from './text.js';
 import { Cuts, tokenFeeds, tokenizerOf } from './tokens.js';
@@ -117,7 +117,7 @@ async function copySideFiles(from: string, { out, force }: GivenFlags): Promise<
   return notes;
 }
 
-export async function languageJob(published: Published, given: GivenFlags, notes: string[]): Promise<Job> {
+export async function languageJob(published: Published, given: GivenFlags, notes: string[]): Promise<TrainingSpec> {
   refuseFlags(given, 'a language model that learns to go on', [
     'labels',
     'validationLabels',

@@ -5,14 +5,14 @@ import { decodeImage, imageFolder, type LabelledImage, stackImages } from '../..
 import { labelKey } from '../../data/names.js';
 import { counted, listed } from '../../data/wording.js';
 import { fail, OnnxgradError, quote } from '../../ir/errors.js';
-import { Hash } from '../../train/hash.js';
+import { Hash } from '../../train/formats/hash.js';
 import type { Published } from '../published.js';
 import type { Look } from '../task.js';
 import { type GivenFlags, withDefaults } from '../train/flags.js';
 import { withNewHead } from '../train/head.js';
-import type { Job } from '../train/job.js';
 import { checkClasses } from '../train/labels.js';
 import { fineTuning, withAdapters } from '../train/settings.js';
+import type { TrainingSpec } from '../train/spec.js';
 import { answersOf, fixedIn, goalFor, onlyPath, refuseFlags, splitterFor } from './goal.js';
 import { formatScaling, imageFeeds, lookOf } from './look.js';
 import { classesFor } from './target.js';
@@ -75,7 +75,7 @@ async function decodeAll(found: readonly LabelledImage[], look: Look, hash: Hash
   return fail(error.code, `${error.message}${more} Move ${rest.length > 0 ? 'them' : 'it'} out of the folder.`);
 }
 
-export async function picturesJob(published: Published, given: GivenFlags, notes: string[]): Promise<Job> {
+export async function picturesJob(published: Published, given: GivenFlags, notes: string[]): Promise<TrainingSpec> {
   refuseFlags(given, 'a folder of pictures', [
     'labels',
     'validationLabels',

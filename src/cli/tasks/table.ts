@@ -7,12 +7,12 @@ import { listed } from '../../data/wording.js';
 import { fail, quote } from '../../ir/errors.js';
 import { range } from '../../ir/shape.js';
 import { type Model, Tensor } from '../../node.js';
-import { Hash } from '../../train/hash.js';
+import { Hash } from '../../train/formats/hash.js';
 import { COLUMNS_KEY } from '../data/examples.js';
 import type { Published } from '../published.js';
 import { intakeOf, taskOf } from '../task.js';
 import { type GivenFlags, withDefaults } from '../train/flags.js';
-import type { Job } from '../train/job.js';
+import type { TrainingSpec } from '../train/spec.js';
 import { answersOf, fixedIn, goalFor, Moments, onlyPath, refuseFlags, splitterFor } from './goal.js';
 import { RowStore } from './row-store.js';
 import { candidatesIn, categoriesOf, type Feature, FeatureReader, UNKNOWN } from './table-features.js';
@@ -135,7 +135,11 @@ function defaultsFor(rows: number, hasValidation: boolean, flags: GivenFlags) {
 }
 
 /** `published` is a model that this has built before. */
-export async function tableJob(published: Published | undefined, given: GivenFlags, notes: string[]): Promise<Job> {
+export async function tableJob(
+  published: Published | undefined,
+  given: GivenFlags,
+  notes: string[],
+): Promise<TrainingSpec> {
   const saved = published?.model;
   refuseFlags(given, 'a network that is built for a table', [
     'newHead',

@@ -3,14 +3,14 @@ import { Examples } from '../../data/examples.js';
 import { cellText, Table } from '../../data/table.js';
 import type { Tokens } from '../../data/tokenizer.js';
 import { fail, quote, suggest } from '../../ir/errors.js';
-import { Hash } from '../../train/hash.js';
-import { hasCausalCache, withoutCache } from '../../train/language.js';
+import { Hash } from '../../train/formats/hash.js';
+import { hasCausalCache, withoutCache } from '../../train/losses/language.js';
 import type { Published } from '../published.js';
 import { intakeOf, taskOf } from '../task.js';
 import { type GivenFlags, withDefaults } from '../train/flags.js';
 import { withNewHead } from '../train/head.js';
-import type { Job } from '../train/job.js';
 import { fineTuning, withAdapters } from '../train/settings.js';
+import type { TrainingSpec } from '../train/spec.js';
 import { answersOf, fixedIn, goalFor, Moments, onlyPath, refuseFlags, splitterFor } from './goal.js';
 import { Target, targetColumn } from './target.js';
 import { Cuts, tokenFeeds, tokenizerOf } from './tokens.js';
@@ -31,7 +31,7 @@ export function textColumn(table: Table, flag: string, given: string | undefined
   );
 }
 
-export async function textJob(published: Published, given: GivenFlags, notes: string[]): Promise<Job> {
+export async function textJob(published: Published, given: GivenFlags, notes: string[]): Promise<TrainingSpec> {
   refuseFlags(given, 'a column of text', [
     'labels',
     'validationLabels',

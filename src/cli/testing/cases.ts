@@ -6,7 +6,7 @@ import type { Model, Port } from '../../ir/model.js';
 import type { Data } from '../../ir/tensor.js';
 import { decodeTensor } from '../../onnx/tensors.js';
 import { decodeData } from '../../onnx/test-data.js';
-import { parseObject } from '../../train/safetensors.js';
+import { parseObject } from '../../train/formats/safetensors.js';
 import { statOf } from '../files.js';
 import { readBytes } from '../formats/index.js';
 import type { Tolerance } from './compare.js';

@@ -6,10 +6,10 @@ import { fail } from '../../ir/errors.js';
 import { mixKey, Random } from '../../ir/random.js';
 import { formatShape, range } from '../../ir/shape.js';
 import type { Dataset, Model, Tensor } from '../../node.js';
-import { sourceOf } from '../../train/data.js';
-import { Hash } from '../../train/hash.js';
-import { hasCausalCache, isCacheInput, withoutCache } from '../../train/language.js';
-import { takeRows } from '../../train/rows.js';
+import { sourceOf } from '../../train/batches/data.js';
+import { takeRows } from '../../train/batches/rows.js';
+import { Hash } from '../../train/formats/hash.js';
+import { hasCausalCache, isCacheInput, withoutCache } from '../../train/losses/language.js';
 import type { NamedArray } from '../data/arrays.js';
 import { TARGET } from '../data/columns.js';
 import {
@@ -26,9 +26,9 @@ import { parseSources } from '../data/feeds.js';
 import { type Gathered, gather, type Matched, match, type Source, takeHeldOut } from '../data/sources.js';
 import { headFor, nextTokenObjective, noteCopying } from './array-goals.js';
 import { type GivenFlags, type TrainFlags, withDefaults } from './flags.js';
-import type { Job } from './job.js';
 import { chooseObjective, comparedIn, type Objective, ownLoss, widthOf } from './objective.js';
 import { withAdapters } from './settings.js';
+import type { TrainingSpec } from './spec.js';
 
 /** For the layers below a new head, which are trained already. */
 const BODY_RATE = 1e-4;
@@ -154,7 +154,7 @@ function toDataset(model: Model, examples: Examples, batchSize: number, seed: nu
   };
 }
 
-export async function arraysJob(given: Model, givenFlags: GivenFlags, notes: string[]): Promise<Job> {
+export async function arraysJob(given: Model, givenFlags: GivenFlags, notes: string[]): Promise<TrainingSpec> {
   const flags = withDefaults(
     givenFlags,
     givenFlags.newHead ? { learningRate: givenFlags.lora ? undefined : BODY_RATE } : {},

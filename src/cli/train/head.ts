@@ -1,12 +1,12 @@
 /** `--new-head`: finds a model's features, and puts a new last layer on them. */
 import { fail, quote } from '../../ir/errors.js';
 import type { Op, Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { formatShape, range } from '../../ir/shape.js';
 import { extendModel, type GraphBuilder, layers, type Model, type Values } from '../../node.js';
 import { castTo } from '../../ops/core/shape-tools.js';
 import { MOVES } from '../../ops/core/weight-flow.js';
 import { withFloatCompute } from '../../passes/float-compute.js';
-import { isOp } from '../../passes/rewrite-model.js';
 import { storedValues } from '../../passes/stored.js';
 import type { TrainFlags } from './flags.js';
 import { comparedIn } from './objective.js';

@@ -4,19 +4,18 @@ import { formatCount } from '../../data/wording.js';
 import { isFloat } from '../../ir/dtype.js';
 import { fail, quote, suggest } from '../../ir/errors.js';
 import type { Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { formatShape, isStatic, normalizeAxis, range, type Shape, sizeOf } from '../../ir/shape.js';
 import { numbersOf } from '../../ir/tensor-tools.js';
 import * as onnxgrad from '../../node.js';
-import { LinearClassifierOp } from '../../ops/ml/linear.js';
-import { isOp } from '../../passes/rewrite-model.js';
-import { lastComputation } from '../../train/confusion.js';
+import { lastComputation } from '../../train/metrics/confusion.js';
 import type { NamedArray } from '../data/arrays.js';
 import { checkFinite, convert, refuseElement, rowsFit, shapeRows } from '../data/conform.js';
 import { CLASSES_KEY, namesIn } from '../data/examples.js';
 import type { Answer } from '../task.js';
 import { LOSSES, type TrainFlags } from './flags.js';
-import type { Goal } from './job.js';
 import { checkClasses, checkLabels, encodeLabels, findClasses } from './labels.js';
+import type { Goal } from './spec.js';
 
 export type LossFlags = Pick<
   TrainFlags,
@@ -97,7 +96,7 @@ const hasOutputShape = ({ row }: Compared, x: onnxgrad.Tensor): boolean =>
 
 /** scikit-learn's linear classifiers name their classes themselves. */
 export function linearClassesOf({ graph }: onnxgrad.Model): readonly string[] | undefined {
-  const [only, another] = graph.ops.filter((op) => op instanceof LinearClassifierOp);
+  const [only, another] = graph.ops.filter((op) => isOp(op, 'ai.onnx.ml.LinearClassifier'));
   return only && !another && only.attrs.classlabelsStrings?.length ? only.attrs.classlabelsStrings : undefined;
 }
 

@@ -3,11 +3,18 @@
 import { counted, formatCount, formatNumber } from '../../data/wording.js';
 import { numbersOf } from '../../ir/tensor-tools.js';
 import type { Feeds, Tensor, Trainer } from '../../node.js';
-import { type ClassScores, Confusion, labelsOf, placeOfMost, probabilitiesOf, sumOf } from '../../train/confusion.js';
-import { sourceOf } from '../../train/data.js';
+import { sourceOf } from '../../train/batches/data.js';
+import {
+  type ClassScores,
+  Confusion,
+  labelsOf,
+  placeOfMost,
+  probabilitiesOf,
+  sumOf,
+} from '../../train/metrics/confusion.js';
 import { Moments } from '../tasks/goal.js';
 import { table } from '../terminal.js';
-import type { Job } from './job.js';
+import type { TrainingSpec } from './spec.js';
 
 interface ClassReport {
   readonly rows: number;
@@ -32,7 +39,7 @@ const MOST_COLUMNS = 20;
 const MOST_LINES = 50;
 const MOST_IN_MATRIX = 1000;
 
-async function classReport(pairs: Pairs, { model, goal, flags }: Job, output: string): Promise<ClassReport> {
+async function classReport(pairs: Pairs, { model, goal, flags }: TrainingSpec, output: string): Promise<ClassReport> {
   const confusion = new Confusion();
   for await (const { given, right } of pairs) {
     const width = given.size / given.dims[0];
@@ -83,7 +90,7 @@ async function numberReport(pairs: Pairs, rows: number): Promise<NumberReport> {
 }
 
 /** Nothing without held-out rows, or where the model gives no one answer for each. */
-export async function reportOn(trainer: Trainer, job: Job): Promise<Report | undefined> {
+export async function reportOn(trainer: Trainer, job: TrainingSpec): Promise<Report | undefined> {
   const { validation, flags } = job;
   const { answer } = job.goal;
   if (!validation || !answer || answer.kind === 'labels') return undefined;

@@ -3,17 +3,17 @@ import { encodeAdapter, mergeLora, saveModel, type Tensor, type Trainer } from '
 import { CLASSES_KEY } from '../data/examples.js';
 import { writeFile } from '../files.js';
 import { encodeTask, TASK_KEY } from '../task.js';
-import type { Job } from './job.js';
 import { isAdapter } from './settings.js';
+import type { TrainingSpec } from './spec.js';
 
-function metadataFor({ goal, task, metadata, flags }: Job): Record<string, string | undefined> {
+function metadataFor({ goal, task, metadata, flags }: TrainingSpec): Record<string, string | undefined> {
   const answer = goal.answer && { kind: goal.answer.kind, output: goal.answer.output };
   // The classes of a head that was replaced go with it.
   const classes = (goal.classes || flags.newHead) && { [CLASSES_KEY]: goal.classes && JSON.stringify(goal.classes) };
   return { ...metadata, ...classes, [TASK_KEY]: encodeTask({ ...task, answer }) };
 }
 
-export async function save(job: Job, trainer: Trainer): Promise<void> {
+export async function save(job: TrainingSpec, trainer: Trainer): Promise<void> {
   const { flags, whole } = job;
   const part = await trainer.snapshot();
   const trained =

@@ -15,7 +15,7 @@ import {
   warmUp,
 } from '../../node.js';
 import { adaptable, LORA_PARTS } from '../../passes/lora.js';
-import { select, selectAmongAll, weightsIn } from '../../train/selection.js';
+import { select, selectAmongAll, weightsIn } from '../../train/weights/selection.js';
 import type { GivenFlags, TrainFlags } from './flags.js';
 import { HEAD_WEIGHTS } from './head.js';
 

@@ -11,19 +11,19 @@ import {
   BLOCK_KEYS,
   blockQueries,
   capped,
-  type Form,
   formKey,
   QueryBlock,
   READ_HEADS,
   scratchLines,
   tokensOf,
+  type Variant,
   WRITTEN_HEADS,
 } from './scores.js';
 
 /** The lines of scratch memory that it needs, besides two for each element of a query and one for each of a value. */
 export const BACKWARD_LINES = 2 * BLOCK_KEYS + 5;
 
-export function backwardKernel(form: Form) {
+export function backwardKernel(form: Variant) {
   /** Their tokens have room for whole vectors. */
   const sliced = { ...WRITTEN_HEADS, sliceStride: 'index' } as const;
   const signature = {

@@ -1,6 +1,6 @@
 /** Products and transposes of blocks that stay in cache. */
 import type { Scalar } from '../../ir/scalar.js';
-import { range } from '../contraction/axes.js';
+import { range } from '../../ir/shape.js';
 import { CACHE_LINE_FLOATS } from '../contraction/pack.js';
 import { forCount, movedBy } from '../contraction/tile.js';
 import { fma, type Index, type KernelBuilder, type Pointer, type Target } from '../language/index.js';
@@ -48,8 +48,8 @@ export function multiplyBlocks(k: KernelBuilder, { a, isTransposed, b, c, adds, 
   const bStep = k.let(k.index(b.pitch).mul(FLOAT_BYTES));
   const tile = (top: Scalar, left: Scalar, vectors: number) => {
     // Rows past the last one repeat it, and store what it stores.
-    const rows = range(TILE_ROWS).map((within) => top.add(within).min(size.rows.sub(1)));
-    const starts = range(vectors).map((vector) => vector * lanes);
+    const rows = range(0, TILE_ROWS).map((within) => top.add(within).min(size.rows.sub(1)));
+    const starts = range(0, vectors).map((vector) => vector * lanes);
     const totals = rows.map(() => starts.map(() => k.local(k.zero('float32'), lanes)));
     const factors = rows.map((row) => k.cursor(isTransposed ? a.data.at(row) : lineOf(a, row)));
     const line = k.cursor(b.data.at(left));
@@ -103,7 +103,7 @@ export function transposeBlock(k: KernelBuilder, { from, to, rows, columns, fill
   const { lanes } = k.target;
   k.forSpans(0, rows, lanes, (top, span) =>
     k.forSpans(0, columns, lanes, (left) => {
-      const loaded = range(lanes).map((lane) => lineOf(from, top.add(lane).min(rows.sub(1))).load(left, k.target));
+      const loaded = range(0, lanes).map((lane) => lineOf(from, top.add(lane).min(rows.sub(1))).load(left, k.target));
       // From the last line up, so that the junk of lines past the end is overwritten.
       for (const [lane, line] of [...k.transpose(loaded).entries()].reverse()) {
         const place = lineOf(to, left.add(lane).min(columns.sub(1)));

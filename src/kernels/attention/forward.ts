@@ -11,7 +11,6 @@ import {
   BLOCK_KEYS,
   blockQueries,
   capped,
-  type Form,
   formKey,
   greaterOf,
   LEAST_SCORE,
@@ -19,13 +18,14 @@ import {
   reciprocalOf,
   scratchLines,
   tokensOf,
+  type Variant,
   WRITTEN_HEADS,
 } from './scores.js';
 
 /** The lines of scratch memory that it needs, besides one for each element of a query and of a value. */
 export const FORWARD_LINES = BLOCK_KEYS + 4;
 
-export function forwardKernel(form: Form) {
+export function forwardKernel(form: Variant) {
   const signature = {
     ...attentionSignature(form),
     y: WRITTEN_HEADS,

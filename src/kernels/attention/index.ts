@@ -1,5 +1,5 @@
 /** Attention and its gradient in float32, in memory that is linear in the length. */
-import { along, broadcast } from '../contraction/axes.js';
+import { along, broadcast } from '../axes.js';
 import { CACHE_LINE_FLOATS } from '../contraction/pack.js';
 import { sumSlices } from '../contraction/slices.js';
 import type { OpenView, Schedule } from '../schedule.js';
@@ -8,7 +8,7 @@ import type { Size } from '../sizes/tape.js';
 import { permuted } from '../views.js';
 import { BACKWARD_LINES, backwardKernel } from './backward.js';
 import { FORWARD_LINES, forwardKernel } from './forward.js';
-import { blockQueries, type Form } from './scores.js';
+import { blockQueries, type Variant } from './scores.js';
 import { singleKernel } from './single.js';
 
 /** As the attention op has them. `first` and `end` are the same for all heads. */
@@ -46,7 +46,11 @@ function headsOf(s: Schedule, view: OpenView, outer: readonly Size[]) {
 }
 
 /** The kernels read a bias along the queries. The layers of a network share one copy of it in that order. */
-function arrangeBias(s: Schedule, bias: OpenView, scores: readonly Size[]): { data: OpenView; layout: Form['bias'] } {
+function arrangeBias(
+  s: Schedule,
+  bias: OpenView,
+  scores: readonly Size[],
+): { data: OpenView; layout: Variant['bias'] } {
   const own = { ...bias, dims: bias.dims.map((size, axis) => (bias.strides[axis] === 0 ? 1 : size)) };
   const rank = own.dims.length;
   if ((own.dims.at(-2) ?? 1) === 1) return { data: broadcast(own, scores), layout: 'repeated' };
@@ -68,7 +72,7 @@ function prepare(s: Schedule, operands: AttentionOperands, settings: AttentionSe
   const depth = q.dims[3];
   const bias = operands.bias && arrangeBias(s, operands.bias, [batch, heads, queries, keys]);
   const boundOf = (bound?: OpenView) => (bound ? [portOf(broadcast(bound, [batch, 1, queries, 1]))] : []);
-  const form: Form = {
+  const form: Variant = {
     bias: bias?.layout,
     hasFirst: !!operands.first,
     hasEnd: !!operands.end,

@@ -14,7 +14,7 @@ import { unguarded } from '../math/marks.js';
 import { type Lines, lineOf, prefetchLines, tileVectors } from './blocks.js';
 
 /** What the code of a kernel depends on. */
-export interface Form {
+export interface Variant {
   /** How the bias moves from query to query. */
   readonly bias: 'repeated' | 'contiguous' | undefined;
   readonly hasFirst: boolean;
@@ -23,14 +23,14 @@ export interface Form {
   readonly hasDropout: boolean;
 }
 
-export const formKey = (form: Form): string => Object.values(form).join();
+export const formKey = (form: Variant): string => Object.values(form).join();
 
 /** [batch, head, token, element], with neighbouring elements. */
 export const READ_HEADS = { data: reads('float32'), strides: indices(3) };
 export const WRITTEN_HEADS = { data: writes('float32'), strides: indices(3) };
 export type Heads = Variables<typeof READ_HEADS>;
 
-export function attentionSignature(form: Form) {
+export function attentionSignature(form: Variant) {
   const ifAny = <T>(isThere: unknown, parameter: T): T[] => (isThere ? [parameter] : []);
   const bound = { data: reads('int64'), strides: indices(3) };
   return {
@@ -63,7 +63,7 @@ export const greaterOf = (greatest: Scalar, score: Scalar): Scalar => unguarded(
 export const reciprocalOf = (sum: Scalar, { blind, size }: Attention): Scalar =>
   sum.equal(0).select(size.keys.equal(0).select(0, blind), sum.reciprocal());
 
-export const capped = (score: Scalar, form: Form, { softcap }: Attention): Scalar =>
+export const capped = (score: Scalar, form: Variant, { softcap }: Attention): Scalar =>
   form.hasSoftcap ? score.div(softcap).unary('tanh').mul(softcap) : score;
 
 /** The tokens of a head, from one on. */
@@ -105,7 +105,7 @@ export class QueryBlock {
   /** `position` is that of its first query. `room` has two lines. */
   constructor(
     private readonly k: KernelBuilder,
-    private readonly form: Form,
+    private readonly form: Variant,
     private readonly given: Attention,
     readonly position: readonly Scalar[],
     room: Lines,

@@ -3,7 +3,7 @@
  * that share those take turns on a few of them, so that a cache is read from memory once.
  */
 import type { Scalar } from '../../ir/scalar.js';
-import { range } from '../contraction/axes.js';
+import { range } from '../../ir/shape.js';
 import { forCount } from '../contraction/tile.js';
 import { defineKernel, fma, indices, type KernelBuilder, type Pointer, type Span } from '../language/index.js';
 import { expUpToZero } from '../math/exponential.js';
@@ -12,12 +12,12 @@ import {
   attentionSignature,
   boundsOf,
   capped,
-  type Form,
   formKey,
   greaterOf,
   LEAST_SCORE,
   reciprocalOf,
   tokensOf,
+  type Variant,
   WRITTEN_HEADS,
 } from './scores.js';
 
@@ -33,7 +33,7 @@ function sumEach(k: KernelBuilder, vectors: readonly Scalar[]): Scalar {
   for (let distance = 1; distance < lanes; distance *= 2) {
     const merged = (a: Scalar, b: Scalar, flip: number) =>
       k.shuffle(a, b, (lane) => (lane & distance ? lanes : 0) + (lane ^ flip));
-    const pairs = range(sums.length / 2).map((pair) => sums.slice(2 * pair, 2 * pair + 2));
+    const pairs = range(0, sums.length / 2).map((pair) => sums.slice(2 * pair, 2 * pair + 2));
     sums = pairs.map(([a, b]) => merged(a, b, 0).add(merged(a, b, distance)));
   }
   return sums[0];
@@ -42,7 +42,7 @@ function sumEach(k: KernelBuilder, vectors: readonly Scalar[]): Scalar {
 /** The products of a query with a vector's worth of keys, from `first` on. Past `last`, that one repeats. */
 function products(k: KernelBuilder, query: Pointer, keys: Lines, first: Scalar, last: Scalar, depth: Scalar): Scalar {
   const { lanes } = k.target;
-  const totals = range(lanes).map(() => k.local(k.zero('float32'), lanes));
+  const totals = range(0, lanes).map(() => k.local(k.zero('float32'), lanes));
   const step = (at: Scalar, span: Span) => {
     const factor = query.load(at, span);
     const key = k.cursor(lineOf(keys, first).at(at));
@@ -64,7 +64,7 @@ function products(k: KernelBuilder, query: Pointer, keys: Lines, first: Scalar, 
   );
 }
 
-export function singleKernel(form: Form) {
+export function singleKernel(form: Variant) {
   const signature = {
     ...attentionSignature(form),
     y: WRITTEN_HEADS,
@@ -128,7 +128,7 @@ export function singleKernel(form: Form) {
       const addValues = (start: Scalar) =>
         forHeads((_, line, totals) => {
           const addColumns = (left: Scalar, vectors: number) => {
-            const starts = range(vectors).map((vector) => vector * lanes);
+            const starts = range(0, vectors).map((vector) => vector * lanes);
             const partial = starts.map(() => k.local(k.zero('float32'), lanes));
             const value = k.cursor(lineOf(values, start).at(left));
             k.for(start, start.add(VALUES_AT_ONCE).min(to), (key) => {

@@ -1,6 +1,8 @@
 /** Sums of products over any axes of two views: what matrix products and convolutions have in common. */
 
 import { byteLength, type DType } from '../../ir/dtype.js';
+import { range } from '../../ir/shape.js';
+import { axesOf, merged, type OpenAxis, repeated, volume } from '../axes.js';
 import type { OpenView, Schedule } from '../schedule.js';
 import {
   bytesIn,
@@ -14,7 +16,6 @@ import {
   workedOut,
 } from '../sizes/arithmetic.js';
 import type { Size } from '../sizes/tape.js';
-import { axesOf, merged, type OpenAxis, range, repeated, volume } from './axes.js';
 import { type Destination, planEpilogue } from './epilogue.js';
 import { mostSingleRows, multiplyKernel } from './multiply.js';
 import { offsetsOf, offsetTable } from './offsets.js';
@@ -172,7 +173,7 @@ export function contract(s: Schedule, contraction: Contraction): void {
   const { target, threads } = s;
   const type = a.dtype;
   const [aAxes, bAxes] = [axesOf(a), axesOf(b)];
-  const outer = range(aAxes.length - depthRank);
+  const outer = range(0, aAxes.length - depthRank);
   // Where B does not change, an axis only adds rows to one product.
   const isBatch = (axis: number) => !isEqual(bAxes[axis].stride, 0) && !isEqual(bAxes[axis].size, 1);
   const batchesIn = (axes: OpenAxis[]) => outer.filter(isBatch).map((axis) => axes[axis]);

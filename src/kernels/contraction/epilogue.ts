@@ -2,6 +2,7 @@
 
 import type { DType } from '../../ir/dtype.js';
 import { inputReplacer, Scalar, scalarFolder, scalarKey } from '../../ir/scalar.js';
+import { axesOf, broadcast, type OpenAxis } from '../axes.js';
 import {
   hasVectors,
   type KernelBuilder,
@@ -16,7 +17,6 @@ import type { OpenView, Schedule, View } from '../schedule.js';
 import { isEqual } from '../sizes/arithmetic.js';
 import type { Size } from '../sizes/tape.js';
 import { columnLayout } from '../views.js';
-import { axesOf, broadcast, type OpenAxis } from './axes.js';
 import { offsetAt, offsetsOf, offsetsParameter } from './offsets.js';
 import { CACHE_LINE_FLOATS } from './pack.js';
 

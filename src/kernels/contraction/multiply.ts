@@ -7,8 +7,8 @@
  */
 import type { DType } from '../../ir/dtype.js';
 import type { Scalar } from '../../ir/scalar.js';
+import { range } from '../../ir/shape.js';
 import { defineKernel, indices, reads, type Target, writes } from '../language/index.js';
-import { range } from './axes.js';
 import type { EpiloguePlan } from './epilogue.js';
 import { offsetAt, offsetsParameter } from './offsets.js';
 import { lanesFor } from './pack.js';
@@ -87,7 +87,7 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
           const sums = k.let(scratch.data.at(k.thread.mul(scratch.threadStride).add(line)));
           const firstRow = k.let(slice.mul(grid[1]).add(batch).mul(size.rows).add(row.value));
           const strip = (tileRows: number) => {
-            const rows = range(tileRows).map((within) => rowOfA(row.value.add(height.sub(1).min(within))));
+            const rows = range(0, tileRows).map((within) => rowOfA(row.value.add(height.sub(1).min(within))));
             k.for(0, panels, (panel) => {
               const column = k.let(panel.mul(width));
               const columns = k.let(count.sub(column).min(width));
@@ -120,7 +120,7 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
           const singleRow = () => {
             const rows = [rowOfA(row.value)];
             const group = (first: Scalar, size: number, vectors: number) => {
-              const some = range(size).map((next) => first.add(next));
+              const some = range(0, size).map((next) => first.add(next));
               const places = some.map((panel) => sums.at(panel.mul(width)));
               accumulate(k, { rows, panels: some.map(panelAt), vectors, sums: places }, pass);
             };

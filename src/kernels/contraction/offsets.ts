@@ -4,6 +4,7 @@
  */
 
 import type { Scalar } from '../../ir/scalar.js';
+import { merged, type OpenAxis, repeated, volume } from '../axes.js';
 import {
   type Arguments,
   defineKernel,
@@ -15,7 +16,6 @@ import {
 } from '../language/index.js';
 import type { OpenView, Schedule } from '../schedule.js';
 import { maxOf, times } from '../sizes/arithmetic.js';
-import { merged, type OpenAxis, repeated, volume } from './axes.js';
 
 /** Tables of up to this many axes share a kernel. */
 const USUAL_RANK = 5;

@@ -2,11 +2,12 @@
 
 import type { DType } from '../../ir/dtype.js';
 import type { Scalar } from '../../ir/scalar.js';
+import { range } from '../../ir/shape.js';
+import { type Axis, merged, volume, withAxes } from '../axes.js';
 import { defineKernel, hasVectors, indices, reads, type Target, writes } from '../language/index.js';
 import type { Schedule, Unpack, View } from '../schedule.js';
 import { divideUp, isEqual, productOf, roundUp } from '../sizes/arithmetic.js';
 import type { Size } from '../sizes/tape.js';
-import { type Axis, merged, range, volume, withAxes } from './axes.js';
 import { offsetAt, offsetsOf, offsetsParameter } from './offsets.js';
 
 export const CACHE_LINE_FLOATS = 16;
@@ -48,7 +49,7 @@ function packKernel(target: Target, type: DType) {
           const transposeOrGather = () => {
             const next = k.local(top);
             k.while(depths.stride.equal(1).and(next.value.add(lanes).lessOrEqual(bottom)), () => {
-              const starts = range(lanes).map((lane) => span.count.sub(1).min(lane).mul(columnStride));
+              const starts = range(0, lanes).map((lane) => span.count.sub(1).min(lane).mul(columnStride));
               const square = k.transpose(starts.map((start) => from.load(start.add(next.value), span)));
               for (const [line, value] of square.entries()) put(next.value.add(line), value);
               next.set(next.value.add(lanes));
@@ -81,7 +82,10 @@ function isContiguous(matrices: Matrices<Size>): matrices is Matrices {
 }
 
 const offsetsIn = (axes: readonly Axis[]): number[] =>
-  axes.reduce((starts, { size, stride }) => starts.flatMap((start) => range(size).map((i) => start + i * stride)), [0]);
+  axes.reduce(
+    (starts, { size, stride }) => starts.flatMap((start) => range(0, size).map((i) => start + i * stride)),
+    [0],
+  );
 
 function unpacker({ batches, depths, columns }: Matrices, width: number, pitch: number): Unpack {
   return (packed, source) => {

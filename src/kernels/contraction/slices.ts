@@ -1,11 +1,11 @@
 /** Long sums with few results are cut into slices, which threads share. The slices are then added in order. */
 
 import type { DType } from '../../ir/dtype.js';
+import { axesOf, volume, withAxes } from '../axes.js';
 import { defineKernel, reads, writes } from '../language/index.js';
 import type { Schedule, View } from '../schedule.js';
 import { divideUp, isEqual, productOf } from '../sizes/arithmetic.js';
 import type { Size } from '../sizes/tape.js';
-import { axesOf, volume, withAxes } from './axes.js';
 import { lanesFor } from './pack.js';
 
 const SLICES_PER_THREAD = 2;

@@ -1,7 +1,7 @@
 /** The innermost loop of a product: a few rows of A against a few vectors of B, with all their sums in registers. */
 import type { Scalar } from '../../ir/scalar.js';
+import { range } from '../../ir/shape.js';
 import { fma, type KernelBuilder, type Pointer } from '../language/index.js';
-import { range } from './axes.js';
 import { CACHE_LINE_FLOATS, lanesFor } from './pack.js';
 
 /** How far on in its own panel a tile asks for memory, in elements. */
@@ -42,8 +42,8 @@ export function accumulate(
 ): void {
   const { type } = sums[0];
   const span = { lanes: lanesFor(k.target, type) };
-  const starts = range(vectors).map((vector) => vector * span.lanes);
-  const totals = rows.map(() => range(panels.length * vectors).map(() => k.local(k.zero(type), span.lanes)));
+  const starts = range(0, vectors).map((vector) => vector * span.lanes);
+  const totals = rows.map(() => range(0, panels.length * vectors).map(() => k.local(k.zero(type), span.lanes)));
   const eachTotal = (visit: (line: Pointer, index: number, total: (typeof totals)[0][0]) => void) =>
     totals.forEach((line, row) => {
       const places = sums.map((place) => place.at(pass.sumsPitch.mul(row)));
@@ -58,7 +58,7 @@ export function accumulate(
     k.while(depth.value.address.equal(last.address).not(), () => {
       const offset = depth.value.load();
       const lines = rows.map((row) => movedBy(row, offset));
-      for (const step of range(steps)) {
+      for (const step of range(0, steps)) {
         const b = cursors.flatMap(({ value }) => starts.map((start) => value.load(start, span)));
         lines.forEach((line, row) => {
           const a = line.loadSplat(step, span);

@@ -1,7 +1,8 @@
 /** Convolutions with one channel in each group. Vectors run across the channels, and taps in the padding are skipped. */
 import type { DType } from '../../ir/dtype.js';
 import type { Scalar } from '../../ir/scalar.js';
-import { axesOf, range, volume, withAxes } from '../contraction/axes.js';
+import { range } from '../../ir/shape.js';
+import { axesOf, volume, withAxes } from '../axes.js';
 import { type EpiloguePlan, planEpilogue } from '../contraction/epilogue.js';
 import { lanesFor } from '../contraction/pack.js';
 import { sliceCount, sumSlices } from '../contraction/slices.js';
@@ -42,7 +43,7 @@ function imageArguments(x: View, windows: readonly Window[]) {
 const imageSignature = (type: DType, rank: number) =>
   ({
     x: reads(type),
-    axes: range(rank).map(() => AXIS),
+    axes: range(0, rank).map(() => AXIS),
     batch: 'index',
     batchStep: 'index',
     channels: 'index',
@@ -86,10 +87,10 @@ function sumWindows(
   vectors: number,
 ): void {
   const span = { lanes: lanesFor(k.target, sums.type) };
-  const starts = range(vectors).map((vector) => vector * span.lanes);
+  const starts = range(0, vectors).map((vector) => vector * span.lanes);
   const sumChannels = (channel: Scalar) => {
-    const totals = range(count).map(() => starts.map(() => k.local(k.zero(sums.type), span.lanes)));
-    const windows = range(count).map((output) => k.let(window.at(channel.add(step.mul(output)))));
+    const totals = range(0, count).map(() => starts.map(() => k.local(k.zero(sums.type), span.lanes)));
+    const windows = range(0, count).map((output) => k.let(window.at(channel.add(step.mul(output)))));
     const ownWeights = k.let(weights.at(channel));
     const entry = k.cursor(list);
     k.while(entry.value.address.equal(listEnd.address).not(), () => {
@@ -238,7 +239,7 @@ function weightGradientKernel(type: DType, rank: number) {
             const xLine = k.let(image.x.at(sample.mul(image.batchStep).add(offset).add(first.mul(inner.step))));
             const sums = k.let(part.at(outerTap.mul(inner.taps).add(tap).mul(channels)));
             const sumChannels = (channel: Scalar) => {
-              const totals = range(VECTORS).map(() => k.local(k.zero(type), lanes));
+              const totals = range(0, VECTORS).map(() => k.local(k.zero(type), lanes));
               k.for(from, to, (column) => {
                 const x = k.let(xLine.at(channel).at(column.mul(inner.stride.mul(inner.step))));
                 const slope = k.let(dyLine.at(channel).at(column.mul(channels)));

@@ -1,5 +1,6 @@
 /** What the convolution recipes share. Inside this folder, an image has the axes [batch, ...space, channel]. */
-import { type Axis, axesOf, range, withAxes } from '../contraction/axes.js';
+import { range } from '../../ir/shape.js';
+import { type Axis, axesOf, withAxes } from '../axes.js';
 import type { Destination } from '../contraction/epilogue.js';
 import type { View } from '../schedule.js';
 
@@ -42,7 +43,7 @@ export function windowsOf({ kernel, strides, dilations, padsBegin }: ConvGeometr
 }
 
 /** The order in memory of ONNX's [batch, channel, ...space]. */
-export const channelsLast = (rank: number): number[] => [0, ...range(rank).slice(2), 1];
+export const channelsLast = (rank: number): number[] => [0, ...range(2, rank), 1];
 
 export function asImage(view: View): View {
   const [batch, channel, ...space] = axesOf(view);

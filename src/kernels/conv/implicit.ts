@@ -1,5 +1,5 @@
 /** Convolutions as matrix products whose left side is a view of overlapping windows. Nothing is unfolded in memory. */
-import { axesOf, divided, repeated, volume, withAxes } from '../contraction/axes.js';
+import { axesOf, divided, repeated, volume, withAxes } from '../axes.js';
 import { contract } from '../contraction/contract.js';
 import { allocateDestination, mapViews } from '../contraction/epilogue.js';
 import { sliceCount, sumSlices } from '../contraction/slices.js';

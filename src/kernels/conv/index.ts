@@ -2,7 +2,7 @@
  * The three convolutions, over any number of spatial axes, in float32 or float64. Views have ONNX's dims and any
  * strides. Results are channels-last in memory: a view for each result of the epilogue, or one if there is none.
  */
-import { axesOf, divided, withAxes } from '../contraction/axes.js';
+import { axesOf, divided, withAxes } from '../axes.js';
 import { allocateDestination, type Epilogue, mapViews } from '../contraction/epilogue.js';
 import type { Schedule, View } from '../schedule.js';
 import { depthwiseCorrelation, depthwiseWeightGradient } from './depthwise.js';

@@ -1,7 +1,8 @@
 /** Surrounds images with zeros, so that every tap of every output has something to read. */
 import type { DType } from '../../ir/dtype.js';
 import { Scalar } from '../../ir/scalar.js';
-import { axesOf, range, volume } from '../contraction/axes.js';
+import { range } from '../../ir/shape.js';
+import { axesOf, volume } from '../axes.js';
 import { lanesFor } from '../contraction/pack.js';
 import { defineKernel, indices, reads, writes } from '../language/index.js';
 import type { Schedule, View } from '../schedule.js';
@@ -49,7 +50,7 @@ export function padImage(s: Schedule, image: View, windowSets: readonly (readonl
     });
   }
   const isPlanar = dims[channelAxis] <= FEW_CHANNELS && image.strides[channelAxis] > image.strides[channelAxis - 1];
-  const order = isPlanar ? [0, channelAxis, ...range(channelAxis).slice(1)] : range(dims.length);
+  const order = isPlanar ? [0, channelAxis, ...range(1, channelAxis)] : range(0, dims.length);
   const x = s.dense(image, order);
   if ([...before, ...after].every((pad) => pad === 0)) return x;
 

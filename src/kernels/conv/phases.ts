@@ -2,15 +2,16 @@
  * A transposed convolution as plain ones. Outputs that are a stride apart meet the same taps, so each remainder, or
  * phase, is a correlation of stride 1 with some of the taps in reverse order.
  */
-import { along, range } from '../contraction/axes.js';
+import { range } from '../../ir/shape.js';
+import { along } from '../axes.js';
 import { mapViews } from '../contraction/epilogue.js';
 import { divideUp } from '../sizes/arithmetic.js';
 import type { Correlation, Window } from './geometry.js';
 
 function splitAxis({ windows, weights, destination }: Correlation, axis: number): Correlation[] {
   const { outputs, taps, stride, dilation, pad } = windows[axis];
-  return range(Math.min(stride, outputs)).map((phase) => {
-    const met = range(taps).filter((tap) => (phase + pad - tap * dilation) % stride === 0);
+  return range(0, Math.min(stride, outputs)).map((phase) => {
+    const met = range(0, taps).filter((tap) => (phase + pad - tap * dilation) % stride === 0);
     const [last, gap] = [met.at(-1) ?? 0, met.length > 1 ? met[1] - met[0] : stride];
     const window: Window = {
       outputs: divideUp(outputs - phase, stride),

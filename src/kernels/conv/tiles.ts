@@ -3,7 +3,7 @@
  * channels at once. One goes from an image to planes, [position in a tile, tile, channel], and the other goes back.
  */
 import type { Scalar } from '../../ir/scalar.js';
-import { range } from '../contraction/axes.js';
+import { range } from '../../ir/shape.js';
 import { type Destination, type EpiloguePlan, planEpilogue } from '../contraction/epilogue.js';
 import { defineKernel, fma, indices, type KernelBuilder, type Pointer, reads, writes } from '../language/index.js';
 import type { Schedule, View } from '../schedule.js';
@@ -25,7 +25,7 @@ function combine(k: KernelBuilder, matrix: Matrix, from: Pointer[], to: Pointer[
     const values = sources.map((source) => source.load(channel, target));
     matrix.forEach((row, position) => {
       // A term with a factor of 1 goes first, where it needs no multiplication.
-      const terms = range(row.length).filter((term) => row[term] !== 0);
+      const terms = range(0, row.length).filter((term) => row[term] !== 0);
       const [first, ...rest] = terms.sort((a, b) => Number(row[b] === 1) - Number(row[a] === 1));
       const start = row[first] === 1 ? values[first] : values[first].mul(row[first]);
       const add = (sum: Scalar, term: number) =>
@@ -71,17 +71,19 @@ function toPlanesKernel(matrix: Matrix) {
       const [top, left] = place.map((at, axis) => k.let(at.mul(tiles.step).sub(tiles.pads[axis])));
       k.for(0, inputs, (column) => {
         const x = left.add(column);
-        const pixels = range(inputs).map((row) => {
+        const pixels = range(0, inputs).map((row) => {
           const pixel = image.data.at(k.offset([sample, top.add(row), x], image.strides));
           const isInside = isWithin(top.add(row), height).and(isWithin(x, width));
           return pixel.withAddress(isInside.select(pixel.address, zeros.address));
         });
-        const half = range(outputs).map((row) => line(column.add(row * inputs)));
+        const half = range(0, outputs).map((row) => line(column.add(row * inputs)));
         combine(k, matrix, pixels, half, channels);
       });
       k.for(0, outputs, (row) => {
-        const half = range(inputs).map((column) => line(row.mul(inputs).add(column)));
-        const points = range(outputs).map((column) => k.offset([row.mul(outputs).add(column), tile], planes.strides));
+        const half = range(0, inputs).map((column) => line(row.mul(inputs).add(column)));
+        const points = range(0, outputs).map((column) =>
+          k.offset([row.mul(outputs).add(column), tile], planes.strides),
+        );
         combine(
           k,
           matrix,
@@ -144,8 +146,8 @@ function fromPlanesKernel(matrix: Matrix, epilogue: EpiloguePlan) {
       const [sample, ...place] = k.unravel(tile, grid);
       const [top, left] = place.map((at) => k.let(at.mul(outputs)));
       k.for(0, inputs, (column) => {
-        const points = range(inputs).map((row) => k.offset([column.add(row * inputs), tile], planes.strides));
-        const half = range(outputs).map((row) => line(column.add(row * inputs)));
+        const points = range(0, inputs).map((row) => k.offset([column.add(row * inputs), tile], planes.strides));
+        const half = range(0, outputs).map((row) => line(column.add(row * inputs)));
         combine(
           k,
           matrix,
@@ -155,12 +157,12 @@ function fromPlanesKernel(matrix: Matrix, epilogue: EpiloguePlan) {
         );
       });
       k.for(0, height.sub(top).min(outputs), (row) => {
-        const half = range(inputs).map((column) => line(row.mul(inputs).add(column)));
+        const half = range(0, inputs).map((column) => line(row.mul(inputs).add(column)));
         combine(
           k,
           matrix,
           half,
-          range(outputs).map((column) => sums(k.index(column))),
+          range(0, outputs).map((column) => sums(k.index(column))),
           channels,
         );
         const first = k.let(sample.mul(height).add(top).add(row).mul(width).add(left));

@@ -7,7 +7,8 @@
  */
 import { byteLength } from '../../ir/dtype.js';
 import { Scalar } from '../../ir/scalar.js';
-import { along, axesOf, range, repeated, withAxes } from '../contraction/axes.js';
+import { range } from '../../ir/shape.js';
+import { along, axesOf, repeated, withAxes } from '../axes.js';
 import { type Contraction, contract } from '../contraction/contract.js';
 import { type Destination, mapViews } from '../contraction/epilogue.js';
 import { sumSlices } from '../contraction/slices.js';
@@ -42,8 +43,8 @@ function atPoints(points: readonly number[]): Winograd {
   const size = points.length + 2 - TAPS;
   const others = (point: number) => points.filter((other) => other !== point);
   const powers = (count: number, scale: (point: number) => number) => [
-    ...points.map((point) => range(count).map((power) => point ** power * scale(point))),
-    range(count).map((power) => Number(power === count - 1)),
+    ...points.map((point) => range(0, count).map((power) => point ** power * scale(point))),
+    range(0, count).map((power) => Number(power === count - 1)),
   ];
   return {
     size,
@@ -100,7 +101,7 @@ function asImages(weights: View): View {
 function ranges(total: number, least: number): [number, number][] {
   const count = Math.max(1, Math.floor(total / Math.ceil(least)));
   const edge = (part: number) => Math.floor((total * part) / count);
-  return range(count).map((part) => [edge(part), edge(part + 1) - edge(part)]);
+  return range(0, count).map((part) => [edge(part), edge(part + 1) - edge(part)]);
 }
 
 /** Cuts the work into a few samples at a time, or into bands of one sample. There is at least one chunk. */

@@ -1,8 +1,9 @@
 /** Lays a nest over memory: picks the order of its axes, the tiles, and how sums are shared between threads. */
 
+import { computeType } from '../../ir/dtype.js';
 import { Scalar, scalarFolder } from '../../ir/scalar.js';
 import { range } from '../../ir/shape.js';
-import { broadcast } from '../contraction/axes.js';
+import { broadcast } from '../axes.js';
 import type { OpenView, Schedule, View } from '../schedule.js';
 import {
   divideUp,
@@ -18,8 +19,8 @@ import {
 } from '../sizes/arithmetic.js';
 import type { Size } from '../sizes/tape.js';
 import { asBits, axisOrderOf, type ColumnLayout, columnLayout, repeats, stridesIn } from '../views.js';
-import { keptValues, type LoopShape, lanesOf, loopKernel, sumType } from './kernel.js';
-import { copyNest, type Nest, type Step, singleStep, usesReductions } from './nest.js';
+import { keptValues, type LoopShape, lanesOf, loopKernel } from './kernel.js';
+import { copyNest, type Nest, type NestStep, singleStep, usesReductions } from './nest.js';
 
 /** Elements in a tile: enough to hide the divisions that find it, and few enough for threads to share the work. */
 const TILE_ELEMENTS = 4096;
@@ -68,7 +69,7 @@ export function commonOrder(dims: readonly Size[], operands: readonly OpenView[]
   );
 }
 
-function costOf(steps: readonly Step[]): number {
+function costOf(steps: readonly NestStep[]): number {
   let cost = 0;
   const isCheap = /^(add|sub|mul|min|max|neg|abs|select|less|lessOrEqual|equal|and|or|xor|not|cast|input|constant)$/;
   const visit = scalarFolder<void>(({ kind }) => {
@@ -110,7 +111,7 @@ const gridOf = ({ outer, rows, columns, tile }: Tiling): Size[] => [
 /** `partStrides` says, for each entry of the grid, how far on the partial results of a reduction lie. */
 function launchTiles(
   s: Schedule,
-  steps: readonly Step[],
+  steps: readonly NestStep[],
   operands: readonly OpenView[],
   outputs: readonly OpenView[],
   plan: Tiling,
@@ -231,7 +232,7 @@ function reduceInParts(
   const partStrides = stridesIn(partCounts).map((stride, i) => (partCounts[i] === 1 ? 0 : times(stride, resultSize)));
   if (bothReduced) partStrides[plan.outer.length] = times(partStrides[plan.outer.length], plan.tile.rows);
   const parts = outputs.map((view, slot) =>
-    steps[slot].reduction ? s.allocate(sumType(view.dtype), [productOf(partCounts), resultSize]) : view,
+    steps[slot].reduction ? s.allocate(computeType(view.dtype), [productOf(partCounts), resultSize]) : view,
   );
   launchTiles(s, nest.steps, operands, parts, plan, partStrides);
 

@@ -3,7 +3,7 @@
  * A work item is a tile of rows and columns, and vectors run along the columns.
  */
 
-import { type DType, isHalf } from '../../ir/dtype.js';
+import { computeType, type DType } from '../../ir/dtype.js';
 import { inputReplacer, Scalar } from '../../ir/scalar.js';
 import { type Combination, neutralElement } from '../../ops/reduce/reduce.js';
 import {
@@ -18,10 +18,10 @@ import {
   writes,
 } from '../language/index.js';
 import type { ColumnLayout } from '../views.js';
-import { nestKey, passesOf, readsOf, type Step } from './nest.js';
+import { type NestStep, nestKey, passesOf, readsOf } from './nest.js';
 
 export interface LoopShape {
-  readonly steps: readonly Step[];
+  readonly steps: readonly NestStep[];
   readonly operands: readonly { readonly type: DType; readonly layout: ColumnLayout }[];
   readonly outputs: readonly { readonly type: DType; readonly layout: ColumnLayout }[];
   readonly outerRank: number;
@@ -30,7 +30,6 @@ export interface LoopShape {
 }
 
 /** 16-bit floats are summed in float32. */
-export const sumType = (type: DType): DType => (isHalf(type) ? 'float32' : type);
 export const converted = (value: Scalar, type: DType): Scalar => (value.type === type ? value : value.cast(type));
 export const neutral = (combination: Combination, type: DType): Scalar =>
   Scalar.constant(neutralElement(combination, type), type);
@@ -94,7 +93,7 @@ function emitRow(k: KernelBuilder, shape: LoopShape, row: Row): void {
     const sweeping = now.filter(({ isReduced, reduction }) => reduction || !isReduced);
     if (sweeping.length === 0) continue;
     const totals = sweeping.map(({ reduction, formula }) =>
-      reduction && !reducesRows ? k.local(neutral(reduction, sumType(formula.type)), lanes) : undefined,
+      reduction && !reducesRows ? k.local(neutral(reduction, computeType(formula.type)), lanes) : undefined,
     );
     k.forSpans(0, row.width, lanes, (column, span) => {
       const values = new Map(fixed);

@@ -5,7 +5,7 @@ import type { Combination } from '../../ops/reduce/reduce.js';
 import type { Size } from '../sizes/tape.js';
 
 /** One value of a nest. Values are numbered: first the operands, then the steps. */
-export interface Step {
+export interface NestStep {
   /** Its inputs are the numbers of earlier values. */
   readonly formula: Scalar;
   /** Set if the formula is combined over the reduced axes. */
@@ -19,10 +19,10 @@ export interface Nest<U extends Size = number> {
   readonly dims: readonly Size<U>[];
   /** The axes that all its reductions run over. */
   readonly reducedAxes: readonly number[];
-  readonly steps: readonly Step[];
+  readonly steps: readonly NestStep[];
 }
 
-export const nestKey = (steps: readonly Step[]): string =>
+export const nestKey = (steps: readonly NestStep[]): string =>
   `${steps.map(({ reduction = '', isReduced, isOutput }) => `${reduction}${+isReduced}${+isOutput}`)} ${scalarKey(steps.map(({ formula }) => formula))}`;
 
 /** The numbers of the values that a formula reads. */
@@ -33,7 +33,7 @@ export function readsOf(formula: Scalar): number[] {
 }
 
 /** For each value, after how many passes over the reduced axes it is there. */
-export function passesOf(steps: readonly Step[], operandCount: number): number[] {
+export function passesOf(steps: readonly NestStep[], operandCount: number): number[] {
   const passes = new Array<number>(operandCount).fill(0);
   for (const { formula, reduction } of steps) {
     passes.push(Math.max(0, ...readsOf(formula).map((value) => passes[value])) + (reduction ? 1 : 0));
@@ -42,7 +42,7 @@ export function passesOf(steps: readonly Step[], operandCount: number): number[]
 }
 
 /** The outputs of steps that reduce nothing, each as one expression over the operands. */
-export function composed(steps: readonly Step[], operands: readonly Scalar[]): Scalar[] {
+export function composed(steps: readonly NestStep[], operands: readonly Scalar[]): Scalar[] {
   const values = [...operands];
   for (const { formula } of steps) values.push(inputReplacer((value) => values[value])(formula));
   return values.slice(operands.length).filter((_, position) => steps[position].isOutput);
@@ -60,5 +60,5 @@ export const copyNest = <U extends Size = number>(dims: readonly Size<U>[], type
   singleStep(dims, Scalar.input(0, type));
 
 /** Whether any step goes on from the result of a reduction. */
-export const usesReductions = (steps: readonly Step[], operandCount: number): boolean =>
+export const usesReductions = (steps: readonly NestStep[], operandCount: number): boolean =>
   steps.some(({ formula }) => readsOf(formula).some((value) => steps[value - operandCount]?.isReduced));

@@ -1,7 +1,8 @@
 /** Weights in blocks along the depth, each with a scale and a zero point, and how a kernel turns them into floats. */
 import { DTYPES, type DType, isHalf } from '../../ir/dtype.js';
 import type { Scalar } from '../../ir/scalar.js';
-import { type Axis, axesOf, range } from '../contraction/axes.js';
+import { range } from '../../ir/shape.js';
+import { type Axis, axesOf } from '../axes.js';
 import { fma, type KernelBuilder, type Pointer, reads, type Variables } from '../language/index.js';
 import { bitsToHalf } from '../math/half.js';
 import { retype } from '../math/marks.js';
@@ -90,7 +91,7 @@ export function packBlocks(s: Schedule, matrix: BlockMatrix, coding: Coding): Pa
 }
 
 /** One block of a panel. Each list has an entry for each vector of columns. */
-export interface Block {
+export interface WeightBlock {
   scales(): Scalar[];
   /** As stored codes. */
   zeros(): Scalar[];
@@ -104,7 +105,7 @@ export function eachBlock(
   format: BlockFormat,
   weights: BlockVariables,
   { panel, prefetches }: { panel: Scalar; prefetches: boolean },
-  visit: (block: Block) => void,
+  visit: (block: WeightBlock) => void,
 ): void {
   const { lanes } = k.target;
   const width = PANEL_VECTORS * lanes;
@@ -112,13 +113,13 @@ export function eachBlock(
     if (prefetches)
       for (let at = (16 - ((index * width) % 16)) % 16; at < width; at += 16)
         from.prefetch(index * width + at + PREFETCH_BYTES / 4);
-    return range(PANEL_VECTORS).map((vector) => from.load(index * width + vector * lanes, { lanes }));
+    return range(0, PANEL_VECTORS).map((vector) => from.load(index * width + vector * lanes, { lanes }));
   };
   const first = k.let(panel.mul(weights.blocks));
   const cursor = k.cursor(weights.words.at(first.mul(weights.wordsInBlock).mul(width)));
   k.for(first, first.add(weights.blocks), (block) => {
     const parameters = (from: Pointer) => line(k.let(from.at(block.mul(width))), 0);
-    const all = (value: number) => range(PANEL_VECTORS).map(() => k.zero('float32').like(value));
+    const all = (value: number) => range(0, PANEL_VECTORS).map(() => k.zero('float32').like(value));
     const shifted = (zero: Scalar) => (format.shift === 0 ? zero : zero.sub(format.shift));
     visit({
       scales: () => (format.hasScales ? parameters(weights.scales) : all(1)),
@@ -127,7 +128,7 @@ export function eachBlock(
       eachWord(visitWords, done) {
         const end = k.let(cursor.value.at(weights.wordsInBlock.mul(width)));
         const part = () => {
-          for (const index of range(format.unrolledWords)) visitWords(line(cursor.value, index), index);
+          for (const index of range(0, format.unrolledWords)) visitWords(line(cursor.value, index), index);
           cursor.set(cursor.value.at(format.unrolledWords * width));
           done(format.unrolledWords);
         };
@@ -141,7 +142,7 @@ export function eachBlock(
 export function eachDecoded(
   k: KernelBuilder,
   { coding, halfType, hasScales, isSigned }: BlockFormat,
-  block: Block,
+  block: WeightBlock,
   visit: (weights: Scalar[], step: number) => void,
   done: (steps: number) => void,
 ): void {
@@ -163,7 +164,7 @@ export function eachDecoded(
   const count = codesInWord(coding);
   block.eachWord(
     (words, index) => {
-      for (const code of range(count))
+      for (const code of range(0, count))
         visit(
           words.map((word, vector) => decode(word, code, vector)),
           index * count + code,

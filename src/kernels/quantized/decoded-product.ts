@@ -3,7 +3,8 @@
  * and for the transposed product of a gradient, a part of the matrix at a time is decoded for the float32 kernel.
  */
 import { Scalar } from '../../ir/scalar.js';
-import { axesOf, range, repeated, withAxes } from '../contraction/axes.js';
+import { range } from '../../ir/shape.js';
+import { axesOf, repeated, withAxes } from '../axes.js';
 import { contract } from '../contraction/contract.js';
 import type { Destination } from '../contraction/epilogue.js';
 import { defineKernel, fma, reads, type Target, writes } from '../language/index.js';
@@ -57,7 +58,7 @@ export function productOfFewRows(
       const starts = strip.rows.map((row) => k.let(x.at(row.mul(pitch))));
       return (panel, lines) => {
         const rows = starts.map((start) => k.cursor(start));
-        const sums = rows.map(() => range(PANEL_VECTORS).map(() => k.local(k.zero('float32'), span.lanes)));
+        const sums = rows.map(() => range(0, PANEL_VECTORS).map(() => k.local(k.zero('float32'), span.lanes)));
         const multiply = (decoded: Scalar[], step: number) => {
           for (const [position, row] of rows.entries()) {
             const input = row.value.loadSplat(step, span);

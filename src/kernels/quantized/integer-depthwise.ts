@@ -1,6 +1,6 @@
 /** A depthwise convolution of bytes. Lanes are channels, so each product takes a lane of its own. */
 import { Scalar } from '../../ir/scalar.js';
-import { type Axis, volume } from '../contraction/axes.js';
+import { type Axis, volume } from '../axes.js';
 import { type Destination, planEpilogue } from '../contraction/epilogue.js';
 import { offsetAt, offsetsOf, offsetsParameter, offsetTable } from '../contraction/offsets.js';
 import { defineKernel, reads, writes } from '../language/index.js';

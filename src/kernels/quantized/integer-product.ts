@@ -6,7 +6,8 @@
  */
 import { DTYPES } from '../../ir/dtype.js';
 import type { Scalar } from '../../ir/scalar.js';
-import { axesOf, merged, type OpenAxis, range, volume } from '../contraction/axes.js';
+import { range } from '../../ir/shape.js';
+import { axesOf, merged, type OpenAxis, volume } from '../axes.js';
 import type { Destination } from '../contraction/epilogue.js';
 import { offsetAt, offsetsOf, offsetsParameter, offsetTable } from '../contraction/offsets.js';
 import { defineKernel, type KernelBuilder, type Pointer, reads, type Target, writes } from '../language/index.js';
@@ -66,7 +67,7 @@ function columnTerms(s: Schedule, words: View, zeros: View, columns: number, shi
         k.for(0, size.depth, (index) => {
           const word = from.load(index.mul(width), { lanes });
           const ones = word.like(inEachPlace(coding, 1));
-          for (const group of range(groupsInWord(coding)))
+          for (const group of range(0, groupsInWord(coding)))
             sum.set(addProducts(k, coding, groupOf(word, coding, group), ones, sum.value));
         });
         const column = k.let(panel.mul(width).add(within).min(size.columns.sub(1)));
@@ -160,7 +161,7 @@ export function integerProduct(
         k.let(sumOfRow(k, coding, row, segments).sub(zero.mul(depthInWords.cast('int32')).mul(4))),
       );
       return (panel, lines) => {
-        const columns = range(tile.vectors).map((vector) => vector * lanes);
+        const columns = range(0, tile.vectors).map((vector) => vector * lanes);
         const own = k.let(terms.at(panel.mul(2 * width)));
         const starts = columns.map((column) => k.let(own.load(column, span).mul(zero.neg())));
         const sums = rows.map(() => starts.map((start) => k.local(start)));
@@ -171,7 +172,7 @@ export function integerProduct(
           const step = () => {
             const loaded = columns.map((column) => cursor.value.load(column, span));
             if (rows.length === 1) for (const column of columns) cursor.value.prefetch(PREFETCH_BYTES / 4 + column);
-            for (const group of range(groupsInWord(coding))) {
+            for (const group of range(0, groupsInWord(coding))) {
               const codes = loaded.map((word) => groupOf(word, coding, group));
               for (const [position, row] of rows.entries()) {
                 const inputs = advanced(row, offset.value).loadSplat(group, span);

@@ -1,5 +1,5 @@
 /** MatMulInteger and ConvInteger. Each gives a view for each result of its epilogue, or the one of the int32 sums. */
-import { axesOf, broadcast, divided, repeated, withAxes } from '../contraction/axes.js';
+import { axesOf, broadcast, divided, repeated, withAxes } from '../axes.js';
 import { allocateDestination, type Epilogue, mapViews } from '../contraction/epilogue.js';
 import { asImage, type ConvGeometry, channelsLast, imageAxes, windowsOf } from '../conv/geometry.js';
 import type { OpenView, Schedule, View } from '../schedule.js';

@@ -1,7 +1,8 @@
 /** Copies narrow weights into panels of words, in their own width. */
 import { DTYPES, type DType } from '../../ir/dtype.js';
 import type { Scalar } from '../../ir/scalar.js';
-import { type Axis, merged, range, volume, withAxes } from '../contraction/axes.js';
+import { range } from '../../ir/shape.js';
+import { type Axis, merged, volume, withAxes } from '../axes.js';
 import { offsetAt, offsetsOf, offsetsParameter } from '../contraction/offsets.js';
 import { defineKernel, reads, type Target, writes } from '../language/index.js';
 import { shiftLeft } from '../math/bits.js';
@@ -32,7 +33,7 @@ const COST_PER_GATHER = 40;
 
 /** Pairs of a code's lowest bit in the source's word, and in the packed one. */
 const movesOf = (coding: Coding): [number, number][] =>
-  range(codesInWord(coding)).map((code) => [code * coding.bits, bitOf(coding, code)]);
+  range(0, codesInWord(coding)).map((code) => [code * coding.bits, bitOf(coding, code)]);
 
 function packKernel(target: Target, type: DType, areNeighbours: boolean, layout: WordLayout) {
   const { coding, width, flipsSign } = layout;
@@ -69,7 +70,7 @@ function packKernel(target: Target, type: DType, areNeighbours: boolean, layout:
           return index.less(size.length).select(k.masked(loaded.cast('int32'), span, 0), 0);
         };
         k.for(0, size.words, (word) => {
-          const parts = range(elements).map((i) => shiftLeft(elementAt(word.mul(elements).add(i)), i * elementBits));
+          const parts = range(0, elements).map((i) => shiftLeft(elementAt(word.mul(elements).add(i)), i * elementBits));
           to.store(word.mul(width), coded(joined(parts)), { lanes });
         });
       });
@@ -95,7 +96,10 @@ function widestElements(source: NarrowMatrices): NarrowMatrices {
 }
 
 const offsetsIn = (axes: readonly Axis[]): number[] =>
-  axes.reduce((starts, { size, stride }) => starts.flatMap((start) => range(size).map((i) => start + i * stride)), [0]);
+  axes.reduce(
+    (starts, { size, stride }) => starts.flatMap((start) => range(0, size).map((i) => start + i * stride)),
+    [0],
+  );
 
 function unpacker({ data, matrices, runs, run, columns }: NarrowMatrices, layout: WordLayout): Unpack {
   const { coding, width, flipsSign } = layout;

@@ -3,7 +3,7 @@
  * then integers, and only one float product for each block remains.
  */
 import type { Scalar } from '../../ir/scalar.js';
-import { range } from '../contraction/axes.js';
+import { range } from '../../ir/shape.js';
 import type { Destination } from '../contraction/epilogue.js';
 import { defineKernel, fma, type KernelBuilder, reads, type Target, writes } from '../language/index.js';
 import { retype, unguarded } from '../math/marks.js';
@@ -39,7 +39,7 @@ const roundKernel = (coding: Coding, blockSize: number) =>
         const first = firstBlockOf(k, row, blocks);
         k.for(0, blocks, (block) => {
           const from = k.let(x.at(row.mul(blocks).add(block).mul(blockSize)));
-          const values = range(blockSize / lanes).map((vector) => from.load(vector * lanes, { lanes }));
+          const values = range(0, blockSize / lanes).map((vector) => from.load(vector * lanes, { lanes }));
           // As integers, magnitudes keep their order, and a NaN is the greatest: so it reaches the scale.
           const magnitudes = values.map((value) => value.abs().bitcast('int32'));
           const greatest = k.let(k.max(magnitudes.reduce((a, b) => a.max(b))).bitcast('float32'));
@@ -88,7 +88,7 @@ export function roundedProduct(s: Schedule, x: OpenView, weights: PackedBlocks, 
     stepCost: 2 * groupsInWord(coding),
     openStrip(k, { levels, terms, weights }, strip) {
       const span = { lanes: k.target.lanes };
-      const columns = range(PANEL_VECTORS).map((vector) => vector * span.lanes);
+      const columns = range(0, PANEL_VECTORS).map((vector) => vector * span.lanes);
       const first = firstBlockOf(k, strip.first, weights.blocks);
       const groupsInBlock = blockSize / coding.group;
       return (panel, lines) => {
@@ -100,7 +100,7 @@ export function roundedProduct(s: Schedule, x: OpenView, weights: PackedBlocks, 
           const sums = lines.map(() => columns.map(() => k.local(k.zero('int32'), span.lanes)));
           block.eachWord(
             (words, index) => {
-              for (const group of range(groupsInWord(coding))) {
+              for (const group of range(0, groupsInWord(coding))) {
                 const codes = words.map((word) => groupOf(word, coding, group));
                 for (const [row, ofRow] of sums.entries()) {
                   const input = inputs.value.loadSplat(

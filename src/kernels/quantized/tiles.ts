@@ -5,7 +5,7 @@
  */
 import type { DType } from '../../ir/dtype.js';
 import type { Scalar } from '../../ir/scalar.js';
-import { range } from '../contraction/axes.js';
+import { range } from '../../ir/shape.js';
 import { type Destination, planEpilogue } from '../contraction/epilogue.js';
 import {
   type Arguments,
@@ -117,11 +117,11 @@ export function multiplyInTiles<const S extends Record<string, Signature>>(
         // A few rows that are left over go faster one by one.
         const taken = k.let(remaining.greater(Math.max(1, Math.floor(height / 3))).select(remaining.min(height), 1));
         const multiply = (tileRows: number) => () => {
-          const strip = { matrix, first, rows: range(tileRows).map((i) => first.add(taken.sub(1).min(i))) };
+          const strip = { matrix, first, rows: range(0, tileRows).map((i) => first.add(taken.sub(1).min(i))) };
           const multiplyPanel = openStrip(k, own as Variables<S>, strip);
           k.for(firstPanel, endPanel, (panel) => {
             const corner = k.let(sums.at(panel.sub(firstPanel).mul(width)));
-            const lines = range(tileRows).map((i) => corner.at(i * LINE_PITCH));
+            const lines = range(0, tileRows).map((i) => corner.at(i * LINE_PITCH));
             multiplyPanel(k.let(matrix.mul(size.panels).add(panel)), lines);
           });
         };

@@ -8,7 +8,7 @@ import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { broadcastShapes, type Dim, unifyDims, unifyShapes } from '../../ir/shape.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { forwardIn, forwardOut, type GradInputs, GradOp, gradOut, optional } from '../core/grad-op.js';
-import { castTo, dimOf, iota, joinSizes, shapeOf, swapAxes, widened, withRank } from '../core/shape-tools.js';
+import { castTo, declareRank, dimOf, iota, joinSizes, shapeOf, swapAxes, widened } from '../core/shape-tools.js';
 import { uniformFrom } from '../random/uniform.js';
 import { checkShare, groupedMatMul, inGroups, maskBias, scaleOf, softcapped } from './heads.js';
 
@@ -23,7 +23,7 @@ export const computesInFloat32 = ({ attrs }: { attrs: Settings }): boolean =>
   (attrs.precision ?? 'float32') === 'float32';
 
 function sizesOf({ q, k, v, bias, first, end }: AttendInputs, { grouped }: Settings) {
-  const [queries, keys, values] = [q, k, v].map((x) => withRank(x, 4).shape);
+  const [queries, keys, values] = [q, k, v].map((x) => declareRank(x, 4).shape);
   if (bias && bias.rank > 4) fail('SHAPE_MISMATCH', `${bias} has more axes than the scores.`);
   const headsOf = (shape: readonly Dim[]) => (grouped ? 1 : shape[1]);
   const [batch, heads, rows, columns] = broadcastShapes([
@@ -141,7 +141,7 @@ export class AttendGradOp extends GradOp<AttendOp> {
 
   override setup(inputs: GradInputs<AttendGradOp>): ValueType[] {
     const { ofQueries, ofKeys, depth, width } = sizesOf(inputs, this.attrs);
-    unifyShapes(withRank(inputs.dy, 4).shape, [...ofQueries, width]);
+    unifyShapes(declareRank(inputs.dy, 4).shape, [...ofQueries, width]);
     const shapes = [
       [...ofQueries, depth],
       [...ofKeys, depth],
@@ -193,12 +193,12 @@ export function attend(
   given: Pick<AttendInputs, 'q' | 'k' | 'v'> & Partial<AttendInputs>,
   settings: GivenAttributes<typeof AttendOp.definition>,
 ) {
-  const wide = widened(b, withRank(given.q, 4));
+  const wide = widened(b, declareRank(given.q, 4));
   const [k, v, bias] = [given.k, given.v, given.bias].map((x) => x && castTo(b, x, wide.dtype)) as Value[];
   const scale = scaleOf(b, wide, settings.scale);
   const q = typeof scale === 'number' ? wide : b.mul(wide, scale);
   const op = new AttendOp({ ...settings, grouped: true, scale: typeof scale === 'number' ? scale : 1 });
-  const operands = [q, withRank(k, 4), withRank(v, 4), bias, given.first, given.end];
+  const operands = [q, declareRank(k, 4), declareRank(v, 4), bias, given.first, given.end];
   return {
     result: (): Value => b.append(op, operands)[0],
     steps: () => stepsOf(b, op.nameInputs(operands) as AttendInputs, op.attrs),

@@ -1,10 +1,10 @@
 import { attribute, since } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
-import { COMPUTABLE, FLOAT, isHalf } from '../../ir/dtype.js';
+import { COMPUTABLE, computeType, FLOAT } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
-import { castTo, dimOf, withRank } from '../core/shape-tools.js';
+import { castTo, declareRank, dimOf } from '../core/shape-tools.js';
 import { type AttendInputs, attend } from './attend.js';
 import { afterPast, maskBias, mergeHeads, paddedTo, queryPositions, splitHeads } from './heads.js';
 
@@ -41,7 +41,7 @@ export class AttentionOp extends Op<typeof AttentionOp.definition> {
     const { pastKey, keyLengths } = inputs;
     const { isCausal, leftWindowSize: left, rightWindowSize: right } = this.attrs;
     if (left < -1 || right < -1) fail('INVALID_ATTRIBUTE', 'the size of a window must be -1, or from 0 up.');
-    const lengths = keyLengths && b.unsqueeze(withRank(keyLengths, 1), [1, 2, 3]);
+    const lengths = keyLengths && b.unsqueeze(declareRank(keyLengths, 1), [1, 2, 3]);
     // The queries are the last tokens of a cache that is filled outside.
     const start = pastKey ? dimOf(b, pastKey, 2) : lengths ? b.sub(lengths, dimOf(b, q, 2)) : 0;
     const queries = queryPositions(b, q, start);
@@ -55,7 +55,7 @@ export class AttentionOp extends Op<typeof AttentionOp.definition> {
 
   /** A last axis of 1 broadcasts. Any other that is too short hides the keys that it leaves out. */
   private maskAsBias(b: GraphBuilder, k: Value, mask: Value, mayBroadcast: boolean): Value {
-    const type = isHalf(k.dtype) ? 'float32' : k.dtype;
+    const type = computeType(k.dtype);
     const given = mask.dtype === 'bool' ? maskBias(b, mask, type) : castTo(b, mask, type);
     if (given.rank === 0) return b.unsqueeze(given, [0]);
     const keys = dimOf(b, k, 2);
@@ -74,7 +74,7 @@ export class AttentionOp extends Op<typeof AttentionOp.definition> {
     const asHeads = (x: Value, heads: number | undefined) =>
       x.rank === 3
         ? splitHeads(b, x, heads ?? fail('INVALID_ATTRIBUTE', 'inputs of rank 3 need q_num_heads and kv_num_heads.'))
-        : withRank(x, 4);
+        : declareRank(x, 4);
     const k = afterPast(b, inputs.pastKey, asHeads(inputs.k, kvNumHeads));
     const v = afterPast(b, inputs.pastValue, asHeads(inputs.v, kvNumHeads));
     const q = asHeads(inputs.q, qNumHeads);

@@ -5,6 +5,7 @@ import { fail } from '../../ir/errors.js';
 import type { Value } from '../../ir/graph.js';
 import type { Dim } from '../../ir/shape.js';
 import {
+  declareRank,
   dimOf,
   iota,
   joinSizes,
@@ -15,7 +16,6 @@ import {
   sizeMath,
   swapAxes,
   widened,
-  withRank,
 } from '../core/shape-tools.js';
 
 export function checkShare(whole: Size | Dim, parts: Size | Dim): void {
@@ -32,7 +32,7 @@ export function evenShare(b: GraphBuilder, whole: Size, parts: Size): Size {
 
 /** From [batch, tokens, heads × size] to [batch, tokens, heads, size]. */
 export function unpackHeads(b: GraphBuilder, x: Value, heads: Size): Value {
-  return reshapeTo(b, withRank(x, 3), [shapeOf(b, x, 0, 2), heads, evenShare(b, dimOf(b, x, 2), heads)]);
+  return reshapeTo(b, declareRank(x, 3), [shapeOf(b, x, 0, 2), heads, evenShare(b, dimOf(b, x, 2), heads)]);
 }
 
 export const splitHeads = (b: GraphBuilder, x: Value, heads: Size): Value =>
@@ -65,7 +65,7 @@ export function scaleOf(b: GraphBuilder, q: Value, scale: number | undefined): V
 
 /** The scaled product of each query with each key. 16-bit floats give float32. */
 export function scoresOf(b: GraphBuilder, q: Value, k: Value, scale: number | undefined): Value {
-  const [queries, keys] = [q, k].map((x) => widened(b, withRank(x, 4)));
+  const [queries, keys] = [q, k].map((x) => widened(b, declareRank(x, 4)));
   return groupedMatMul(b, b.mul(queries, scaleOf(b, queries, scale)), swapAxes(b, keys));
 }
 
@@ -74,7 +74,7 @@ export const softcapped = (b: GraphBuilder, scores: Value, cap: number): Value =
 
 /** The values, averaged with these weights. */
 export function weigh(b: GraphBuilder, weights: Value, v: Value): Value {
-  const values = widened(b, withRank(v, 4));
+  const values = widened(b, declareRank(v, 4));
   return groupedMatMul(b, weights.dtype === values.dtype ? weights : b.cast(weights, { to: values.dtype }), values);
 }
 
@@ -96,4 +96,4 @@ export function paddedTo(b: GraphBuilder, x: Value, axis: number, length: Size, 
 }
 
 export const afterPast = (b: GraphBuilder, past: Value | undefined, x: Value): Value =>
-  past ? b.concat([withRank(past, 4), x], { axis: 2 }) : x;
+  past ? b.concat([declareRank(past, 4), x], { axis: 2 }) : x;

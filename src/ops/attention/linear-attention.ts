@@ -6,8 +6,9 @@ import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import {
   castTo,
+  declareRank,
+  declareShape,
   dimOf,
-  expectShape,
   joinSizes,
   reshapeTo,
   type Size,
@@ -15,7 +16,6 @@ import {
   sizeMath,
   swapAxes,
   widened,
-  withRank,
   zerosOfShape,
 } from '../core/shape-tools.js';
 import { evenShare, scaleOf, unpackHeads } from './heads.js';
@@ -68,7 +68,7 @@ export function recur(
   const heads = dimOf(b, v, 2);
   const keySize = dimOf(b, k, 3);
   const valueSize = dimOf(b, v, 3);
-  if (past) expectShape(past, [null, v.shape[2], k.shape[3], v.shape[3]]);
+  if (past) declareShape(past, [null, v.shape[2], k.shape[3], v.shape[3]]);
   const first = past ?? zerosOfShape(b, joinSizes(b, [dimOf(b, q, 0), heads, keySize, valueSize]), k.dtype);
 
   // All are [batch, tokens, heads, rows, columns], so that a step is a few matrix products.
@@ -125,7 +125,7 @@ export class LinearAttentionOp extends Op<typeof LinearAttentionOp.definition> {
       v: asHeads(v, stateHeads),
       past: past && castTo(b, past, keys.dtype),
       decay: decay && asHeads(decay, stateHeads),
-      beta: beta && widened(b, withRank(beta, 3)),
+      beta: beta && widened(b, declareRank(beta, 3)),
     };
     const { y, present, states } = recur(b, recurrence, this.attrs, this.outputCount === 3);
     const packed = reshapeTo(b, y, [shapeOf(b, q, 0, 2), sizeMath(b, 'mul', resultHeads, dimOf(b, y, 3))]);

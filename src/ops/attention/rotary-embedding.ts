@@ -7,6 +7,7 @@ import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { unifyDims } from '../../ir/shape.js';
 import {
   castTo,
+  declareRank,
   dimOf,
   joinSizes,
   reshapeTo,
@@ -14,7 +15,6 @@ import {
   shapeOf,
   sizeMath,
   widened,
-  withRank,
 } from '../core/shape-tools.js';
 import { unpackHeads } from './heads.js';
 
@@ -29,8 +29,8 @@ export interface Rotation {
 /** Turns pairs of features by each token's angles. `x` is [batch, heads, tokens, size], or packed with `heads`. */
 export function rotate(b: GraphBuilder, x: Value, heads: Size, { cos, sin, interleaved }: Rotation): Value {
   const isPacked = x.rank === 3;
-  const unpacked = widened(b, isPacked ? unpackHeads(b, x, heads) : withRank(x, 4));
-  const [c, s] = [cos, sin].map((angles) => b.unsqueeze(widened(b, withRank(angles, 3)), [isPacked ? 2 : 1]));
+  const unpacked = widened(b, isPacked ? unpackHeads(b, x, heads) : declareRank(x, 4));
+  const [c, s] = [cos, sin].map((angles) => b.unsqueeze(widened(b, declareRank(angles, 3)), [isPacked ? 2 : 1]));
   const [pairs, size] = [dimOf(b, cos, 2), dimOf(b, unpacked, 3)];
   const turned = sizeMath(b, 'mul', pairs, 2);
   const part = (start: Size, end: Size, step = 1) =>
@@ -48,7 +48,7 @@ export function rotate(b: GraphBuilder, x: Value, heads: Size, { cos, sin, inter
 
 /** The rows of both caches at each token's position. */
 export function anglesAt(b: GraphBuilder, cos: Value, sin: Value, positions: Value): Pick<Rotation, 'cos' | 'sin'> {
-  const at = (cache: Value) => b.gather(withRank(cache, 2), withRank(positions, 2));
+  const at = (cache: Value) => b.gather(declareRank(cache, 2), declareRank(positions, 2));
   return { cos: at(cos), sin: at(sin) };
 }
 
@@ -72,7 +72,7 @@ export class RotaryEmbeddingOp extends Op<typeof RotaryEmbeddingOp.definition> {
     const angles = positions ? anglesAt(b, cos, sin, positions) : { cos, sin };
     const width = x.shape.at(-1);
     const turned = rotaryEmbeddingDim || (typeof width === 'number' ? width / (x.rank === 3 ? numHeads : 1) : 0);
-    if (turned) unifyDims(withRank(angles.cos, 3).shape[2], turned / 2);
+    if (turned) unifyDims(declareRank(angles.cos, 3).shape[2], turned / 2);
     return [rotate(b, x, numHeads, { ...angles, interleaved })];
   }
 }

@@ -5,7 +5,7 @@ import { ANY } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { normalizeAxis, range } from '../../ir/shape.js';
-import { dimOf, expectShape, iota, shapeOf, withRank } from '../core/shape-tools.js';
+import { declareRank, declareShape, dimOf, iota, shapeOf } from '../core/shape-tools.js';
 
 /** Writes each sample's new tokens into its cache, from a position of its own. */
 export class TensorScatterOp extends Op<typeof TensorScatterOp.definition> {
@@ -21,9 +21,9 @@ export class TensorScatterOp extends Op<typeof TensorScatterOp.definition> {
   override expand(b: GraphBuilder, { cache, update, starts }: Inputs<TensorScatterOp>): Value[] {
     const axis = normalizeAxis(this.attrs.axis, cache.rank);
     if (axis === 0) fail('INVALID_ATTRIBUTE', 'the axis must not be that of the batch.');
-    expectShape(update, cache.shape.with(axis, null));
+    declareShape(update, cache.shape.with(axis, null));
     const steps = b.unsqueeze(iota(b, dimOf(b, update, axis)), range(0, cache.rank).toSpliced(axis, 1));
-    const linear = starts ? b.add(b.unsqueeze(withRank(starts, 1), range(1, cache.rank)), steps) : steps;
+    const linear = starts ? b.add(b.unsqueeze(declareRank(starts, 1), range(1, cache.rank)), steps) : steps;
     const positions = this.attrs.mode === 'circular' ? b.mod(linear, dimOf(b, cache, axis)) : linear;
     return [b.scatterElements(cache, b.expand(positions, shapeOf(b, update)), update, { axis })];
   }

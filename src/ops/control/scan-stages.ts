@@ -2,8 +2,10 @@
  * Shares the gradient of a Scan's trip out between three stages. The forward pass keeps what would be costly to compute
  * again. The backward pass goes from trip to trip. After it, one long product gives the gradient of each weight.
  */
+
 import { extract } from '../../ir/extract.js';
 import type { Graph, Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { MatMulGradOp } from '../linear/mat-mul.js';
 import type { BodyGradient } from './body-gradient.js';
 import { isUsed, ownInputCount } from './subgraph.js';
@@ -21,13 +23,13 @@ export interface ScanStages {
   readonly products: readonly { readonly capture: number /** Among the kept values. */; readonly left: number }[];
 }
 
-const COSTLY = ['MatMul', 'Gemm', 'Conv'];
-const SIZED_BY_DATA = ['NonZero', 'Unique', 'Compress', 'NonMaxSuppression'];
+const COSTLY = ['MatMul', 'Gemm', 'Conv'] as const;
+const SIZED_BY_DATA = ['NonZero', 'Unique', 'Compress', 'NonMaxSuppression'] as const;
 
 function descendantsOf(graph: Graph, sources: readonly Value[]): Set<Value | undefined> {
   const found = new Set<Value | undefined>(sources);
   for (const op of graph.ops) {
-    const readsData = !['Shape', 'Size'].includes(op.definition.type);
+    const readsData = !isOp(op, 'Shape', 'Size');
     if (readsData && op.inputs.some((input) => found.has(input))) for (const output of op.outputs) found.add(output);
   }
   return found;
@@ -37,7 +39,7 @@ function descendantsOf(graph: Graph, sources: readonly Value[]): Set<Value | und
 function keepsShapes({ ops }: Graph, changing: ReadonlySet<Value | undefined>): boolean {
   return ops.every((op) => {
     const isShapedByTrip = op.inputs.some((input, at) => changing.has(input) && op.needsValue(at, op.inputs.length));
-    return op.subgraphs.length === 0 && !SIZED_BY_DATA.includes(op.definition.type) && !isShapedByTrip;
+    return op.subgraphs.length === 0 && !isOp(op, ...SIZED_BY_DATA) && !isShapedByTrip;
   });
 }
 
@@ -61,7 +63,7 @@ export function scanStages(body: Graph, gradient: BodyGradient, stateCount: numb
   const products = ofCaptures.flatMap(({ capture, factors }) => (factors ? { capture, ...factors } : []));
   const outputs = [...flowing, ...summed.map(({ sum }) => sum), ...products.map(({ dy }) => dy)];
 
-  const costly = graph.ops.flatMap((op) => (COSTLY.includes(op.definition.type) ? op.outputs.filter(isKeepable) : []));
+  const costly = graph.ops.flatMap((op) => (isOp(op, ...COSTLY) ? op.outputs.filter(isKeepable) : []));
   const cut = extract(graph, { inputs: [...graph.inputs, ...costly], outputs });
   const isRead = (value: Value) => isUsed(cut.copies.get(value) as Value);
   const read = [...graph.inputs.slice(0, stateCount), ...costly].filter(isRead);

@@ -1,8 +1,10 @@
 /** What the ops with subgraphs share: types, inlining, and the questions they ask of a body. */
+
 import { GraphBuilder } from '../../ir/builder.js';
 import { fail } from '../../ir/errors.js';
 import { ancestorsOf, extract } from '../../ir/extract.js';
 import { Graph, type Op, type Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { rebuild } from '../../ir/rebuild.js';
 import { range, type Shape } from '../../ir/shape.js';
 import { type Data, Tensor } from '../../ir/tensor.js';
@@ -114,7 +116,7 @@ export const dimsOfNoTrips = ({ maybeShape = [] }: Value, axis: number): number[
     .toSpliced(axis < 0 ? axis + maybeShape.length + 1 : axis, 0, 0);
 
 export function draws(op: Op): boolean {
-  const isIdle = op.definition.type === 'Dropout' && (!op.inputs[2] || knownNumber(op.inputs[2]) === 0);
+  const isIdle = isOp(op, 'Dropout') && (!op.inputs[2] || knownNumber(op.inputs[2]) === 0);
   return (!!op.definition.random && !isIdle) || op.subgraphs.some((graph) => graph.ops.some(draws));
 }
 

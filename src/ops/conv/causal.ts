@@ -7,8 +7,9 @@ import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import {
   castTo,
+  declareRank,
+  declareShape,
   dimOf,
-  expectShape,
   iota,
   joinSizes,
   reshapeTo,
@@ -17,7 +18,6 @@ import {
   sizeMath,
   swapAxes,
   widened,
-  withRank,
 } from '../core/shape-tools.js';
 import { type FileNode, withoutDefaults } from '../core/upgrade.js';
 
@@ -42,10 +42,10 @@ function convolve(
   { activation, dilation }: CausalConvWithStateOp['attrs'],
 ): Convolved {
   if (dilation < 1) fail('INVALID_ATTRIBUTE', `"dilation" must be 1 or more, not ${dilation}.`);
-  const [batch, channels] = withRank(x, 3).shape;
-  expectShape(w, [channels, 1, null]);
+  const [batch, channels] = declareRank(x, 3).shape;
+  declareShape(w, [channels, 1, null]);
   const kept = sizeMath(b, 'mul', sizeMath(b, 'sub', dimOf(b, w, 2), 1), dilation);
-  if (past) expectShape(past, [batch, channels, typeof kept === 'number' ? kept : null]);
+  if (past) declareShape(past, [batch, channels, typeof kept === 'number' ? kept : null]);
   const history = past ? b.concat([past, x], { axis: 2 }) : b.pad(x, joinSizes(b, [0, 0, kept, 0, 0, 0]));
   const group = typeof channels === 'number' ? channels : w.dims[0];
   // One more sample, which is dropped again, lets a window fit even where the input is empty.

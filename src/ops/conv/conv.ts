@@ -1,17 +1,19 @@
 /** Convolution and its two adjoints. Each of the three is the gradient of the other two. */
+
 import { attribute } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
 import { FLOAT } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Tensors, type Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { type Dim, range, type Shape, unifyDims } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { FirstInputGradOp, forwardIn, forwardInShape, type GradInputs, GradOp, gradOut } from '../core/grad-op.js';
 import {
+  declareShape,
   dimOf,
-  expectShape,
   maybeEntries,
   reshapeTo,
   shapeIn,
@@ -68,7 +70,7 @@ export class ConvOp extends Op<typeof CONV_DEFINITION> {
     const [[batch, channels, ...sizes], [filters, depth, ...kernel]] = checkedShapes(x, w, this.attrs.group);
     const geometry = windowGeometry(this.attrs, sizes, kernel);
     unifyDims(channels, times(depth, geometry.group));
-    if (bias) expectShape(bias, [filters]);
+    if (bias) declareShape(bias, [filters]);
     return [tensorType(x.dtype, [batch, filters, ...resultShape(this.attrs, geometry, sizes, geometry.output)])];
   }
 
@@ -98,7 +100,7 @@ export class ConvTransposeOp extends Op<typeof ConvTransposeOp.definition> {
     const geometry = transposedGeometry(this.attrs, sizes, kernel);
     const results = times(depth, geometry.group);
     unifyDims(channels, filters);
-    if (bias) expectShape(bias, [results]);
+    if (bias) declareShape(bias, [results]);
     return [tensorType(x.dtype, [batch, results, ...resultShape(this.attrs, geometry, sizes, geometry.input)])];
   }
 
@@ -186,7 +188,7 @@ export class ConvGradWeightOp extends GradOp<ConvOp | ConvTransposeOp> {
   }
 
   override gradInputInfo() {
-    const [x, dy] = this.forward instanceof ConvOp ? [forwardIn(0), gradOut(0)] : [gradOut(0), forwardIn(0)];
+    const [x, dy] = isOp(this.forward, 'Conv') ? [forwardIn(0), gradOut(0)] : [gradOut(0), forwardIn(0)];
     return { x, dy, shape: forwardInShape(1) };
   }
 
@@ -200,13 +202,13 @@ export class ConvGradWeightOp extends GradOp<ConvOp | ConvTransposeOp> {
 
   private geometryOf({ x, dy, shape }: GradInputs<ConvGradWeightOp>): Geometry {
     const weights = shapeIn(shape);
-    return this.forward instanceof ConvOp
+    return isOp(this.forward, 'Conv')
       ? windowGeometry(this.attrs, spatialShape(x, weights), weights.slice(2))
       : transposedGeometry(this.attrs, spatialShape(dy, weights), weights.slice(2));
   }
 
   override setup({ x, dy, shape }: GradInputs<ConvGradWeightOp>): ValueType[] {
-    const [input, gradient] = this.forward instanceof ConvOp ? [x, dy] : [dy, x];
+    const [input, gradient] = isOp(this.forward, 'Conv') ? [x, dy] : [dy, x];
     if (input.maybeShape) this.checkGradient(gradient, [input, shapeIn(shape)]);
     return [tensorType(dy.dtype, shapeIn(shape))];
   }

@@ -132,21 +132,21 @@ export const zerosOfShape = (b: GraphBuilder, shape: Value, type: DType): Value 
   b.constantOfShape(shape, { value: zeros(type, [1]) });
 export const zerosLike = (b: GraphBuilder, x: Value): Value => zerosOfShape(b, shapeOf(b, x), x.dtype);
 
-/** Checks a rank that the spec demands. Where the rank was unknown, `x` has it from now on. */
-export function withRank(x: Value, rank: number): Value {
+/** Gives `x` a rank that the spec demands, from now on. It fails if `x` is known to have another. */
+export function declareRank(x: Value, rank: number): Value {
   if ((x.maybeShape?.length ?? rank) !== rank) fail('SHAPE_MISMATCH', `${x} must have rank ${rank}.`);
   x.type = tensorType(x.dtype, x.maybeShape ?? repeat(null, rank));
   return x;
 }
 
-/** Checks that `x` can have this shape. */
-export function expectShape(x: Value, shape: Shape): void {
-  unifyShapes(withRank(x, shape.length).shape, shape);
+/** Gives `x` the rank of a shape, and fails if its sizes cannot be those. */
+export function declareShape(x: Value, shape: Shape): void {
+  unifyShapes(declareRank(x, shape.length).shape, shape);
 }
 
-/** As `expectShape`, in the expansion of an op without a `setup()`. A plan then checks the sizes of each run too. */
+/** As `declareShape`, in the expansion of an op without a `setup()`. A plan then checks the sizes of each run too. */
 export function requireShape(b: GraphBuilder | PlanBuilder, x: Value, shape: Shape): void {
-  expectShape(x, shape);
+  declareShape(x, shape);
   if ('assumeEqual' in b && !shape.every((dim, axis) => b.assumeEqual(dim, x.shape[axis])))
     fail('SHAPE_MISMATCH', `${x} must have the shape ${formatShape(shape)}.`);
 }

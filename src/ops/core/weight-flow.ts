@@ -1,5 +1,7 @@
 /** How a constant gets to the ops that use it: through ops that only hand it on, and into subgraphs. */
+
 import type { Graph, Op, Value } from '../../ir/graph.js';
+import { isOp, type OpName } from '../../ir/match.js';
 import { range } from '../../ir/shape.js';
 
 /** For each op, the inputs at which it takes its weights. */
@@ -46,7 +48,7 @@ const WEIGHT_INPUTS: ReadonlyMap<string, readonly number[]> = new Map(
 );
 
 /** Ops that give the elements of their first input in another arrangement or type. */
-export const MOVES: ReadonlySet<string> = new Set([
+export const MOVES = [
   'Identity',
   'Cast',
   'CastLike',
@@ -55,33 +57,31 @@ export const MOVES: ReadonlySet<string> = new Set([
   'Flatten',
   'Squeeze',
   'Unsqueeze',
-]);
+] as const;
 
 /** Ops that hand on their first input: rearranged, rounded, or kept to a sign or range. Concat does so for all. */
-const CARRIERS: ReadonlySet<string> = new Set([
+const CARRIERS: readonly OpName[] = [
   ...MOVES,
-  ...['Expand', 'Tile', 'Slice', 'Split', 'Concat', 'Gather', 'QuantizeLinear', 'DequantizeLinear'],
-  ...['Neg', 'Exp', 'Sigmoid', 'Softplus'],
-]);
+  ...(['Expand', 'Tile', 'Slice', 'Split', 'Concat', 'Gather', 'QuantizeLinear', 'DequantizeLinear'] as const),
+  ...(['Neg', 'Exp', 'Sigmoid', 'Softplus'] as const),
+];
 
 /** A question about one input of a node. */
 export type UseTest = (op: Op, position: number) => boolean;
 
-export const isOfType = (op: Op | undefined, ...types: readonly string[]): boolean =>
-  !!op && types.includes(op.definition.type);
 export const isLayer = (op: Op): boolean => WEIGHT_INPUTS.has(op.definition.type);
 export const takesWeight: UseTest = (op, position) =>
   WEIGHT_INPUTS.get(op.definition.type)?.includes(position) ?? false;
 /** Whether the op's results say nothing of its input but the shape. */
-export const measures = (op: Op): boolean => isOfType(op, 'Shape', 'Size');
+export const measures = (op: Op): boolean => isOp(op, 'Shape', 'Size');
 
 /** Weight normalization divides a weight by its own length. */
 const dividesByOwnNorm = ({ inputs: [x, divisor] }: Op): boolean =>
-  isOfType(divisor?.producer, 'ReduceL2') && divisor?.producer?.inputs[0] === x;
+  isOp(divisor?.producer, 'ReduceL2') && divisor?.producer?.inputs[0] === x;
 
 export const carries: UseTest = (op, position) => {
-  if (isOfType(op, 'Concat')) return true;
-  return position === 0 && (CARRIERS.has(op.definition.type) || (isOfType(op, 'Div') && dividesByOwnNorm(op)));
+  if (isOp(op, 'Concat')) return true;
+  return position === 0 && (isOp(op, ...CARRIERS) || (isOp(op, 'Div') && dividesByOwnNorm(op)));
 };
 
 /** The value inside a subgraph that an input of its op becomes, if that is a capture. */
@@ -98,14 +98,14 @@ export function capturedAs(op: Op, position: number): Value | undefined {
 function nextOf(op: Op, position: number): Value | undefined {
   const { body, numScanInputs = 0 } = op.attrs as { body?: Graph; numScanInputs?: number };
   if (!body || position >= op.inputs.length - body.captureCount - numScanInputs) return undefined;
-  if (isOfType(op, 'Loop')) return position < 2 ? undefined : body.outputs[position - 1];
-  return isOfType(op, 'Scan') ? body.outputs[position] : undefined;
+  if (isOp(op, 'Loop')) return position < 2 ? undefined : body.outputs[position - 1];
+  return isOp(op, 'Scan') ? body.outputs[position] : undefined;
 }
 
 /** Whether an input of a Loop or a Scan is only the first value of something that its body changes. */
 export const startsState: UseTest = (op, position) => {
   let next = nextOf(op, position);
-  while (isOfType(next?.producer, 'Identity')) next = next?.producer?.inputs[0];
+  while (isOp(next?.producer, 'Identity')) next = next?.producer?.inputs[0];
   return !!next && next !== op.subgraphs[0].inputs[position];
 };
 
@@ -115,7 +115,7 @@ export const startsState: UseTest = (op, position) => {
  */
 export function innerValueOf(op: Op, position: number): Value | undefined {
   const captured = capturedAs(op, position);
-  if (captured || !isOfType(op, 'Loop', 'Scan') || startsState(op, position)) return captured;
+  if (captured || !isOp(op, 'Loop', 'Scan') || startsState(op, position)) return captured;
   return op.subgraphs[0].inputs[position];
 }
 

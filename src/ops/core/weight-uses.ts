@@ -2,48 +2,39 @@
 import { DTYPES } from '../../ir/dtype.js';
 import { ancestorsOf } from '../../ir/extract.js';
 import type { Graph, Op, Value } from '../../ir/graph.js';
-import {
-  carries,
-  computedFrom,
-  isLayer,
-  isOfType,
-  MOVES,
-  measures,
-  reaching,
-  startsState,
-  type UseTest,
-} from './weight-flow.js';
+import { isOp } from '../../ir/match.js';
+import { carries, computedFrom, isLayer, MOVES, measures, reaching, startsState, type UseTest } from './weight-flow.js';
 
 /** A bias, a scale or an embedding is read so, and so are many constants that are none. */
-export const addsOrScales: UseTest = (op) => isOfType(op, 'Add', 'Sum', 'Mul');
-export const looksUp: UseTest = (op, position) => isOfType(op, 'Gather') && position === 0 && !op.inputs[1]?.known;
+export const addsOrScales: UseTest = (op) => isOp(op, 'Add', 'Sum', 'Mul');
+export const looksUp: UseTest = (op, position) => isOp(op, 'Gather') && position === 0 && !op.inputs[1]?.known;
 export const startsRecurrence: UseTest = (op, position) =>
-  isOfType(op, 'RNN', 'GRU', 'LSTM') && (position === 5 || position === 6);
+  isOp(op, 'RNN', 'GRU', 'LSTM') && (position === 5 || position === 6);
 
 /** What an op of two inputs combines one of them with. */
 const otherInput = (op: Op, position: number): Value | undefined => op.inputs[1 - position];
 
 /** Dynamic quantization multiplies the scale of a weight, one for each unit, by that of the activations. */
 export const scalesIntegers: UseTest = (op, position) =>
-  isOfType(op, 'Mul') && isOfType(otherInput(op, position)?.producer, 'DynamicQuantizeLinear');
+  isOp(op, 'Mul') && isOp(otherInput(op, position)?.producer, 'DynamicQuantizeLinear');
 
 function beforeMoves(value: Value | undefined): Value | undefined {
   let source = value;
-  while (source?.producer && MOVES.has(source.producer.definition.type)) source = source.producer.inputs[0];
+  while (isOp(source?.producer, ...MOVES)) source = source.producer.inputs[0];
   return source;
 }
 
 function isGate(value: Value | undefined): boolean {
   const op = beforeMoves(value)?.producer;
-  const complemented = isOfType(op, 'Sub') ? op?.inputs[1]?.producer : undefined;
-  return isOfType(complemented ?? op, 'Sigmoid', 'HardSigmoid');
+  const complemented = isOp(op, 'Sub') ? op?.inputs[1]?.producer : undefined;
+  return isOp(complemented ?? op, 'Sigmoid', 'HardSigmoid');
 }
 
 /** The values that are used as a first state, also in a cell that is unrolled: gated, or multiplied by a stored matrix. */
 export function findStates(graph: Graph, data: ReadonlySet<Value>): Set<Value> {
   return reaching(graph, (op, position) => {
-    if (isOfType(op, 'Mul')) return isGate(otherInput(op, position));
-    if (isOfType(op, 'MatMul', 'Gemm')) return position === 0 && !data.has(op.inputs[1] as Value);
+    if (isOp(op, 'Mul')) return isGate(otherInput(op, position));
+    if (isOp(op, 'MatMul', 'Gemm')) return position === 0 && !data.has(op.inputs[1] as Value);
     return startsRecurrence(op, position) || startsState(op, position);
   });
 }
@@ -52,8 +43,8 @@ export function findStates(graph: Graph, data: ReadonlySet<Value>): Set<Value> {
 export const findAngles = (graph: Graph): Set<Value> =>
   reaching(
     graph,
-    (op) => isOfType(op, 'Sin', 'Cos'),
-    (op, position) => carries(op, position) || isOfType(op, 'Mul', 'MatMul', 'Einsum'),
+    (op) => isOp(op, 'Sin', 'Cos'),
+    (op, position) => carries(op, position) || isOp(op, 'Mul', 'MatMul', 'Einsum'),
   );
 
 /** Whether a layer gives one number for each position. A weight that a Loop carries has no sizes to go by. */
@@ -63,8 +54,8 @@ function hasOneUnit(layer: Op, position: number): boolean {
   const { transA = false, transB = false } = layer.attrs as { transA?: boolean; transB?: boolean };
   const isTransposed = position === 0 ? transA : transB;
   let axis = (position === 1) === isTransposed ? -2 : -1;
-  if (isOfType(layer, 'Conv')) axis = 0;
-  if (isOfType(layer, 'ConvTranspose')) axis = 1;
+  if (isOp(layer, 'Conv')) axis = 0;
+  if (isOp(layer, 'ConvTranspose')) axis = 1;
   const units = shape.at(axis);
   return units === 1 || typeof units !== 'number';
 }
@@ -78,11 +69,11 @@ export function findLoneBiases(graph: Graph, data: ReadonlySet<Value>, learned: 
   const lacksBias = (value: Value | undefined, sums: number): boolean => {
     const op = beforeMoves(value)?.producer;
     if (!op) return false;
-    if (isOfType(op, 'Add')) return sums < MOST_SUMS && op.inputs.every((term) => lacksBias(term, sums + 1));
-    if (!isOfType(op, 'MatMul', 'Gemm', 'Einsum', 'Conv', 'ConvTranspose') || isWeight(op.inputs[2])) return false;
+    if (isOp(op, 'Add')) return sums < MOST_SUMS && op.inputs.every((term) => lacksBias(term, sums + 1));
+    if (!isOp(op, 'MatMul', 'Gemm', 'Einsum', 'Conv', 'ConvTranspose') || isWeight(op.inputs[2])) return false;
     return [0, 1].some((position) => isWeight(op.inputs[position]) && hasOneUnit(op, position));
   };
-  const isBias: UseTest = (op, position) => isOfType(op, 'Add') && lacksBias(otherInput(op, position), 0);
+  const isBias: UseTest = (op, position) => isOp(op, 'Add') && lacksBias(otherInput(op, position), 0);
   const isOtherUse: UseTest = (op, position) =>
     !isBias(op, position) && !carries(op, position) && !measures(op) && op.subgraphs.length === 0;
   const others = reaching(graph, isOtherUse);
@@ -97,7 +88,7 @@ export function findBeforeLayers(graph: Graph): Set<Value> | undefined {
 
 /** After one of these, a scale or a shift belongs to a normalization that is written out, and is learned. */
 const standardizes = (op: Op): boolean =>
-  isOfType(op, 'ReduceMean', 'ReduceL2', 'GlobalAveragePool') || op.definition.type.endsWith('Normalization');
+  isOp(op, 'ReduceMean', 'ReduceL2', 'GlobalAveragePool') || op.definition.type.endsWith('Normalization');
 
 /** Whether a constant has at most one axis, and so one number for each feature. */
 export const isVector = ({ maybeShape }: Value): boolean => (maybeShape ?? []).filter((dim) => dim !== 1).length <= 1;
@@ -108,11 +99,11 @@ const isSpreadBy = (x: Value, other: Value): boolean =>
 
 /** Whether the value is `x - mean`, for a stored mean. */
 const isCentered = (value: Value | undefined): boolean =>
-  isOfType(value?.producer, 'Sub') && !!beforeMoves(value?.producer?.inputs[1])?.constant;
+  isOp(value?.producer, 'Sub') && !!beforeMoves(value?.producer?.inputs[1])?.constant;
 
 /** The values that scale data from which a stored mean was taken. */
 export const findScalesOfCentered = (graph: Graph): Set<Value> =>
-  reaching(graph, (op, position) => isOfType(op, 'Mul') && isCentered(otherInput(op, position)));
+  reaching(graph, (op, position) => isOp(op, 'Mul') && isCentered(otherInput(op, position)));
 
 /** Ids, positions and masks are no measurements, and have no statistics. */
 const isMeasured = ({ type }: Value): boolean =>
@@ -131,7 +122,7 @@ export function findInputScaling(graph: Graph, weights: readonly Value[], tables
   const learns = (op: Op) => standardizes(op) || (isLayer(op) && !readsTable(op));
   const learned = computedFrom(graph, [...weights, ...graph.constants.filter(holdsLevels)], learns);
   const scalesInput: UseTest = (op, position) => {
-    const x = isOfType(op, 'Add', 'Mul') ? otherInput(op, position) : undefined;
+    const x = isOp(op, 'Add', 'Mul') ? otherInput(op, position) : undefined;
     return !!x && fromInput.has(x) && !learned.has(x) && !isSpreadBy(x, op.inputs[position] as Value);
   };
   const others = reaching(graph, (op, position) => addsOrScales(op, position) && !scalesInput(op, position));

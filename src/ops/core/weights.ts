@@ -1,9 +1,10 @@
 /** Tells a file's weights from its other constants, by what reads them and what they hold. A file itself does not say. */
 import { isFloat } from '../../ir/dtype.js';
 import type { Graph, Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { fixedTableIn, holdsFallingNumbers, holdsMask, holdsZeros } from './fixed-tables.js';
-import { capturedAs, computedFrom, isOfType, measures, reaching, takesWeight } from './weight-flow.js';
+import { capturedAs, computedFrom, measures, reaching, takesWeight } from './weight-flow.js';
 import {
   addsOrScales,
   findAngles,
@@ -55,7 +56,7 @@ function firstJudge(graph: Graph, data: ReadonlySet<Value>, inLayers: ReadonlySe
   const arithmetic = reaching(graph, addsOrScales);
   const lookedUp = reaching(graph, looksUp);
   const firstStates = reaching(graph, startsRecurrence);
-  const statistics = reaching(graph, (op, position) => isOfType(op, 'BatchNormalization') && position >= 3);
+  const statistics = reaching(graph, (op, position) => isOp(op, 'BatchNormalization') && position >= 3);
   const states = findStates(graph, data);
   const angles = findAngles(graph);
   const steps = reaching(graph, scalesIntegers);
@@ -69,7 +70,7 @@ function firstJudge(graph: Graph, data: ReadonlySet<Value>, inLayers: ReadonlySe
     if (tensor.size === 0) return 'empty';
     // A scalar is a literal, even where it is spread into a bias of zeros.
     if (tensor.dims.length === 0)
-      return value.uses.some(({ op, position }) => isOfType(op, 'PRelu') && position === 1) ? undefined : 'number';
+      return value.uses.some(({ op, position }) => isOp(op, 'PRelu') && position === 1) ? undefined : 'number';
     if (states.has(value) && !isNamedAsOne && isZero(tensor)) return 'state';
     if (angles.has(value) && isVector(value) && holdsFallingNumbers(tensor)) return 'frequencies';
     const table = tableIn(tensor);

@@ -5,7 +5,7 @@ import { type Attributes, define } from '../../ir/definition.js';
 import { ANY, FLOAT, INDEX } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { Op, type Value } from '../../ir/graph.js';
-import { alongChannels, withRank } from '../core/shape-tools.js';
+import { alongChannels, declareRank } from '../core/shape-tools.js';
 import { appendCurrentForm, type FileNode, type RegisteredOp } from '../core/upgrade.js';
 import { SliceOp } from '../shape/slice.js';
 
@@ -42,7 +42,7 @@ function crop(b: GraphBuilder, x: Value, border: readonly number[], size: readon
   }
   const [left, top, right, bottom] = border;
   const ends = size ? [top + size[0], left + size[1]] : [bottom, right].map((cut) => -cut || Number.MAX_SAFE_INTEGER);
-  return b.slice(withRank(x, 4), [top, left], ends, [2, 3]);
+  return b.slice(declareRank(x, 4), [top, left], ends, [2, 3]);
 }
 
 /** What Slice became in opset 10. */
@@ -70,7 +70,7 @@ export const EXPERIMENTAL_OPS: readonly RegisteredOp[] = [
     crop(b, x, border, scale),
   ),
   experimentalOp('ImageScaler', { bias: floats([]), scale: float(1) }, (b, x, { bias, scale }) => {
-    const scaled = b.mul(withRank(x, 4), scale);
+    const scaled = b.mul(declareRank(x, 4), scale);
     return bias.length > 0 ? b.add(scaled, alongChannels(b, b.constant(bias, x.dtype), 4)) : scaled;
   }),
   experimentalOp('ParametricSoftplus', TWO_FACTORS, (b, x, { alpha, beta }) =>

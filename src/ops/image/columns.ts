@@ -11,9 +11,10 @@ import { removeMargins, spatialSizes } from '../conv/margins.js';
 import {
   alongChannels,
   castTo,
+  declareRank,
+  declareShape,
   dimOf,
   entryOf,
-  expectShape,
   joinSizes,
   reshapeTo,
   type Size,
@@ -21,7 +22,6 @@ import {
   sizeAs,
   sizeMath,
   widened,
-  withRank,
 } from '../core/shape-tools.js';
 import { scatterAdd } from '../indexing/gather.js';
 import { cornersOf, linearTaps, ramp, sampleChannels } from './interpolation.js';
@@ -48,11 +48,11 @@ export class Col2ImOp extends Op<typeof Col2ImOp.definition> {
   });
 
   override expand(b: GraphBuilder, { x, imageShape: image, blockShape: block }: Inputs<Col2ImOp>): Value[] {
-    expectShape(block, withRank(image, 1).shape);
+    declareShape(block, declareRank(image, 1).shape);
     if (shapeIn(image).length === 0) fail('SHAPE_MISMATCH', 'it needs at least one spatial axis.');
     const geometry = windowGeometry(this.attrs, shapeIn(image), shapeIn(block));
     const { strides, dilations, padsBegin, padsEnd } = geometry;
-    unifyDims(withRank(x, 3).shape[2], productOf(asShape(geometry.output)));
+    unifyDims(declareRank(x, 3).shape[2], productOf(asShape(geometry.output)));
     const kernel = strides.map((_, axis) => entryOf(b, block, axis));
     const padded = strides.map((_, axis) =>
       sizeMath(b, 'add', entryOf(b, image, axis), padsBegin[axis] + padsEnd[axis]),
@@ -90,8 +90,8 @@ export class DeformConvOp extends Op<typeof DeformConvOp.definition> {
     if (offsetGroup < 1) fail('INVALID_ATTRIBUTE', `"offset_group" must be 1 or more, not ${offsetGroup}.`);
     const geometry = windowGeometry(this.attrs, imageShape(x, count).slice(2), w.shape.slice(2));
     for (const field of mask ? [offset, mask] : [offset])
-      expectShape(field, [x.shape[0], null, ...asShape(geometry.output)]);
-    if (bias) expectShape(bias, [w.shape[0]]);
+      declareShape(field, [x.shape[0], null, ...asShape(geometry.output)]);
+    if (bias) declareShape(bias, [w.shape[0]]);
     const [sizes, kernel, output] = [x, w, offset].map((value) => spatialSizes(b, value, geometry));
     const [batch, channels, filters] = [dimOf(b, x, 0), dimOf(b, x, 1), dimOf(b, w, 0)];
     const [pixels, taps, windows] = [sizes, kernel, output].map((list) => sizeMath(b, 'mul', ...list));

@@ -9,9 +9,9 @@ import { range, repeat } from '../../ir/shape.js';
 import { imageShape } from '../conv/geometry.js';
 import {
   castTo,
+  declareShape,
   dimOf,
   entryOf,
-  expectShape,
   reshapeTo,
   shapeOf,
   sizeAs,
@@ -77,7 +77,7 @@ export class GridSampleOp extends Op<typeof GridSampleOp.definition> {
 
   override expand(b: GraphBuilder, { x, grid }: Inputs<GridSampleOp>): Value[] {
     const count = (x.maybeShape ?? grid.shape).length - 2;
-    expectShape(grid, [imageShape(x, count)[0], ...repeat(null, count), count]);
+    declareShape(grid, [imageShape(x, count)[0], ...repeat(null, count), count]);
     const [type, sizes] = [realTypeOf(x), range(0, count).map((axis) => dimOf(b, x, axis + 2))];
     const points = reshapeTo(b, castTo(b, grid, type), [
       dimOf(b, x, 0),
@@ -110,8 +110,8 @@ export class AffineGridOp extends Op<typeof AffineGridOp.definition> {
     const rows = theta.maybeShape?.[1];
     const count = typeof rows === 'number' ? rows : size.dims[0] - 2;
     if (count !== 2 && count !== 3) fail('SHAPE_MISMATCH', 'a grid must have 2 or 3 spatial axes.');
-    expectShape(theta, [null, count, count + 1]);
-    expectShape(size, [count + 2]);
+    declareShape(theta, [null, count, count + 1]);
+    declareShape(size, [count + 2]);
     // Each column of theta, shaped to broadcast against the grid.
     const columns = reshapeTo(b, swapAxes(b, widened(b, theta)), [
       dimOf(b, theta, 0),

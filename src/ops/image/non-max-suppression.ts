@@ -5,7 +5,7 @@ import { type Inputs, Op, type Tensors } from '../../ir/graph.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { numbersOf, tensorOf } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
-import { expectShape, withRank } from '../core/shape-tools.js';
+import { declareRank, declareShape } from '../core/shape-tools.js';
 
 /** A box is its least and greatest coordinate along one axis, then along the other, and then its area. */
 const BOX_LENGTH = 5;
@@ -55,8 +55,8 @@ export class NonMaxSuppressionOp extends Op<typeof NonMaxSuppressionOp.definitio
   });
 
   override setup({ boxes, scores }: Inputs<NonMaxSuppressionOp>): ValueType[] {
-    const [batch, , count] = withRank(scores, 3).shape;
-    expectShape(boxes, [batch, count, 4]);
+    const [batch, , count] = declareRank(scores, 3).shape;
+    declareShape(boxes, [batch, count, 4]);
     return [tensorType('int64', [null, 3])];
   }
 

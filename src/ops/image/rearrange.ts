@@ -6,13 +6,22 @@ import { ANY, INDEX } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { range } from '../../ir/shape.js';
-import { castTo, dimOf, expectShape, reshapeTo, type Size, shapeOf, sizeMath, withRank } from '../core/shape-tools.js';
+import {
+  castTo,
+  declareRank,
+  declareShape,
+  dimOf,
+  reshapeTo,
+  type Size,
+  shapeOf,
+  sizeMath,
+} from '../core/shape-tools.js';
 
 const PORTS = { inputs: ['x: T'], outputs: ['y: T'], types: { T: ANY } } as const;
 
 function imageSizes(b: GraphBuilder, x: Value, blocksize: number): Size[] {
   if (blocksize < 1) fail('INVALID_ATTRIBUTE', `"blocksize" must be 1 or more, not ${blocksize}.`);
-  return range(0, 4).map((axis) => dimOf(b, withRank(x, 4), axis));
+  return range(0, 4).map((axis) => dimOf(b, declareRank(x, 4), axis));
 }
 
 function split(b: GraphBuilder, size: Size, block: number): Size {
@@ -74,7 +83,7 @@ export class CenterCropPadOp extends Op<typeof CenterCropPadOp.definition> {
 
   override expand(b: GraphBuilder, { x, shape }: Inputs<CenterCropPadOp>): Value[] {
     const { axes } = this.attrs;
-    expectShape(shape, [axes?.length ?? x.maybeShape?.length ?? null]);
+    declareShape(shape, [axes?.length ?? x.maybeShape?.length ?? null]);
     const growth = b.sub(castTo(b, shape, 'int64'), axes ? b.gather(shapeOf(b, x), axes) : shapeOf(b, x));
     // Div rounds towards zero, so the odd element is at the end, whether it is added or taken off.
     const before = b.div(growth, 2);

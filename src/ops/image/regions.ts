@@ -11,15 +11,15 @@ import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { perAxis } from '../conv/geometry.js';
 import {
   castTo,
+  declareRank,
+  declareShape,
   dimOf,
-  expectShape,
   iota,
   reshapeTo,
   type Size,
   sizeAs,
   sizeMath,
   widened,
-  withRank,
 } from '../core/shape-tools.js';
 import type { FileNode } from '../core/upgrade.js';
 import { type Corner, cornersOf, linearTaps, ramp, weighted } from './interpolation.js';
@@ -97,8 +97,8 @@ export class RoiAlignOp extends Op<typeof RoiAlignOp.definition> {
     if (outputHeight < 1 || outputWidth < 1 || samplingRatio < 0) {
       fail('INVALID_ATTRIBUTE', 'its output sizes must be 1 or more, and "sampling_ratio" 0 or more.');
     }
-    expectShape(rois, [withRank(batchIndices, 1).shape[0], 4]);
-    const sizes = [2, 3].map((axis) => dimOf(b, withRank(x, 4), axis));
+    declareShape(rois, [declareRank(batchIndices, 1).shape[0], 4]);
+    const sizes = [2, 3].map((axis) => dimOf(b, declareRank(x, 4), axis));
     const [rows, columns] = [outputHeight, outputWidth].map((bins, axis) =>
       this.pointsAlong(b, widened(b, rois), axis, bins, sizes[axis]),
     );
@@ -122,9 +122,9 @@ export class MaxRoiPoolOp extends Op<typeof MaxRoiPoolOp.definition> {
   });
 
   override expand(b: GraphBuilder, { x, rois }: Inputs<MaxRoiPoolOp>): Value[] {
-    expectShape(rois, [null, 5]);
+    declareShape(rois, [null, 5]);
     const boxes = b.stopGradient(castTo(b, rois, 'float32'));
-    const sizes = [2, 3].map((axis) => dimOf(b, withRank(x, 4), axis));
+    const sizes = [2, 3].map((axis) => dimOf(b, declareRank(x, 4), axis));
     const taps = perAxis('pooled_shape', this.attrs.pooledShape, 2, 1).map((bins, axis) => {
       const [start, end] = [2, 4].map((at) => {
         const scaled = b.mul(column(b, boxes, at - axis), this.attrs.spatialScale);

@@ -7,7 +7,7 @@ import { fail } from '../../ir/errors.js';
 import type { Value } from '../../ir/graph.js';
 import { isStatic, normalizeAxes, range, type Shape } from '../../ir/shape.js';
 import { checkDims } from '../../ir/tensor.js';
-import { castTo, entryOf, expectShape, iota, knownList, maybeEntries, sizeAs } from '../core/shape-tools.js';
+import { castTo, declareShape, entryOf, iota, knownList, maybeEntries, sizeAs } from '../core/shape-tools.js';
 import { cubicWeight } from './interpolation.js';
 
 export const RESIZE_ATTRIBUTES = {
@@ -69,12 +69,12 @@ function stretchesOf(b: GraphBuilder, attrs: ResizeAttributes, problem: ResizePr
   const [sizes, scales] = [unlessEmpty(problem.sizes), unlessEmpty(problem.scales)];
   if (sizes && scales && isStatic(scales.maybeShape)) fail('INVALID_GRAPH', 'it takes scales or sizes, not both.');
   const given = sizes ?? scales ?? fail('INVALID_GRAPH', 'it needs scales or sizes.');
-  expectShape(given, [axes.length]);
+  declareShape(given, [axes.length]);
   if (knownList(given)?.some((entry) => !(sizes ? entry >= 0 : entry > 0 && entry < Infinity))) {
     fail('SHAPE_MISMATCH', `it cannot resize to [${knownList(given)}].`);
   }
   const roi = attrs.coordinateTransformationMode === 'tf_crop_and_resize' ? unlessEmpty(problem.roi) : undefined;
-  if (roi) expectShape(roi, [2 * axes.length]);
+  if (roi) declareShape(roi, [2 * axes.length]);
   const lengthOf = (axis: number, as: DType) => sizeAs(b, entryOf(b, shape, axis), as);
   const policy = sizes ? attrs.keepAspectRatioPolicy : 'stretch';
   const ratios = () =>

@@ -17,13 +17,13 @@ import {
 } from '../core/grad-op.js';
 import {
   castTo,
+  declareRank,
   entryOf,
   joinSizes,
   knownList,
   maybeEntries,
   shapeOf,
   widened,
-  withRank,
 } from '../core/shape-tools.js';
 import { appendCurrentForm, type FileNode, withoutAttributes } from '../core/upgrade.js';
 import { scatterAdd } from '../indexing/gather.js';
@@ -95,7 +95,7 @@ export class ResizeOp extends Op<typeof ResizeOp.definition> {
   override expand(b: GraphBuilder, { x, ...target }: Inputs<ResizeOp>): Value[] {
     const { mode, axes, extrapolationValue } = this.attrs;
     const count = (unlessEmpty(target.sizes) ?? target.scales)?.maybeShape?.[0];
-    if (!x.maybeShape && !axes?.length && typeof count === 'number') withRank(x, count);
+    if (!x.maybeShape && !axes?.length && typeof count === 'number') declareRank(x, count);
     if (mode !== 'nearest' && (x.dtype === 'string' || x.dtype === 'bool')) {
       fail('TYPE_MISMATCH', `${x.dtype} cannot be interpolated.`);
     }

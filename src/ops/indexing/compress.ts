@@ -7,7 +7,7 @@ import { normalizeAxis } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { listOf, reshaped } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
-import { int64s, withRank } from '../core/shape-tools.js';
+import { declareRank, int64s } from '../core/shape-tools.js';
 import { takeAlong } from './gather.js';
 
 const chosen = (condition: Tensor): number[] => listOf(condition).flatMap((flag, i) => (flag ? [i] : []));
@@ -24,7 +24,7 @@ export class CompressOp extends Op<typeof CompressOp.definition> {
 
   override setup({ x, condition }: Inputs<CompressOp>): ValueType[] {
     const { axis } = this.attrs;
-    const { known } = withRank(condition, 1);
+    const { known } = declareRank(condition, 1);
     const count = known ? chosen(known).length : null;
     return [tensorType(x.dtype, axis === undefined ? [count] : x.shape.with(normalizeAxis(axis, x.rank), count))];
   }

@@ -20,13 +20,13 @@ import {
   GradOp,
   gradOut,
 } from '../core/grad-op.js';
-import { castTo, shapeOf, widened, withRank, zerosLike, zerosOfShape } from '../core/shape-tools.js';
+import { castTo, declareRank, shapeOf, widened, zerosLike, zerosOfShape } from '../core/shape-tools.js';
 import { appendCurrentForm, type FileNode } from '../core/upgrade.js';
 import { resolveIndex } from './positions.js';
 
 function checkIndexShape(x: Value, indices: Value, givenAxis: number): void {
   const axis = normalizeAxis(givenAxis, x.rank);
-  withRank(indices, x.rank).shape.forEach((dim, at) => {
+  declareRank(indices, x.rank).shape.forEach((dim, at) => {
     const size = x.shape[at];
     if (at !== axis && typeof dim === 'number' && typeof size === 'number' && dim > size) {
       fail('SHAPE_MISMATCH', `the indices are longer than the data along axis ${at}.`);

@@ -8,7 +8,7 @@ import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { normalizeAxis, repeat } from '../../ir/shape.js';
 import { zeros } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
-import { castTo, expectShape, iota, knownNumber, reshapeTo, shapeOf, withRank } from '../core/shape-tools.js';
+import { castTo, declareRank, declareShape, iota, knownNumber, reshapeTo, shapeOf } from '../core/shape-tools.js';
 
 /** For each element of the last two axes of `x`, how far it lies to the right of the main diagonal. */
 function diagonals(b: GraphBuilder, x: Value): Value {
@@ -49,7 +49,7 @@ export class EyeLikeOp extends Op<typeof EyeLikeOp.definition> {
   });
 
   override setup({ like }: Inputs<EyeLikeOp>): ValueType[] {
-    return [tensorType(this.attrs.dtype ?? like.dtype, withRank(like, 2).shape)];
+    return [tensorType(this.attrs.dtype ?? like.dtype, declareRank(like, 2).shape)];
   }
 
   override expand(b: GraphBuilder, { like }: Inputs<EyeLikeOp>): Value[] {
@@ -70,7 +70,7 @@ export class OneHotOp extends Op<typeof OneHotOp.definition> {
   });
 
   override setup({ indices, depth, values }: Inputs<OneHotOp>): ValueType[] {
-    expectShape(values, [2]);
+    declareShape(values, [2]);
     const classes = knownNumber(depth);
     const axis = normalizeAxis(this.attrs.axis, indices.rank + 1);
     return [

@@ -9,8 +9,8 @@ import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { range, repeat, unifyShapes } from '../../ir/shape.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import {
+  declareShape,
   dimOf,
-  expectShape,
   iota,
   joinSizes,
   reshapeTo,
@@ -101,7 +101,7 @@ export class ScatterNDOp extends Op<typeof ScatterNDOp.definition> {
 
   override setup({ x, indices, updates }: Inputs<ScatterNDOp>): ValueType[] {
     if (x.maybeShape && typeof indices.maybeShape?.at(-1) === 'number') {
-      expectShape(updates, [...indices.shape.slice(0, -1), ...x.shape.slice(tupleLength(x, indices, 0))]);
+      declareShape(updates, [...indices.shape.slice(0, -1), ...x.shape.slice(tupleLength(x, indices, 0))]);
     }
     return [x.type];
   }

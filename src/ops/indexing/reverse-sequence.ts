@@ -6,7 +6,7 @@ import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { range } from '../../ir/shape.js';
 import type { ValueType } from '../../ir/value-type.js';
-import { dimOf, expectShape, iota, shapeOf } from '../core/shape-tools.js';
+import { declareShape, dimOf, iota, shapeOf } from '../core/shape-tools.js';
 
 export class ReverseSequenceOp extends Op<typeof ReverseSequenceOp.definition> {
   static readonly definition = define({
@@ -24,7 +24,7 @@ export class ReverseSequenceOp extends Op<typeof ReverseSequenceOp.definition> {
       fail('INVALID_ATTRIBUTE', 'of "batch_axis" and "time_axis", one must be 0 and the other 1.');
     }
     if (x.rank < 2) fail('SHAPE_MISMATCH', 'it needs an axis of time and one of the batch.');
-    expectShape(lengths, [x.shape[batchAxis]]);
+    declareShape(lengths, [x.shape[batchAxis]]);
     return [x.type];
   }
 

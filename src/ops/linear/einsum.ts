@@ -6,7 +6,7 @@ import { fail, quote } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { checkLimit } from '../../ir/limits.js';
 import { range, unifyDims } from '../../ir/shape.js';
-import { castTo, dimOf, iota, reshapeTo, shapeOf, sizeMath, withRank } from '../core/shape-tools.js';
+import { castTo, declareRank, dimOf, iota, reshapeTo, shapeOf, sizeMath } from '../core/shape-tools.js';
 
 /** A value with a label for each axis: a letter, or `.0`, `.1` and so on for an ellipsis, counted from its end. */
 interface Term {
@@ -36,7 +36,7 @@ function parse(equation: string, operands: readonly Value[]): { terms: Term[]; r
   const terms = operands.map((value, i) => {
     const labels = labelsOf(lists[i], (letters) => value.rank - letters);
     checkLimit('rank', labels.length, 'the number of subscripts');
-    return { value: withRank(value, labels.length), labels };
+    return { value: declareRank(value, labels.length), labels };
   });
   const all = terms.flatMap(({ labels }) => labels);
   const distinct = [...new Set(all)];

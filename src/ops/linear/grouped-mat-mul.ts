@@ -4,7 +4,7 @@ import { define } from '../../ir/definition.js';
 import { FLOAT, INDEX } from '../../ir/dtype.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { isStatic, sizeOf } from '../../ir/shape.js';
-import { dimOf, expectShape, joinSizes, shapeOf, swapAxes, withRank } from '../core/shape-tools.js';
+import { declareRank, declareShape, dimOf, joinSizes, shapeOf, swapAxes } from '../core/shape-tools.js';
 
 /** Each row, times the matrices that it chooses. */
 export class GroupedMatMulOp extends Op<typeof GroupedMatMulOp.definition> {
@@ -19,9 +19,9 @@ export class GroupedMatMulOp extends Op<typeof GroupedMatMulOp.definition> {
 
   override expand(b: GraphBuilder, { x, weights, choices, bias }: Inputs<GroupedMatMulOp>): Value[] {
     const oriented = (matrices: Value) => (this.attrs.transB ? swapAxes(b, matrices) : matrices);
-    const [groups] = withRank(weights, 3).shape;
-    expectShape(choices, [withRank(x, 2).shape[0], null]);
-    if (bias) expectShape(bias, [groups, weights.shape[this.attrs.transB ? 1 : 2]]);
+    const [groups] = declareRank(weights, 3).shape;
+    declareShape(choices, [declareRank(x, 2).shape[0], null]);
+    if (bias) declareShape(bias, [groups, weights.shape[this.attrs.transB ? 1 : 2]]);
     // A few rows fetch their matrices. Many go through all of them, which takes more work but copies no weights.
     const areFew = isStatic(choices.shape) && typeof groups === 'number' && sizeOf(choices.dims) < groups;
     const y = areFew

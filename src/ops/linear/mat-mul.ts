@@ -13,6 +13,7 @@ import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { forwardIn, type GradInputs, GradOp, gradOut } from '../core/grad-op.js';
 import {
   castTo,
+  declareRank,
   dimOf,
   int64s,
   reshapeLike,
@@ -20,7 +21,6 @@ import {
   shapeOf,
   sumToShape,
   swapAxes,
-  withRank,
 } from '../core/shape-tools.js';
 import { appendCurrentForm, type FileNode, withoutAttributes } from '../core/upgrade.js';
 
@@ -186,8 +186,8 @@ export class GemmOp extends Op<typeof GemmOp.definition> {
   override expand(b: GraphBuilder, { left, right, bias }: Inputs<GemmOp>): Value[] {
     const { alpha, beta, transA, transB } = this.attrs;
     const flipped = (x: Value, flip: boolean) => (flip && x.rank > 1 ? swapAxes(b, x) : x);
-    const rows = flipped(left.maybeShape ? left : withRank(left, 2), transA);
-    const product = scaled(b, b.matMul(rows, flipped(withRank(right, 2), transB)), alpha);
+    const rows = flipped(left.maybeShape ? left : declareRank(left, 2), transA);
+    const product = scaled(b, b.matMul(rows, flipped(declareRank(right, 2), transB)), alpha);
     if (!bias || beta === 0) return [product];
     const sum = b.add(product, scaled(b, bias, beta));
     sum.type = tensorType(sum.dtype, unifyShapes(product.shape, sum.maybeShape ?? product.shape));

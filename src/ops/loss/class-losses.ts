@@ -9,13 +9,13 @@ import { forwardIn, type GradInputs, GradOp, gradOut, optional } from '../core/g
 import {
   alongChannels,
   castTo,
+  declareRank,
   dimOf,
   iota,
   requireShape,
   shapeOf,
   sizeAs,
   widened,
-  withRank,
 } from '../core/shape-tools.js';
 import { scatterAdd } from '../indexing/gather.js';
 import { logSumOfShifted } from '../reduce/softmax.js';
@@ -42,7 +42,7 @@ class Labels {
     private readonly attrs: NegativeLogLikelihoodLossOp['attrs'],
     { scores, labels, weights }: LossInputs,
   ) {
-    if (withRank(scores, scores.maybeShape?.length ?? labels.rank + 1).rank < 2) {
+    if (declareRank(scores, scores.maybeShape?.length ?? labels.rank + 1).rank < 2) {
       fail('SHAPE_MISMATCH', 'the scores need a batch axis and a class axis.');
     }
     requireShape(b, labels, scores.shape.toSpliced(1, 1));

@@ -1,13 +1,15 @@
 /** A large output layer together with its cross-entropy, so that the logits of all rows never exist at once. */
+
 import { attribute } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define, INTERNAL_DOMAIN } from '../../ir/definition.js';
 import { FLOAT, INDEX } from '../../ir/dtype.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { range, unifyDims } from '../../ir/shape.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { forwardOut, type GradContext, type GradInputs, GradOp, gradOut } from '../core/grad-op.js';
-import { dimOf, joinSizes, sizeMath, swapAxes, withRank } from '../core/shape-tools.js';
+import { declareRank, dimOf, joinSizes, sizeMath, swapAxes } from '../core/shape-tools.js';
 import { CrossEntropyGradOp, SoftmaxCrossEntropyLossOp } from './class-losses.js';
 
 /** The rows go through in this many parts. Each reads all the weights, which pays only from so many rows on. */
@@ -30,7 +32,7 @@ export class LinearCrossEntropyOp extends Op<typeof LinearCrossEntropyOp.definit
   });
 
   override setup({ x, w, labels }: Inputs<LinearCrossEntropyOp>): ValueType[] {
-    unifyDims(x.shape[0], withRank(labels, 1).shape[0]);
+    unifyDims(x.shape[0], declareRank(labels, 1).shape[0]);
     return [[], x.shape, w.shape, w.shape.slice(1)].map((shape) => tensorType(x.dtype, shape));
   }
 
@@ -43,7 +45,7 @@ export class LinearCrossEntropyOp extends Op<typeof LinearCrossEntropyOp.definit
     let dw: Value | undefined;
     let dBias: Value | undefined;
     // One that is stored as [classes, features] gets its gradient in that order, with no copy.
-    const isTransposed = w.producer?.definition.type === 'Transpose';
+    const isTransposed = isOp(w.producer, 'Transpose');
     for (const part of range(0, PARTS)) {
       const [rows, classes] = [x, labels].map((all) => b.slice(all, b.mul(size, part), b.mul(size, part + 1), [0]));
       const logits = bias ? b.add(b.matMul(rows, w), bias) : b.matMul(rows, w);

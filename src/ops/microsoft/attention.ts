@@ -8,6 +8,7 @@ import { attend } from '../attention/attend.js';
 import { afterPast, maskBias, mergeHeads, queryPositions, splitHeads } from '../attention/heads.js';
 import {
   castTo,
+  declareRank,
   dimOf,
   iota,
   joinSizes,
@@ -15,7 +16,6 @@ import {
   sizeMath,
   swapAxes,
   widened,
-  withRank,
   zerosOfShape,
 } from '../core/shape-tools.js';
 import { BYTES } from '../quantize/linear.js';
@@ -56,7 +56,7 @@ function visibleKeys(b: GraphBuilder, mask: Value, { q, k }: Operands, past: Siz
   if (mask.rank <= 3) return b.unsqueeze(b.greater(mask, 0), mask.rank === 2 ? [1, 2] : [1]);
   // A square as large as the longest sequence, of which this step takes its rows.
   const ends = joinSizes(b, [sizeMath(b, 'add', past, dimOf(b, q, 2)), dimOf(b, k, 2)]);
-  return b.greater(b.slice(withRank(mask, 4), joinSizes(b, [past, 0]), ends, [2, 3]), 0);
+  return b.greater(b.slice(declareRank(mask, 4), joinSizes(b, [past, 0]), ends, [2, 3]), 0);
 }
 
 /** onnxruntime lets the last query see all keys, also where there are more of them than the past and the queries. */
@@ -108,7 +108,7 @@ function attendToProjected(
   if (sections && sections.length !== 3) fail('INVALID_ATTRIBUTE', 'qkv_hidden_sizes must list three sizes.');
   const parts = b.split(projected, { axis: 2, ...(sections ? { sections } : { numOutputs: 3 }) });
   const [q, ...fresh] = parts.map((part) => splitHeads(b, part, numHeads));
-  const [k, v] = fresh.map((part, at) => afterPast(b, past && b.gather(withRank(past, 5), at), part));
+  const [k, v] = fresh.map((part, at) => afterPast(b, past && b.gather(declareRank(past, 5), at), part));
   const { y } = attendTo(b, { q, k, v, mask, bias: scoreBias }, past ? dimOf(b, past, 3) : 0, attrs);
   // Keys and values may differ in size where nobody asks for them.
   if (outputCount === 1) return [y];
@@ -130,7 +130,7 @@ export class MicrosoftAttentionOp extends Op<typeof MicrosoftAttentionOp.definit
 
   override expand(b: GraphBuilder, inputs: Inputs<MicrosoftAttentionOp>): Value[] {
     const { x, weights, bias } = inputs;
-    const product = b.matMul(withRank(x, 3), withRank(weights, 2));
+    const product = b.matMul(declareRank(x, 3), declareRank(weights, 2));
     return attendToProjected(b, this, bias ? b.add(product, bias) : product, inputs);
   }
 }
@@ -159,9 +159,9 @@ export class MultiHeadAttentionOp extends Op<typeof MultiHeadAttentionOp.definit
   private heads(b: GraphBuilder, { query, key, value }: Inputs<MultiHeadAttentionOp>): Value[] {
     const split = (x: Value) => (x.rank === 4 ? x : splitHeads(b, x, this.attrs.numHeads));
     const unpack = (x: Value, parts: number[]) =>
-      parts.map((at) => swapAxes(b, b.gather(withRank(x, 5), at, { axis: 3 }), 1, 2));
+      parts.map((at) => swapAxes(b, b.gather(declareRank(x, 5), at, { axis: 3 }), 1, 2));
     if (!key) return unpack(query, [0, 1, 2]);
-    return [split(withRank(query, 3)), ...(value ? [split(key), split(value)] : unpack(key, [0, 1]))];
+    return [split(declareRank(query, 3)), ...(value ? [split(key), split(value)] : unpack(key, [0, 1]))];
   }
 
   override expand(b: GraphBuilder, inputs: Inputs<MultiHeadAttentionOp>): Value[] {
@@ -170,7 +170,7 @@ export class MultiHeadAttentionOp extends Op<typeof MultiHeadAttentionOp.definit
     let heads = this.heads(b, inputs);
     if (bias) {
       const widths = heads.map((x) => sizeMath(b, 'mul', dimOf(b, x, 3), this.attrs.numHeads));
-      const biases = b.append(new SplitOp(), [withRank(bias, 1), joinSizes(b, widths)], 3);
+      const biases = b.append(new SplitOp(), [declareRank(bias, 1), joinSizes(b, widths)], 3);
       // Keys and values that come as heads are a cache, and have had their bias added.
       const isCached = (at: number) => at > 0 && key?.rank === 4;
       heads = heads.map((x, at) => (isCached(at) ? x : b.add(x, b.reshape(biases[at], [this.attrs.numHeads, 1, -1]))));
@@ -209,7 +209,7 @@ export class QAttentionOp extends Op<typeof QAttentionOp.definition> {
 
   override expand(b: GraphBuilder, inputs: Inputs<QAttentionOp>): Value[] {
     const { x, weights, bias, scale, weightScale, zeroPoint, weightZeroPoint, mask, past } = inputs;
-    const operands = [withRank(x, 3), withRank(weights, 2), scale, weightScale, zeroPoint, weightZeroPoint, bias];
+    const operands = [declareRank(x, 3), declareRank(weights, 2), scale, weightScale, zeroPoint, weightZeroPoint, bias];
     const [projected] = b.append(new MatMulIntegerToFloatOp(), operands);
     return attendToProjected(b, this, projected, { mask, past });
   }

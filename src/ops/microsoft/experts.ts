@@ -8,14 +8,14 @@ import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import type { ValueType } from '../../ir/value-type.js';
 import {
   castTo,
+  declareRank,
+  declareShape,
   dimOf,
-  expectShape,
   reshapeTo,
   shapeOf,
   sizeMath,
   swapAxes,
   widened,
-  withRank,
 } from '../core/shape-tools.js';
 import { chosenRows } from '../linear/grouped-mat-mul.js';
 import { fieldsOf, firstColumns, unpacked } from '../quantize/fields.js';
@@ -105,7 +105,7 @@ function mixed(
   const take: Take = (perExpert) => (areFew ? b.gather(perExpert, b.reshape(choices, [-1])) : perExpert);
   const through = ({ weights, bias }: Layer, input: Value) => {
     const product = b.matMul(input, swapAxes(b, castTo(b, weights(take), rows.dtype)));
-    return bias ? b.add(product, b.unsqueeze(widened(b, take(withRank(bias, 2))), [1])) : product;
+    return bias ? b.add(product, b.unsqueeze(widened(b, take(declareRank(bias, 2))), [1])) : product;
   };
   const onceForEachChoice = () =>
     reshapeTo(b, b.expand(b.unsqueeze(rows, [1]), [1, k, 1]), [sizeMath(b, 'mul', tokens, k), 1, width]);
@@ -119,7 +119,7 @@ function mixed(
 
 function bestExperts(b: GraphBuilder, scores: Value, { k, useSparseMixer }: Settings): Value {
   if (useSparseMixer) fail('UNSUPPORTED_OP', '"use_sparse_mixer" is not supported.');
-  return b.topK(withRank(scores, 2), [k], { axis: 1 })[1];
+  return b.topK(declareRank(scores, 2), [k], { axis: 1 })[1];
 }
 
 const ofChosen = (b: GraphBuilder, x: Value, choices: Value): Value => b.gatherElements(x, choices, { axis: 1 });
@@ -134,12 +134,12 @@ export class MoEOp extends Op<typeof MoEOp.definition> {
   });
 
   override setup({ x, scores, w1 }: Inputs<MoEOp>): ValueType[] {
-    expectShape(w1, [withRank(scores, 2).shape[1], null, x.maybeShape?.at(-1) ?? null]);
+    declareShape(w1, [declareRank(scores, 2).shape[1], null, x.maybeShape?.at(-1) ?? null]);
     return [x.type];
   }
 
   override expand(b: GraphBuilder, { x, scores, w1, bias1, w2, bias2, w3, bias3 }: Inputs<MoEOp>): Value[] {
-    const layer = (w: Value, bias: Value | undefined): Layer => ({ weights: (take) => take(withRank(w, 3)), bias });
+    const layer = (w: Value, bias: Value | undefined): Layer => ({ weights: (take) => take(declareRank(w, 3)), bias });
     const choices = bestExperts(b, scores, this.attrs);
     const logits = widened(b, scores);
     const shares = this.attrs.normalizeRoutingWeights
@@ -155,7 +155,7 @@ function dequantized(b: GraphBuilder, [packed, scales, zeros]: [Value, Value, Va
   const factors = widened(b, scales);
   const fields = (bytes: Value) => castTo(b, unpacked(b, bytes, fieldsOf(bits)), factors.dtype);
   const perBlock = (x: Value) => b.unsqueeze(x, scales.rank === 2 ? [2, 3] : [3]);
-  const levels = fields(withRank(packed, 3));
+  const levels = fields(declareRank(packed, 3));
   const blocks = scales.rank === 2 ? 1 : dimOf(b, scales, 2);
   const size = sizeMath(b, 'div', dimOf(b, levels, 2), blocks);
   const offsets = zeros ? perBlock(firstColumns(b, fields(zeros), dimOf(b, scales, -1))) : 2 ** (bits - 1);
@@ -190,7 +190,7 @@ export class QMoEOp extends Op<typeof QMoEOp.definition> {
   });
 
   override setup({ x, scores, w1 }: Inputs<QMoEOp>): ValueType[] {
-    expectShape(w1, [withRank(scores, 2).shape[1], null, null]);
+    declareShape(w1, [declareRank(scores, 2).shape[1], null, null]);
     return [x.type];
   }
 

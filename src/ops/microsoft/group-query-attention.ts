@@ -7,7 +7,7 @@ import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { type AttendInputs, attend } from '../attention/attend.js';
 import { mergeHeads, paddedTo, splitHeads, weigh } from '../attention/heads.js';
 import { anglesAt, rotate } from '../attention/rotary-embedding.js';
-import { castTo, dimOf, iota, joinSizes, type Size, shapeOf, sizeMath, withRank } from '../core/shape-tools.js';
+import { castTo, declareRank, dimOf, iota, joinSizes, type Size, shapeOf, sizeMath } from '../core/shape-tools.js';
 import { MICROSOFT } from './domain.js';
 import {
   appended,
@@ -114,7 +114,7 @@ export class GroupQueryAttentionOp extends Op<typeof GroupQueryAttentionOp.defin
     let ids = positionIds ?? at.ofQueries;
     if (positionIds && !queryLengths) {
       // In a first prompt, onnxruntime reads only the very first id, and counts on from there.
-      const counted = b.add(b.slice(withRank(positionIds, 2), [0, 0], [1, 1]), iota(b, tokens));
+      const counted = b.add(b.slice(declareRank(positionIds, 2), [0, 0], [1, 1]), iota(b, tokens));
       ids = b.where(b.equal(at.total, tokens), counted, positionIds);
     }
     const newKeys = dimOf(b, k, 2);
@@ -127,7 +127,7 @@ export class GroupQueryAttentionOp extends Op<typeof GroupQueryAttentionOp.defin
   private layout(b: GraphBuilder, past: Value | undefined, [q, k]: Value[], at: Positions): CacheLayout {
     const { slidingWindowCache, localWindowSize: window } = this.attrs;
     const step = { starts: at.starts, ends: at.ends, queries: dimOf(b, q, 2), newKeys: dimOf(b, k, 2) };
-    const capacity = past && dimOf(b, withRank(past, 4), 2);
+    const capacity = past && dimOf(b, declareRank(past, 4), 2);
     if (!slidingWindowCache) return wholeLayout(b, step, capacity ? b.max([at.total, capacity]) : at.total);
     if (capacity === undefined || window < 1) {
       fail('INVALID_GRAPH', 'sliding_window_cache needs a past and a local_window_size.');
@@ -162,7 +162,9 @@ export class GroupQueryAttentionOp extends Op<typeof GroupQueryAttentionOp.defin
 
   /** A sink is one more score in each row, whose weight goes to no value. */
   private softmaxWithSink(b: GraphBuilder, scores: Value, sinks: Value | undefined): Value {
-    const sink = sinks ? b.unsqueeze(castTo(b, withRank(sinks, 1), scores.dtype), [1, 2]) : b.constant(0, scores.dtype);
+    const sink = sinks
+      ? b.unsqueeze(castTo(b, declareRank(sinks, 1), scores.dtype), [1, 2])
+      : b.constant(0, scores.dtype);
     const column = b.expand(sink, joinSizes(b, [shapeOf(b, scores, 0, 3), 1]));
     return b.slice(b.softmax(b.concat([scores, column], { axis: 3 })), [0], [-1], [3]);
   }
@@ -176,13 +178,13 @@ export class GroupQueryAttentionOp extends Op<typeof GroupQueryAttentionOp.defin
     const layout = this.layout(b, pastKey, heads, at);
     const updated = (past: Value | undefined, fresh: Value, cacheScale: Value | undefined) => {
       const codec = this.codec(b, past, cacheScale);
-      const cache = appended(b, past && codec.read(withRank(past, 4)), codec.round(fresh), layout);
+      const cache = appended(b, past && codec.read(declareRank(past, 4)), codec.round(fresh), layout);
       return { cache, present: codec.write(evicted(b, cache, layout)) };
     };
     const k = updated(pastKey, newKeys, keyScale);
     const v = updated(pastValue, heads[2], valueScale);
 
-    const bias = scoreBias && this.biasOfRows(b, withRank(scoreBias, 4), layout);
+    const bias = scoreBias && this.biasOfRows(b, declareRank(scoreBias, 4), layout);
     const operands = { q, k: k.cache, v: v.cache, bias, ...this.bounds(b, at, layout) };
     const attention = attend(b, operands, { scale: scale || undefined, softcap });
     const resultsOf = (y: Value) => [castTo(b, mergeHeads(b, y), q.dtype), k.present, v.present];

@@ -5,11 +5,13 @@ import { define, INTERNAL_DOMAIN } from '../../ir/definition.js';
 import { type DType, FLOAT } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { broadcastShapes, unifyDims, unifyShapes } from '../../ir/shape.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { paddedTo } from '../attention/heads.js';
 import {
   castTo,
+  declareRank,
   dimOf,
   entriesOf,
   iota,
@@ -18,7 +20,6 @@ import {
   type Size,
   shapeOf,
   sizeMath,
-  withRank,
 } from '../core/shape-tools.js';
 
 /** Where the tokens of one step lie. A value with an entry for each sample is [batch, 1]. */
@@ -38,7 +39,7 @@ export interface CacheLayout {
   };
 }
 
-interface Step {
+interface TokenCounts {
   /** How many tokens each sample has before the step, and after it. */
   readonly starts: Value;
   readonly ends: Value;
@@ -47,16 +48,16 @@ interface Step {
   readonly newKeys: Size;
 }
 
-const keptRows = (b: GraphBuilder, firstNew: Value, { queries, newKeys }: Step): Value =>
+const keptRows = (b: GraphBuilder, firstNew: Value, { queries, newKeys }: TokenCounts): Value =>
   queries === newKeys ? firstNew : b.add(firstNew, sizeMath(b, 'sub', queries, newKeys));
 
 /** A cache with a row for every token. */
-export function wholeLayout(b: GraphBuilder, step: Step, rows: Size): CacheLayout {
+export function wholeLayout(b: GraphBuilder, step: TokenCounts, rows: Size): CacheLayout {
   return { rows, kept: keptRows(b, step.starts, step), firstNew: step.starts };
 }
 
 /** A cache that drops its oldest tokens when it is full, as many at once as leaves the window in it. */
-export function windowLayout(b: GraphBuilder, step: Step, capacity: Size, window: number): CacheLayout {
+export function windowLayout(b: GraphBuilder, step: TokenCounts, capacity: Size, window: number): CacheLayout {
   if (typeof capacity === 'number' && capacity < window) {
     fail('SHAPE_MISMATCH', `a cache of ${capacity} tokens cannot hold a window of ${window}.`);
   }
@@ -116,7 +117,7 @@ export class WriteCacheOp extends Op<typeof WriteCacheOp.definition> {
 export function appended(b: GraphBuilder, past: Value | undefined, fresh: Value, layout: CacheLayout): Value {
   const { rows, kept, firstNew } = layout;
   const earlier = past ?? b.slice(fresh, [0], [0], [2]);
-  return b.append(new WriteCacheOp(), [earlier, withRank(fresh, 4), kept, firstNew, joinSizes(b, [rows])])[0];
+  return b.append(new WriteCacheOp(), [earlier, declareRank(fresh, 4), kept, firstNew, joinSizes(b, [rows])])[0];
 }
 
 /** What the next step gets of those rows. */
@@ -175,7 +176,7 @@ export function quantizedCodec(b: GraphBuilder, type: DType, scale: Value, heads
 
 /** onnxruntime-genai leaves the size of a head open in the cache, but its attention node shows it. */
 export function headSizeOf({ uses }: Value): number | undefined {
-  const op = uses.find((use) => use.op.definition.type === 'GroupQueryAttention')?.op;
+  const op = uses.find((use) => isOp(use.op, 'com.microsoft.GroupQueryAttention'))?.op;
   const width = op?.inputs[0]?.maybeShape?.at(-1);
   if (!op || typeof width !== 'number') return undefined;
   const { numHeads, kvNumHeads } = op.attrs as { numHeads: number; kvNumHeads: number };

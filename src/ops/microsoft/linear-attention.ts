@@ -9,6 +9,7 @@ import { evenShare, unpackHeads } from '../attention/heads.js';
 import { RECURRENCE_ATTRIBUTES, recur, repeatHeads } from '../attention/linear-attention.js';
 import {
   castTo,
+  declareRank,
   dimOf,
   joinSizes,
   reshapeTo,
@@ -16,7 +17,6 @@ import {
   sizeMath,
   swapAxes,
   widened,
-  withRank,
 } from '../core/shape-tools.js';
 import { SplitOp } from '../shape/split.js';
 import { MICROSOFT } from './domain.js';
@@ -47,15 +47,15 @@ class MicrosoftLinearAttentionOp extends Op<typeof MicrosoftLinearAttentionOp.de
     const { qNumHeads, kvNumHeads, stateWindow: window } = this.attrs;
     const resultHeads = Math.max(qNumHeads, kvNumHeads);
     const queries = unpackHeads(b, widened(b, q), qNumHeads);
-    const keyHeads = evenShare(b, dimOf(b, withRank(k, 3), 2), dimOf(b, queries, 3));
-    const last = past && (window > 0 ? b.gather(withRank(past, 5), window - 1) : past);
+    const keyHeads = evenShare(b, dimOf(b, declareRank(k, 3), 2), dimOf(b, queries, 3));
+    const last = past && (window > 0 ? b.gather(declareRank(past, 5), window - 1) : past);
     const recurrence = {
       q: repeatHeads(b, queries, resultHeads),
       k: unpackHeads(b, widened(b, k), keyHeads),
       v: unpackHeads(b, widened(b, v), kvNumHeads),
       past: last && castTo(b, last, queries.dtype),
       decay: decay && unpackHeads(b, widened(b, decay), kvNumHeads),
-      beta: beta && widened(b, withRank(beta, 3)),
+      beta: beta && widened(b, declareRank(beta, 3)),
     };
     const { y, present, states } = recur(b, recurrence, this.attrs, window > 0);
     const packed = reshapeTo(b, y, [shapeOf(b, q, 0, 2), sizeMath(b, 'mul', resultHeads, dimOf(b, y, 3))]);
@@ -126,7 +126,7 @@ export class GatedDeltaNetOp extends Op<typeof GatedDeltaNetOp.definition> {
       fail('UNSUPPORTED_OP', 'ragged batches and captured updates are not supported. Export without paged attention.');
     }
     const hasBatchAxis = q.rank === (k ? 4 : 3);
-    const state = () => withRank(past ?? fail('INVALID_GRAPH', 'it needs an initial state to tell its sizes.'), 4);
+    const state = () => declareRank(past ?? fail('INVALID_GRAPH', 'it needs an initial state to tell its sizes.'), 4);
     const batched = (x: Value) => {
       const wide = castTo(b, x, (past ?? widened(b, q)).dtype);
       if (hasBatchAxis) return wide;
@@ -178,7 +178,7 @@ class GatedRMSNormOp extends Op<typeof GatedRMSNormOp.definition> {
 
   override expand(b: GraphBuilder, { x, scale, gate }: Inputs<GatedRMSNormOp>): Value[] {
     const { activation, epsilon } = this.attrs;
-    const size = dimOf(b, withRank(scale, 1), 0);
+    const size = dimOf(b, declareRank(scale, 1), 0);
     const heads = reshapeTo(b, widened(b, x), [shapeOf(b, x, 0, -1), evenShare(b, dimOf(b, x, -1), size), size]);
     const normalized = reshapeTo(b, b.rmsNormalization(heads, widened(b, scale), { epsilon }), [shapeOf(b, x)]);
     const wide = widened(b, gate);

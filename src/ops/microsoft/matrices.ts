@@ -5,7 +5,7 @@ import { type Inputs, Op, type Tensors, type Value } from '../../ir/graph.js';
 import type { Tensor } from '../../ir/tensor.js';
 import type { ValueType } from '../../ir/value-type.js';
 import { FirstInputGradOp, forwardOut, type GradInputs, type GradOp, gradOut } from '../core/grad-op.js';
-import { withRank } from '../core/shape-tools.js';
+import { declareRank } from '../core/shape-tools.js';
 import { checkSquare, inverted } from '../linear/det.js';
 import { MICROSOFT } from './domain.js';
 
@@ -49,7 +49,7 @@ export class CDistOp extends Op<typeof CDistOp.definition> {
 
   /** A product would be faster, but would lose the digits of short distances, which matter most. */
   override expand(b: GraphBuilder, { left, right }: Inputs<CDistOp>): Value[] {
-    const differences = b.sub(b.unsqueeze(withRank(left, 2), [1]), withRank(right, 2));
+    const differences = b.sub(b.unsqueeze(declareRank(left, 2), [1]), declareRank(right, 2));
     const norm = this.attrs.metric === 'euclidean' ? 'reduceL2' : 'reduceSumSquare';
     return [b[norm](differences, [2], { keepdims: false })];
   }

@@ -4,7 +4,7 @@ import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
-import { castTo, dimOf, iota, shapeOf, widened, withRank, zerosLike, zerosOfShape } from '../core/shape-tools.js';
+import { castTo, declareRank, dimOf, iota, shapeOf, widened, zerosLike, zerosOfShape } from '../core/shape-tools.js';
 import { MICROSOFT } from './domain.js';
 
 const epsilon = attribute.float(1e-12);
@@ -81,7 +81,7 @@ export class EmbedLayerNormalizationOp extends Op<typeof EmbedLayerNormalization
     if (!segmentIds !== !segments) fail('INVALID_GRAPH', 'segment ids and their embeddings come together.');
     const sum = total(
       b,
-      b.gather(words, withRank(wordIds, 2)),
+      b.gather(words, declareRank(wordIds, 2)),
       b.gather(positions, positionIds ?? iota(b, dimOf(b, wordIds, 1))),
       segments && b.gather(segments, segmentIds as Value),
     );

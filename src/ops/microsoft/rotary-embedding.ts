@@ -7,7 +7,7 @@ import { checkLimit } from '../../ir/limits.js';
 import { range, repeat } from '../../ir/shape.js';
 import { evenShare } from '../attention/heads.js';
 import { anglesAt, rotate } from '../attention/rotary-embedding.js';
-import { castTo, dimOf, iota, sizeMath, withRank } from '../core/shape-tools.js';
+import { castTo, declareRank, dimOf, iota, sizeMath } from '../core/shape-tools.js';
 import { MICROSOFT } from './domain.js';
 
 export class MicrosoftRotaryEmbeddingOp extends Op<typeof MicrosoftRotaryEmbeddingOp.definition> {
@@ -33,7 +33,7 @@ export class MicrosoftRotaryEmbeddingOp extends Op<typeof MicrosoftRotaryEmbeddi
     const ids = castTo(b, positions, 'int64');
     const each = ids.rank === 2 ? ids : b.add(b.reshape(ids, [1, 1]), iota(b, dimOf(b, x, -2)));
     const [c, s] = [cos, sin].map((cache) => (turned > 0 ? b.slice(cache, [0], [turned >> 1], [1]) : cache));
-    const heads = numHeads || evenShare(b, dimOf(b, x, -1), sizeMath(b, 'mul', dimOf(b, withRank(c, 2), 1), 2));
+    const heads = numHeads || evenShare(b, dimOf(b, x, -1), sizeMath(b, 'mul', dimOf(b, declareRank(c, 2), 1), 2));
     return [rotate(b, x, heads, { ...anglesAt(b, c, s, each), interleaved })];
   }
 }
@@ -66,9 +66,9 @@ export class MRotaryEmbeddingOp extends Op<typeof MRotaryEmbeddingOp.definition>
     const { interleaved, numHeads, scale } = this.attrs;
     const streams = this.streams();
     const pairs = streams.length;
-    const ids = b.transpose(b.gather(withRank(castTo(b, positions, 'int64'), 3), streams), { perm: [1, 2, 0] });
+    const ids = b.transpose(b.gather(declareRank(castTo(b, positions, 'int64'), 3), streams), { perm: [1, 2, 0] });
     const at = (cache: Value) => {
-      const offsets = b.add(b.mul(ids, dimOf(b, withRank(cache, 2), 1)), iota(b, pairs));
+      const offsets = b.add(b.mul(ids, dimOf(b, declareRank(cache, 2), 1)), iota(b, pairs));
       return b.mul(b.gather(b.reshape(cache, [-1]), offsets), scale);
     };
     const heads = numHeads || evenShare(b, dimOf(b, x, -1), 2 * pairs);

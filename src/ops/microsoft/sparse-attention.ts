@@ -6,6 +6,7 @@ import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { maskBias } from '../attention/heads.js';
 import {
   castTo,
+  declareRank,
   dimOf,
   iota,
   joinSizes,
@@ -13,7 +14,6 @@ import {
   shapeOf,
   sizeMath,
   swapAxes,
-  withRank,
   zerosOfShape,
 } from '../core/shape-tools.js';
 import { MICROSOFT } from './domain.js';
@@ -58,8 +58,8 @@ export class SparseAttentionOp extends Op<typeof SparseAttentionOp.definition> {
     const { numHeads, sparseBlockSize: blockSize } = this.attrs;
     if (blockSize < 1) fail('INVALID_ATTRIBUTE', `"sparse_block_size" must be 1 or more, not ${blockSize}.`);
     const long = (x: Value) => castTo(b, x, 'int64');
-    const layouts = denseLayouts(b, long(withRank(inputs.rowStarts, 2)), long(withRank(inputs.columns, 2)));
-    const tokens = dimOf(b, withRank(inputs.query, 3), 1);
+    const layouts = denseLayouts(b, long(declareRank(inputs.rowStarts, 2)), long(declareRank(inputs.columns, 2)));
+    const tokens = dimOf(b, declareRank(inputs.query, 3), 1);
     const ends = b.reshape(long(inputs.lengths), [-1, 1]);
     // The padding at the end of a prompt stands where the last token does.
     const queries = b.min([b.add(b.max([b.sub(ends, tokens), 0]), iota(b, tokens)), b.sub(ends, 1)]);

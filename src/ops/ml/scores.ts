@@ -6,7 +6,7 @@ import { fail } from '../../ir/errors.js';
 import type { Value } from '../../ir/graph.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { tensorOf } from '../../ir/tensor-tools.js';
-import { withRank } from '../core/shape-tools.js';
+import { declareRank } from '../core/shape-tools.js';
 
 export const ML = { domain: 'ai.onnx.ml', since: [1] } as const;
 export const FEATURES: readonly DType[] = [...FLOAT, ...INDEX];
@@ -17,7 +17,7 @@ export const POST_TRANSFORM = attribute.oneOf(...TRANSFORMS)('NONE');
 
 /** A vector is one row. */
 export const asRows = (b: GraphBuilder, x: Value): Value =>
-  x.maybeShape?.length === 1 ? b.unsqueeze(x, [0]) : withRank(x, 2);
+  x.maybeShape?.length === 1 ? b.unsqueeze(x, [0]) : declareRank(x, 2);
 
 /** The constant of Winitzki's approximation of erf. */
 const WINITZKI = 0.147;

@@ -5,7 +5,7 @@ import { FLOAT } from '../../ir/dtype.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { range } from '../../ir/shape.js';
 import { forwardIn, type GradInputs, GradOp, gradOut } from '../core/grad-op.js';
-import { alongChannels, castTo, expectShape, reshapeTo, shapeOf, widened } from '../core/shape-tools.js';
+import { alongChannels, castTo, declareShape, reshapeTo, shapeOf, widened } from '../core/shape-tools.js';
 import { appendCurrentForm, type FileNode, withoutAttributes } from '../core/upgrade.js';
 import { termsPer } from './standardize.js';
 
@@ -73,7 +73,7 @@ export class BatchNormalizationOp extends Op<typeof BatchNormalizationOp.definit
     const { epsilon, momentum, trainingMode } = this.attrs;
     const x = widened(b, inputs.x);
     const [scale, bias, mean, variance] = [inputs.scale, inputs.bias, inputs.mean, inputs.variance].map((vector) => {
-      expectShape(vector, [x.rank > 1 ? x.shape[1] : 1]);
+      declareShape(vector, [x.rank > 1 ? x.shape[1] : 1]);
       return castTo(b, vector, x.dtype);
     });
     if (!trainingMode) {

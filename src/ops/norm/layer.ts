@@ -10,8 +10,8 @@ import { normalizeAxis, padShape, range, unifyDims } from '../../ir/shape.js';
 import {
   alongChannels,
   castTo,
+  declareShape,
   dimOf,
-  expectShape,
   joinSizes,
   reshapeTo,
   shapeOf,
@@ -118,7 +118,7 @@ const PER_CHANNEL = { inputs: ['x: T', 'scale: T', 'bias: T'], outputs: ['y: T']
 
 function scaledByChannel(b: GraphBuilder, y: Value, { x, scale, bias }: Inputs<InstanceNormalizationOp>): Value {
   const [factor, shift] = [scale, bias].map((vector) => {
-    expectShape(vector, [x.shape[normalizeAxis(1, x.rank)]]);
+    declareShape(vector, [x.shape[normalizeAxis(1, x.rank)]]);
     return alongChannels(b, vector, x.rank);
   });
   return castTo(b, scaled(b, y, factor, shift), x.dtype);

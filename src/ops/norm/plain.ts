@@ -5,7 +5,7 @@ import { define } from '../../ir/definition.js';
 import { FLOAT } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
-import { castTo, dimOf, reshapeTo, shapeOf, widened, withRank } from '../core/shape-tools.js';
+import { castTo, declareRank, dimOf, reshapeTo, shapeOf, widened } from '../core/shape-tools.js';
 import { type FileNode, withoutAttributes } from '../core/upgrade.js';
 import { normOf } from '../pool/derived.js';
 
@@ -26,7 +26,7 @@ export class MeanVarianceNormalizationOp extends Op<typeof MeanVarianceNormaliza
     if (node.opset >= 9 || !x) return node;
     const { across_channels: acrossChannels = 0, normalize_variance: normalizesVariance = 1 } = node.attributes;
     const axes = acrossChannels ? [1, 2, 3] : [2, 3];
-    if (!normalizesVariance) return [b.sub(x, b.reduceMean(withRank(x, 4), axes))];
+    if (!normalizesVariance) return [b.sub(x, b.reduceMean(declareRank(x, 4), axes))];
     const rest = withoutAttributes(node, 'across_channels', 'normalize_variance');
     return { ...rest, attributes: { axes, ...rest.attributes } };
   }

@@ -11,7 +11,7 @@ import { type Geometry, imageShape, transposedGeometry } from '../conv/geometry.
 import { spatialSizes } from '../conv/margins.js';
 import { doublesOf, forEachTap } from '../conv/taps.js';
 import { FirstInputGradOp, forwardIn, type GradInputs, type GradOp, gradOut } from '../core/grad-op.js';
-import { expectShape, joinSizes, reshapeTo, shapeOf, sizeMath, zerosOfShape } from '../core/shape-tools.js';
+import { declareShape, joinSizes, reshapeTo, shapeOf, sizeMath, zerosOfShape } from '../core/shape-tools.js';
 import { lowestPoolOpset, POOL_ATTRIBUTES, pooledShape, poolGeometry } from './window.js';
 
 /** The offset in a whole tensor, with the axes of each channel reversed. */
@@ -123,14 +123,14 @@ export class MaxUnpoolOp extends Op<typeof MaxUnpoolOp.definition> {
     const { kernelShape, pads } = this.attrs;
     const count = kernelShape.length;
     const pooled = imageShape(x, count);
-    expectShape(indices, pooled);
+    declareShape(indices, pooled);
     const geometry = transposedGeometry(this.attrs, pooled.slice(2), kernelShape);
     const sizes = spatialSizes(b, x, geometry).map((size, axis) => {
       const stride = geometry.strides[axis];
       const rest = kernelShape[axis] - stride - geometry.padsBegin[axis] - (pads?.[axis + count] ?? 0);
       return sizeMath(b, 'add', sizeMath(b, 'mul', size, stride), rest);
     });
-    if (shape) expectShape(shape, [count + 2]);
+    if (shape) declareShape(shape, [count + 2]);
     return [scatterFlat(b, x, indices, shape ?? joinSizes(b, [shapeOf(b, x, 0, 2), ...sizes]), 'none')];
   }
 }

@@ -6,7 +6,7 @@ import { DTYPES } from '../../ir/dtype.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { unifyDims } from '../../ir/shape.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
-import { expectShape } from '../core/shape-tools.js';
+import { declareShape } from '../core/shape-tools.js';
 import { fieldsOf, firstColumns, unpacked } from './fields.js';
 import { asFloat, BYTES, spreadOver } from './linear.js';
 
@@ -43,7 +43,7 @@ export class BlockMatMulOp extends Op<typeof BlockMatMulOp.definition> {
     const [given, made] = this.lengths(columns);
     unifyDims(x.shape.at(-1) ?? 1, given);
     for (const parameter of [scales, zeros])
-      if (parameter) expectShape(parameter, [columns, Math.ceil(this.attrs.depth / this.attrs.blockSize)]);
+      if (parameter) declareShape(parameter, [columns, Math.ceil(this.attrs.depth / this.attrs.blockSize)]);
     return [tensorType('float32', [...x.shape.slice(0, -1), made])];
   }
 

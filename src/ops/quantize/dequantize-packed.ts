@@ -7,7 +7,7 @@ import { sizeOf } from '../../ir/shape.js';
 import { checkDims, type Tensor } from '../../ir/tensor.js';
 import { bytesOf, tensorOf } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
-import { expectShape } from '../core/shape-tools.js';
+import { declareShape } from '../core/shape-tools.js';
 import { BLOCK_FORMATS } from './gguf-formats.js';
 
 /** A tensor from the bytes that a GGUF file has for it. */
@@ -33,7 +33,7 @@ export class DequantizePackedOp extends Op<typeof DequantizePackedOp.definition>
     if (block && (shape.at(-1) ?? 1) % block.elements !== 0) {
       fail('SHAPE_MISMATCH', `the last axis of [${shape}] must be whole blocks of ${block.elements}.`);
     }
-    expectShape(x, [block ? (sizeOf(shape) / block.elements) * block.bytes : null]);
+    declareShape(x, [block ? (sizeOf(shape) / block.elements) * block.bytes : null]);
     return [tensorType(outputDtype, shape)];
   }
 

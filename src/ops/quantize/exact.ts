@@ -22,8 +22,8 @@ const EXACT_TERMS = 256;
 /** Past this many parts, one slow product in float64 is the smaller graph. */
 const MOST_PARTS = 256;
 
-/** Each new input shape makes a new plan, which need not read all weights again. */
-const verdicts = new WeakMap<Tensor, { readonly question: string; readonly fits: boolean }>();
+/** A later plan need not read all weights again. */
+const answers = new WeakMap<Tensor, { readonly question: string; readonly fits: boolean }>();
 
 /** Whether known weights are small enough for one float32 product. Each position along `axis` feeds one output. */
 export function fitsOneProduct(weights: Value, zeroPoint: Value | undefined, axis: number): boolean {
@@ -31,8 +31,9 @@ export function fitsOneProduct(weights: Value, zeroPoint: Value | undefined, axi
   if (!weights.known || !offsets) return false;
   const [outer, length, inner] = aroundAxis(weights.dims, axis);
   if (offsets.length !== 1 && offsets.length !== length) return false;
-  const [question, verdict] = [`${axis} ${offsets}`, verdicts.get(weights.known)];
-  if (verdict?.question === question) return verdict.fits;
+  const question = `${axis} ${offsets}`;
+  const answer = answers.get(weights.known);
+  if (answer?.question === question) return answer.fits;
   const [values, sums] = [numbersOf(weights.known), new Float64Array(length)];
   for (let block = 0, next = 0; block < outer; block++) {
     for (let output = 0; output < length; output++) {
@@ -41,7 +42,7 @@ export function fitsOneProduct(weights: Value, zeroPoint: Value | undefined, axi
     }
   }
   const fits = sums.every((sum) => sum <= EXACT_WEIGHT);
-  verdicts.set(weights.known, { question, fits });
+  answers.set(weights.known, { question, fits });
   return fits;
 }
 

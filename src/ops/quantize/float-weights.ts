@@ -5,13 +5,13 @@ import { define } from '../../ir/definition.js';
 import { FLOAT } from '../../ir/dtype.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { minifloatValues } from '../../ir/minifloat.js';
-import { castTo, widened, withRank } from '../core/shape-tools.js';
+import { castTo, declareRank, widened } from '../core/shape-tools.js';
 import { MICROSOFT } from './domain.js';
 import { fieldsOf, unpacked } from './fields.js';
 import { asFloat, spreadOver } from './linear.js';
 
 function product(b: GraphBuilder, x: Value, matrix: Value, bias: Value | undefined): Value {
-  const y = b.matMul(x, b.transpose(castTo(b, withRank(matrix, 2), x.dtype)));
+  const y = b.matMul(x, b.transpose(castTo(b, declareRank(matrix, 2), x.dtype)));
   return bias ? b.add(y, widened(b, bias)) : y;
 }
 

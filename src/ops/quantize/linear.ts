@@ -1,13 +1,14 @@
 /** From floats to quantized values and back. Every other quantized op is made of these. */
+
 import { attribute, since } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
-import { DTYPES, type DType, FLOAT, integerRange, isFloat, isHalf, isInteger } from '../../ir/dtype.js';
+import { computeType, DTYPES, type DType, FLOAT, integerRange, isFloat, isHalf, isInteger } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { normalizeAxis, repeat } from '../../ir/shape.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
-import { castTo, dimOf, expectShape, iota, widened } from '../core/shape-tools.js';
+import { castTo, declareShape, dimOf, iota, widened } from '../core/shape-tools.js';
 
 export const BYTES: readonly DType[] = ['uint8', 'int8'];
 export const FLOAT8: readonly DType[] = ['float8e4m3fn', 'float8e4m3fnuz', 'float8e5m2', 'float8e5m2fnuz'];
@@ -40,10 +41,10 @@ function granularityOf(x: Value, parameter: Value, { axis, blockSize }: Granular
   const at = normalizeAxis(axis, x.rank);
   const length = x.shape[at];
   if (blockSize === 0) {
-    expectShape(parameter, [length]);
+    declareShape(parameter, [length]);
     return 'axis';
   }
-  expectShape(parameter, x.shape.with(at, typeof length === 'number' ? Math.ceil(length / blockSize) : null));
+  declareShape(parameter, x.shape.with(at, typeof length === 'number' ? Math.ceil(length / blockSize) : null));
   return 'block';
 }
 
@@ -140,7 +141,7 @@ export class DequantizeLinearOp extends Op<typeof DequantizeLinearOp.definition>
 
   override expand(b: GraphBuilder, { x, scale, zeroPoint }: Inputs<DequantizeLinearOp>): Value[] {
     const type = this.outputType(scale);
-    const wide = (value: Value) => castTo(b, value, isHalf(type) ? 'float32' : type);
+    const wide = (value: Value) => castTo(b, value, computeType(type));
     const spread = (parameter: Value) => spreadOver(b, x, wide(parameter), this.attrs);
     return [castTo(b, b.mul(zeroPoint ? b.sub(wide(x), spread(zeroPoint)) : wide(x), spread(scale)), type)];
   }

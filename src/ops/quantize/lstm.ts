@@ -1,7 +1,7 @@
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
-import { swapAxes, withRank } from '../core/shape-tools.js';
+import { declareRank, swapAxes } from '../core/shape-tools.js';
 import { LSTMOp } from '../recurrent/cells.js';
 import type { Cell, Direction } from '../recurrent/recurrent.js';
 import { MICROSOFT } from './domain.js';
@@ -47,7 +47,7 @@ export class DynamicQuantizeLSTMOp extends Op<typeof DynamicQuantizeLSTMOp.defin
   override expand(b: GraphBuilder, inputs: Inputs<DynamicQuantizeLSTMOp>): Value[] {
     const spread = (parameter: Value) => b.unsqueeze(asFloat(b, parameter), parameter.rank === 1 ? [1, 2] : [1]);
     const weights = (bytes: Value, scale: Value, zeroPoint: Value) =>
-      swapAxes(b, b.mul(b.sub(asFloat(b, withRank(bytes, 3)), spread(zeroPoint)), spread(scale)));
+      swapAxes(b, b.mul(b.sub(asFloat(b, declareRank(bytes, 3)), spread(zeroPoint)), spread(scale)));
     const [w, r] = [weights(inputs.w, inputs.wScale, inputs.wZero), weights(inputs.r, inputs.rScale, inputs.rZero)];
     return new RoundingLSTM(this.attrs).expand(b, { ...inputs, x: roundedToBytes(b, inputs.x), w, r });
   }

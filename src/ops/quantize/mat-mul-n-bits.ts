@@ -8,7 +8,7 @@ import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { isStatic, sizeOf, unifyDims } from '../../ir/shape.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { FirstInputGradOp, forwardIn, type GradInputs, type GradOp, gradOut, optional } from '../core/grad-op.js';
-import { castTo, dimOf, expectShape, joinSizes, shapeOf, widened } from '../core/shape-tools.js';
+import { castTo, declareShape, dimOf, joinSizes, shapeOf, widened } from '../core/shape-tools.js';
 import { type FileNode, withoutDefaults } from '../core/upgrade.js';
 import { BlockMatMulOp, BlockMatMulTransposedOp } from './block-mat-mul.js';
 import { MICROSOFT } from './domain.js';
@@ -104,7 +104,7 @@ export class MatMulNBitsOp extends Op<typeof MatMulNBitsOp.definition> {
     checkPositive({ K: depth, N: outputs, block_size: blockSize });
     fieldsOf(bits);
     if (!isLeftOut(inputs)) checkWeights(this.attrs, inputs);
-    if (bias) expectShape(bias, [outputs]);
+    if (bias) declareShape(bias, [outputs]);
     if (!x.maybeShape) return [tensorType(x.dtype)];
     unifyDims(x.shape.at(-1) ?? 1, depth);
     return [tensorType(x.dtype, [...x.shape.slice(0, -1), outputs])];

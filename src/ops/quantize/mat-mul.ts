@@ -8,7 +8,7 @@ import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { unifyDims } from '../../ir/shape.js';
 import type { ValueType } from '../../ir/value-type.js';
 import { forwardIn, type GradInputs, GradOp, gradOut, optional } from '../core/grad-op.js';
-import { castTo, reshapeTo, shapeOf, sumToShape, widened, withRank } from '../core/shape-tools.js';
+import { castTo, declareRank, reshapeTo, shapeOf, sumToShape, widened } from '../core/shape-tools.js';
 import { MatMulOp } from '../linear/mat-mul.js';
 import { MICROSOFT } from './domain.js';
 import { asSums, fitsOneProduct, type IntegerProduct, requantize, splitInto, sumExactly } from './exact.js';
@@ -138,7 +138,7 @@ export class QGemmOp extends Op<typeof QGemmOp.definition> {
   override expand(b: GraphBuilder, inputs: Inputs<QGemmOp>): Value[] {
     const { left, right, leftZero, rightZero, bias, scale } = inputs;
     const { alpha, transA, transB } = this.attrs;
-    const matrix = (x: Value, flip: boolean) => (flip ? b.transpose(withRank(x, 2)) : withRank(x, 2));
+    const matrix = (x: Value, flip: boolean) => (flip ? b.transpose(declareRank(x, 2)) : declareRank(x, 2));
     const product = b.matMulInteger(matrix(left, transA), matrix(right, transB), leftZero, rightZero);
     const sums = bias ? b.add(product, bias) : product;
     const factor = b.mul(b.mul(inputs.leftScale, alpha), inputs.rightScale);

@@ -8,6 +8,7 @@ import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import {
   castTo,
+  declareRank,
   dimOf,
   int64s,
   joinSizes,
@@ -15,7 +16,6 @@ import {
   type Size,
   shapeOf,
   widened,
-  withRank,
   zerosOfShape,
 } from '../core/shape-tools.js';
 
@@ -117,7 +117,7 @@ export class MultinomialOp extends Op<typeof MultinomialOp.definition> {
   override expand(b: GraphBuilder, { logits }: Inputs<MultinomialOp>): Value[] {
     const { dtype, sampleSize, seed } = this.attrs;
     if (!INDEX.includes(dtype)) fail('TYPE_MISMATCH', `it draws int32 or int64, not ${dtype}.`);
-    const rows = b.unsqueeze(castTo(b, withRank(logits, 2), 'float32'), [1]);
+    const rows = b.unsqueeze(castTo(b, declareRank(logits, 2), 'float32'), [1]);
     const draws = unitDraws(b, [dimOf(b, logits, 0), sampleSize, dimOf(b, logits, 1)], seed);
     // A draw of zero would rule a class out, even the only possible one.
     const noisy = b.sub(rows, b.log(b.neg(b.log(b.max([draws, HALF_A_DRAW_STEP])))));

@@ -9,13 +9,13 @@ import { type Dim, range, repeat, unifyDims } from '../../ir/shape.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import {
   castTo,
+  declareRank,
+  declareShape,
   dimOf,
-  expectShape,
   iota,
   joinSizes,
   swapAxes,
   widened,
-  withRank,
   zerosOfShape,
 } from '../core/shape-tools.js';
 import { type FileNode, withoutAttributes } from '../core/upgrade.js';
@@ -80,7 +80,7 @@ export abstract class RecurrentOp<D extends OpDefinition> extends Op<D> {
   }
 
   private hiddenSize(r: Value): Dim {
-    return unifyDims(this.shared.hiddenSize ?? null, withRank(r, 3).shape[2]);
+    return unifyDims(this.shared.hiddenSize ?? null, declareRank(r, 3).shape[2]);
   }
 
   private activations(): Activation[] {
@@ -96,18 +96,18 @@ export abstract class RecurrentOp<D extends OpDefinition> extends Op<D> {
     const { directions } = this;
     const { gates, states } = this.kind();
     const isBatchFirst = this.shared.layout !== 0;
-    const [first, second, features] = withRank(x, 3).shape;
+    const [first, second, features] = declareRank(x, 3).shape;
     const [steps, batch] = isBatchFirst ? [second, first] : [first, second];
     const hidden = this.hiddenSize(r);
     const times = (factor: number) => (typeof hidden === 'number' ? factor * hidden : null);
     const state = isBatchFirst ? [batch, directions, hidden] : [directions, batch, hidden];
     this.activations();
-    expectShape(w, [directions, times(gates), features]);
-    expectShape(r, [directions, times(gates), hidden]);
-    if (bias) expectShape(bias, [directions, times(2 * gates)]);
-    if (lengths) expectShape(lengths, [batch]);
-    if (peepholes) expectShape(peepholes, [directions, times(3)]);
-    for (const initial of [initialH, initialC]) if (initial) expectShape(initial, state);
+    declareShape(w, [directions, times(gates), features]);
+    declareShape(r, [directions, times(gates), hidden]);
+    if (bias) declareShape(bias, [directions, times(2 * gates)]);
+    if (lengths) declareShape(lengths, [batch]);
+    if (peepholes) declareShape(peepholes, [directions, times(3)]);
+    for (const initial of [initialH, initialC]) if (initial) declareShape(initial, state);
     const y = isBatchFirst ? [batch, steps, directions, hidden] : [steps, directions, batch, hidden];
     return [y, ...repeat(state, states)].map((shape) => tensorType(x.dtype, shape));
   }

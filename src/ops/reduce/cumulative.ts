@@ -3,7 +3,7 @@
 import { attribute } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
-import { DTYPES, INDEX, isFloat, isHalf, NUMERIC } from '../../ir/dtype.js';
+import { computeType, DTYPES, INDEX, isFloat, NUMERIC } from '../../ir/dtype.js';
 import type { Slots } from '../../ir/elements.js';
 import { type Inputs, Op, type Tensors, type Value } from '../../ir/graph.js';
 import { scalarFunction } from '../../ir/scalar-evaluate.js';
@@ -56,7 +56,7 @@ abstract class CumulativeOp extends Op<ReturnType<typeof cumulative>> {
   override expand(b: GraphBuilder, { x, axis: given }: Inputs<CumulativeOp>): Value[] {
     const axis = normalizeAxis(requireList(given)[0], x.rank);
     const length = x.dims[axis];
-    const neutral = b.constant(neutralElement(this.combination, x.dtype), isHalf(x.dtype) ? 'float32' : x.dtype);
+    const neutral = b.constant(neutralElement(this.combination, x.dtype), computeType(x.dtype));
     const shifted = (from: Value, distance: number) => {
       const filler = b.expand(neutral, x.dims.with(axis, distance));
       const parts = this.attrs.reverse

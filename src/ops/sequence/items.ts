@@ -1,10 +1,12 @@
 /** Ops that make a sequence, or read or change one of its items. */
+
 import { attribute } from '../../ir/attributes.js';
 import type { GraphBuilder } from '../../ir/builder.js';
 import { define } from '../../ir/definition.js';
 import { ANY, INDEX } from '../../ir/dtype.js';
 import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Tensors, type Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { range } from '../../ir/shape.js';
 import { type Data, type Tensor, tensor } from '../../ir/tensor.js';
 import { eitherType, tensorType, type ValueType } from '../../ir/value-type.js';
@@ -28,8 +30,8 @@ export const itemsIn = (data: Data): readonly Tensor[] =>
 /** The items of a sequence that the graph itself put together. A plan uses them directly, and drops the sequence. */
 export function knownItems(sequence: Value): readonly Value[] | undefined {
   const { producer } = sequence;
-  if (producer instanceof SequenceEmptyOp) return [];
-  return producer instanceof SequenceConstructOp ? (producer.inputs as Value[]) : undefined;
+  if (isOp(producer, 'SequenceEmpty')) return [];
+  return isOp(producer, 'SequenceConstruct') ? (producer.inputs as Value[]) : undefined;
 }
 
 /** `room` is 1 where the position after the last item counts too. That, or the last item, is the default. */

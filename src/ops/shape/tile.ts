@@ -5,7 +5,7 @@ import { fail } from '../../ir/errors.js';
 import { type Inputs, Op, type Value } from '../../ir/graph.js';
 import { isStatic, productOf, repeat } from '../../ir/shape.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
-import { castTo, expectShape, int64s, reshapeTo, shapeIn, shapeOf } from '../core/shape-tools.js';
+import { castTo, declareShape, int64s, reshapeTo, shapeIn, shapeOf } from '../core/shape-tools.js';
 import type { FileNode } from '../core/upgrade.js';
 
 export class TileOp extends Op<typeof TileOp.definition> {
@@ -29,7 +29,7 @@ export class TileOp extends Op<typeof TileOp.definition> {
   }
 
   override setup({ x, repeats }: Inputs<TileOp>): ValueType[] {
-    if (x.maybeShape) expectShape(repeats, [x.rank]);
+    if (x.maybeShape) declareShape(repeats, [x.rank]);
     const counts = isStatic(repeats.maybeShape) ? shapeIn(repeats) : repeat(null, x.rank);
     if (counts.some((count) => Number(count) < 0))
       fail('SHAPE_MISMATCH', `the repeats [${counts}] must not be negative.`);

@@ -21,8 +21,9 @@ import {
 } from '../core/grad-op.js';
 import {
   castTo,
+  declareRank,
+  declareShape,
   dimOf,
-  expectShape,
   int64s,
   iota,
   joinSizes,
@@ -33,7 +34,6 @@ import {
   sizeMath,
   swapAxes,
   widened,
-  withRank,
   zerosOfShape,
 } from '../core/shape-tools.js';
 import type { FileNode } from '../core/upgrade.js';
@@ -206,11 +206,11 @@ export class STFTOp extends Op<typeof STFTOp.definition> {
 
   override expand(b: GraphBuilder, { signal, step, window, length }: Inputs<STFTOp>): Value[] {
     // PyTorch exports a real signal without its last axis.
-    const x = withRank(signal.maybeShape?.length === 2 ? b.unsqueeze(signal, [2]) : signal, 3);
+    const x = declareRank(signal.maybeShape?.length === 2 ? b.unsqueeze(signal, [2]) : signal, 3);
     const sizeIn = (value: Value) => knownNumber(value) ?? b.reshape(castTo(b, value, 'int64'), [1]);
     const [samples, hop] = [dimOf(b, x, 1), sizeIn(step)];
-    const size = length ? sizeIn(length) : window ? dimOf(b, withRank(window, 1), 0) : samples;
-    if (window && typeof size === 'number') expectShape(window, [size]);
+    const size = length ? sizeIn(length) : window ? dimOf(b, declareRank(window, 1), 0) : samples;
+    if (window && typeof size === 'number') declareShape(window, [size]);
     const room = sizeMath(b, 'sub', samples, size);
     if ((typeof hop === 'number' && hop < 1) || (typeof room === 'number' && room < 0)) {
       fail('SHAPE_MISMATCH', 'the step must be positive, and a frame no longer than the signal.');

@@ -7,7 +7,7 @@ import { broadcastShapes } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { broadcastTo, fillSlots, tensorOf } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
-import { expectShape } from '../core/shape-tools.js';
+import { declareShape } from '../core/shape-tools.js';
 import { fullMatcher } from './pattern.js';
 
 const stringsOf = (x: Tensor): string[] => x.data as string[];
@@ -84,7 +84,7 @@ export class StringNormalizerOp extends Op<typeof StringNormalizerOp.definition>
   });
 
   override setup({ x }: Inputs<StringNormalizerOp>): ValueType[] {
-    expectShape(x, x.rank === 2 ? [1, null] : [null]);
+    declareShape(x, x.rank === 2 ? [1, null] : [null]);
     return [tensorType('string', x.shape.with(-1, null))];
   }
 

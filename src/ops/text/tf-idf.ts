@@ -7,7 +7,7 @@ import type { Tensor } from '../../ir/tensor.js';
 import { elementsOf, zeros } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { perAttributes } from '../core/per-attributes.js';
-import { withRank } from '../core/shape-tools.js';
+import { declareRank } from '../core/shape-tools.js';
 
 /** A node of the tree of known n-grams. `index` is the place in the pool of the one that ends here. */
 interface Gram {
@@ -64,7 +64,7 @@ export class TfIdfVectorizerOp extends Op<typeof TfIdfVectorizerOp.definition> {
 
   override setup({ x }: Inputs<TfIdfVectorizerOp>): ValueType[] {
     vocabularyOf(this.attrs);
-    if (x.rank !== 1) withRank(x, 2);
+    if (x.rank !== 1) declareRank(x, 2);
     const width = this.attrs.ngramIndexes.reduce((most, index) => Math.max(most, index + 1), 0);
     return [tensorType('float32', x.shape.with(-1, width))];
   }

@@ -7,7 +7,7 @@ import { checkDims, type Tensor } from '../../ir/tensor.js';
 import { listOf } from '../../ir/tensor-tools.js';
 import { type TensorType, tensorType, type ValueType } from '../../ir/value-type.js';
 import { onlyBroadcasts } from '../../ops/elementwise/template.js';
-import { contentKey } from '../../passes/keys.js';
+import { contentKey } from '../../ops/keys.js';
 import { evaluateSizes, type Pattern, type Rule, SizeProgram, setUp } from './program.js';
 import { dependsOnSizes, type Sizes, type SizeTensor, sizedKey, sizeTensorOf } from './sizes.js';
 import { Symbols } from './symbols.js';

@@ -9,7 +9,7 @@ import { type Dim, type Dims, isStatic, type Shape } from '../../ir/shape.js';
 import { checkDims, Tensor } from '../../ir/tensor.js';
 import { listOf } from '../../ir/tensor-tools.js';
 import type { TensorType } from '../../ir/value-type.js';
-import { contentKey } from '../../passes/keys.js';
+import { contentKey } from '../../ops/keys.js';
 import { Sizes, type SizeTensor, sizeTensorOf } from './sizes.js';
 
 /** What a tensor has to look like. A symbol is defined where it first appears, and must agree everywhere after. */

@@ -9,7 +9,7 @@ import { type Dim, type Dims, isStatic, type Shape } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { tensorOf } from '../../ir/tensor-tools.js';
 import { formatType, tensorType, type ValueType } from '../../ir/value-type.js';
-import { constantKey, identityOf, LARGEST_COMPARED, workKey } from '../../passes/keys.js';
+import { constantKey, identityOf, LARGEST_COMPARED, workKey } from '../../ops/keys.js';
 
 /** A small tensor that follows from a run's sizes: a shape, a count, the scale of a mean. */
 export interface SizeTensor {

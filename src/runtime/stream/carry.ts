@@ -2,12 +2,12 @@
 
 import { fail, quote, suggest } from '../../ir/errors.js';
 import type { Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import type { Model } from '../../ir/model.js';
 import { type Dim, normalizeAxis } from '../../ir/shape.js';
 import { type Data, Tensor } from '../../ir/tensor.js';
 import { zeros } from '../../ir/tensor-tools.js';
 import { headSizeOf } from '../../ops/microsoft/kv-cache.js';
-import { ConcatOp } from '../../ops/shape/concat.js';
 
 export interface Carried {
   readonly input: Value;
@@ -48,7 +48,7 @@ export function carriedValues(
 
 function grows(input: Value, axis: number): boolean {
   const isAppendedTo = input.uses.some(
-    ({ op }) => op instanceof ConcatOp && normalizeAxis(op.attrs.axis, input.rank) === axis,
+    ({ op }) => isOp(op, 'Concat') && normalizeAxis(op.attrs.axis, input.rank) === axis,
   );
   return isAppendedTo || GROWING_NAME.test(String(input.shape[axis]));
 }

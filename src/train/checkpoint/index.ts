@@ -6,11 +6,17 @@ import type { Tensor } from '../../ir/tensor.js';
 import { LARGEST_MESSAGE } from '../../onnx/codec.js';
 import { fileAccess } from '../../onnx/file-access.js';
 import type { Task } from '../../runtime/task.js';
-import { Hash } from '../hash.js';
+import { Hash } from '../formats/hash.js';
+import {
+  checkFormat,
+  decodeSafetensors,
+  encodeSafetensors,
+  parseObject,
+  type Safetensors,
+} from '../formats/safetensors.js';
 import type { Learner } from '../learner.js';
-import type { Progress } from '../progress.js';
-import { checkFormat, decodeSafetensors, encodeSafetensors, parseObject, type Safetensors } from '../safetensors.js';
-import { type Cell, cellName, type Setup } from '../setup.js';
+import type { Progress } from '../loop/progress.js';
+import { type Cell, cellName, type Setup } from '../step/setup.js';
 import { checkMethod, checkModel, checkTensors, factsOf } from './match.js';
 import { BEST, parseState, type Saved, type SavedState } from './state.js';
 import { fromVersion1 } from './version-1.js';

@@ -1,5 +1,5 @@
 /** Whether a checkpoint is from this model and this setup. */
-import { isFloat } from '../../ir/dtype.js';
+import { computeType, isFloat } from '../../ir/dtype.js';
 import { fail, quote } from '../../ir/errors.js';
 import { scramble } from '../../ir/random.js';
 import { sameShape } from '../../ir/shape.js';
@@ -9,8 +9,7 @@ import { formatType, tensorType, typeOfData } from '../../ir/value-type.js';
 import { floatViewOf } from '../../passes/float-compute.js';
 import { isAdapterSum } from '../../passes/lora.js';
 import type { AnyModel } from '../../passes/rewrite-model.js';
-import { wideType } from '../../passes/widen.js';
-import { type Cell, cellName, type Setup } from '../setup.js';
+import { type Cell, cellName, type Setup } from '../step/setup.js';
 import { BEST, type Saved } from './state.js';
 
 /** What has to be the same on resuming, beyond the stored tensors: a fact's name, and its value. */
@@ -88,7 +87,7 @@ export function checkTensors({ model, cells, kept, held }: Setup, { state, tenso
   for (const name of state.untrained) {
     const constant = model.values.get(name)?.constant;
     if (!constant || !isFloat(constant.type)) refuse(`it has ${quote(name)}, which the model lacks`);
-    wanted.set(name, { type: wideType(constant.type), dims: constant.dims });
+    wanted.set(name, { type: computeType(constant.type), dims: constant.dims });
   }
   if (state.position?.best) {
     for (const name of [...held, ...state.untrained]) wanted.set(cellName(name, BEST), wanted.get(name) as Cell);

@@ -1,8 +1,8 @@
 /** What a checkpoint holds, once it is read. */
 import { fail } from '../../ir/errors.js';
 import type { Tensor } from '../../ir/tensor.js';
-import type { Counters } from '../counters.js';
-import type { Position } from '../progress.js';
+import type { Counters } from '../loop/counters.js';
+import type { Position } from '../loop/progress.js';
 
 /** The part of a weight that has its value after the best epoch. */
 export const BEST = 'best';

@@ -4,7 +4,7 @@
  */
 import type { Tensor } from '../../ir/tensor.js';
 import { numbersOf, tensorOf } from '../../ir/tensor-tools.js';
-import { type Cell, cellName, firstContents, ownerOf, type Setup } from '../setup.js';
+import { type Cell, cellName, firstContents, ownerOf, type Setup } from '../step/setup.js';
 import { BEST, parseState, type Saved } from './state.js';
 
 /** A weight that was not trained then starts from the model's value, with the optimizer's first state. */

@@ -6,8 +6,8 @@ import type { Tensor } from '../../ir/tensor.js';
 import { numbersOf, tensorOf } from '../../ir/tensor-tools.js';
 import { adaptable, isLoraPart, LORA_PARTS, shapesAt } from '../../passes/lora.js';
 import type { AnyModel } from '../../passes/rewrite-model.js';
+import { checkFormat, encodeSafetensors, type Safetensors } from '../formats/safetensors.js';
 import { unquantized } from '../pytorch/modules.js';
-import { checkFormat, encodeSafetensors, type Safetensors } from '../safetensors.js';
 import type { AdapterContents, AdapterTensors } from './contents.js';
 
 const FORMAT = 'onnxgrad adapter';

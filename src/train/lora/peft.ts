@@ -2,18 +2,19 @@
 import { isFloat } from '../../ir/dtype.js';
 import { fail, listLines, quote } from '../../ir/errors.js';
 import type { Op, Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { type Dims, formatShape, sameShape } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { numbersOf } from '../../ir/tensor-tools.js';
 import { adaptable, attributesOf, dropoutBefore, LORA_PARTS, type Site, shapesAt } from '../../passes/lora.js';
 import { PACKED_NAME, type Projection } from '../../passes/packed-projections.js';
-import { type AnyModel, isOp } from '../../passes/rewrite-model.js';
+import type { AnyModel } from '../../passes/rewrite-model.js';
 import { sourceOf } from '../../passes/stored.js';
+import { decodeSafetensors, encodeSafetensors, parseObject } from '../formats/safetensors.js';
 import { fromGenai, isFromGenai, moduleOf } from '../pytorch/modules.js';
 import { assemble, columns, cutOut, type Piece, plain } from '../pytorch/pieces.js';
 import { readingsOf } from '../pytorch/readings.js';
 import { matchStateDict, stateDictOf, withMatched } from '../pytorch/state-dict.js';
-import { decodeSafetensors, encodeSafetensors, parseObject } from '../safetensors.js';
 import type { AdapterContents, AdapterTensors } from './contents.js';
 import { type PeftTarget, readPeftConfig, writePeftConfig } from './peft-config.js';
 

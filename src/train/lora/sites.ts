@@ -7,8 +7,8 @@ import { adaptable, type Site } from '../../passes/lora.js';
 import { PACKED_NAME } from '../../passes/packed-projections.js';
 import type { AnyModel } from '../../passes/rewrite-model.js';
 import { sourceOf } from '../../passes/stored.js';
-import { type Selection, select, selectSome } from '../selection.js';
-import { placeOf, spellingsOf } from '../weight-paths.js';
+import { type Selection, select, selectSome } from '../weights/selection.js';
+import { placeOf, spellingsOf } from '../weights/weight-paths.js';
 
 function isFixedTable({ op }: Site): boolean {
   const { constant, isParameter } = sourceOf(op.inputs[1] as Value);

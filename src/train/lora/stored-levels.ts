@@ -1,12 +1,12 @@
 /** Where and how a quantized layer stores its weight. */
 import { integerRange, isFloat, isInteger } from '../../ir/dtype.js';
 import type { Op, Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { normalizeAxis } from '../../ir/shape.js';
 import { Tensor } from '../../ir/tensor.js';
 import { numbersOf, reshaped, resized, tensorOf, transposed } from '../../ir/tensor-tools.js';
-import { MatMulNBitsOp } from '../../ops/quantize/mat-mul-n-bits.js';
+import type { MatMulNBitsOp } from '../../ops/quantize/mat-mul-n-bits.js';
 import { dynamicProductIn, isProduct } from '../../passes/float-compute.js';
-import { isOp } from '../../passes/rewrite-model.js';
 import { type Grid, packLevels, SEVEN_BITS, unpackLevels } from '../quantize/grid.js';
 
 /** An input of a node. */
@@ -93,7 +93,7 @@ const slotsIn = (op: Op, positions: readonly number[]): Slot[] => positions.map(
 
 /** Gives nothing for a float layer, or for a form that is not known here. */
 export function storedLevelsOf(layer: Op): StoredLevels | undefined {
-  if (layer instanceof MatMulNBitsOp) return packedLevels(layer);
+  if (isOp(layer, 'com.microsoft.MatMulNBits')) return packedLevels(layer);
   const fused = FUSED[layer.definition.type];
   if (fused) return linearLevels([layer], slotsIn(layer, fused), { axis: -1 });
   if (isProduct(layer)) {

@@ -1,8 +1,8 @@
 /** The name that PyTorch has for the module of a node, as far as the node's name and its weight's still tell. */
 import type { Op } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { statesModules } from '../../onnx/modules.js';
-import { isOp } from '../../passes/rewrite-model.js';
-import { placeOf } from '../weight-paths.js';
+import { placeOf } from '../weights/weight-paths.js';
 
 /** What exporters call a tensor that they have computed, most often by transposing a weight. */
 const MADE_UP = /(^|\/)(onnx::[^/]*|val_\d+|_v_\d+|\d+|constant(_output)?_\d+)$|\.(MatMul\.weight|Add\.bias)$/i;

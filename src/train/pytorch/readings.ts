@@ -1,13 +1,14 @@
 /** What each of a model's weights is in a state dict. */
 import { isFloat } from '../../ir/dtype.js';
 import type { Op, Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { measures } from '../../ops/core/weight-flow.js';
 import { isLoraPart } from '../../passes/lora.js';
 import { PACKED_NAME, projectionsOf } from '../../passes/packed-projections.js';
-import { type AnyModel, isOp } from '../../passes/rewrite-model.js';
+import type { AnyModel } from '../../passes/rewrite-model.js';
 import { isBatchNorm, STATISTICS } from '../../passes/training-mode.js';
 import { biasAfter, fromGenai, isFromGenai, isMadeUp, isOfLayers, moduleOf, unquantized, withDots } from './modules.js';
-import { columns, GATES, type Piece, plain, recurrentPieces } from './pieces.js';
+import { columns, type Piece, plain, recurrentPieces } from './pieces.js';
 
 /** A node that takes a constant, as it is or after these ops. */
 export interface Use {
@@ -73,7 +74,7 @@ class Reader {
   readonly #layers = new Map<string, Value[]>();
 
   constructor({ graph }: AnyModel) {
-    for (const op of graph.ops.filter((one) => isOp(one, ...Object.keys(GATES)))) {
+    for (const op of graph.ops.filter((one) => isOp(one, 'RNN', 'GRU', 'LSTM'))) {
       const weight = op.inputs[1] as Value;
       const module = moduleOf(op, weight.name, false) ?? '';
       this.#layers.set(module, [...new Set([...(this.#layers.get(module) ?? []), weight])]);
@@ -93,7 +94,7 @@ class Reader {
     const name = nameAt(use, constant);
     const asNamed = [[plain(withDots(name), dims)]];
     if (isFolded(use)) return [[plain(withDots(name) + FOLDED, dims)]];
-    if (isOp(op, ...Object.keys(GATES)) && position >= 1 && position <= 3) return [this.#recurrent(use, constant)];
+    if (isOp(op, 'RNN', 'GRU', 'LSTM') && position >= 1 && position <= 3) return [this.#recurrent(use, constant)];
     const role = roleOf(use);
     const module = role && moduleOf(op, name, isShared && name === unquantized(constant.name));
     if (!module) return asNamed;

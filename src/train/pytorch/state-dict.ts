@@ -2,13 +2,14 @@
 import { isFloat } from '../../ir/dtype.js';
 import { blamingLater, fail, listLines, quote } from '../../ir/errors.js';
 import type { Op, Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { Model } from '../../ir/model.js';
 import { checkKeys } from '../../ir/options.js';
 import { formatShape, sameShape } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { sameData } from '../../ir/tensor-tools.js';
-import { type AnyModel, isOp, renameConstants, rewriteModel } from '../../passes/rewrite-model.js';
-import { decodeSafetensors, encodeSafetensors, readBytes } from '../safetensors.js';
+import { type AnyModel, renameConstants, rewriteModel } from '../../passes/rewrite-model.js';
+import { decodeSafetensors, encodeSafetensors, readBytes } from '../formats/safetensors.js';
 import { withDots } from './modules.js';
 import { assemble, cutOut, type Piece } from './pieces.js';
 import { FOLDED, isStatistic, type Reading, readingsOf } from './readings.js';

@@ -6,8 +6,8 @@ import { numbersOf } from '../../ir/tensor-tools.js';
 import type { AnyModel } from '../../passes/rewrite-model.js';
 import type { RunOptions } from '../../runtime/engine.js';
 import { Executor } from '../../runtime/executor.js';
-import { type Dataset, sourceOf } from '../data.js';
-import { extendModel } from '../extend-model.js';
+import { type Dataset, sourceOf } from '../batches/data.js';
+import { extendModel } from '../models/extend-model.js';
 
 /** It always holds zero, which padding needs a level for. */
 export type Range = [least: number, greatest: number];

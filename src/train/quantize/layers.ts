@@ -1,12 +1,12 @@
 /** Each layer in the narrow form that onnxruntime runs fastest, without calibration. */
 import type { GraphBuilder } from '../../ir/builder.js';
 import type { Op, Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { Tensor } from '../../ir/tensor.js';
 import { tensorOf } from '../../ir/tensor-tools.js';
 import { castTo } from '../../ops/core/shape-tools.js';
 import { MatMulNBitsOp } from '../../ops/quantize/mat-mul-n-bits.js';
 import { GatherBlockQuantizedOp } from '../../ops/quantize/packed.js';
-import { isOp } from '../../passes/rewrite-model.js';
 import type { Weight, Weights } from './weights.js';
 
 /** Gives what stands in for a node, or nothing to leave it as it is. */
@@ -104,7 +104,7 @@ export function toIntegers(weights: Weights, bits: 4 | 8, isTied: (table: Value)
       return [product(b, op, inputs, (x) => times(b, weights, x, matrix))];
     }
     const [data, indices] = inputs as Value[];
-    const isLookup = isOp(op, 'Gather') && (op.attrs as { axis: number }).axis === 0 && data.maybeShape?.length === 2;
+    const isLookup = isOp(op, 'Gather') && op.attrs.axis === 0 && data.maybeShape?.length === 2;
     const table = isLookup && weights.find(data, 0);
     if (!table) return withByteWeights(b, weights, op, inputs);
     if (bits === 4 && depthOf(table) % BLOCK_SIZE === 0) return [rowsOfNibbles(b, weights, indices, table)];

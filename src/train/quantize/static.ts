@@ -1,10 +1,10 @@
 /** Static int8: pairs of QuantizeLinear and DequantizeLinear, which runtimes fuse with the nodes between them. */
 import type { GraphBuilder } from '../../ir/builder.js';
 import type { Graph, Op, Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { Tensor } from '../../ir/tensor.js';
 import { numbersOf, tensorOf } from '../../ir/tensor-tools.js';
 import { knownNumber } from '../../ops/core/shape-tools.js';
-import { isOp } from '../../passes/rewrite-model.js';
 import type { Range } from './calibrate.js';
 import { type LayerRewrite, matrixOf } from './layers.js';
 import type { Weight, Weights } from './weights.js';
@@ -19,9 +19,9 @@ export interface Rounding {
 }
 
 /** They have integer kernels, and their results have ranges of their own. */
-const COMBINING = ['Add', 'Concat', 'AveragePool', 'GlobalAveragePool'];
+const COMBINING = ['Add', 'Concat', 'AveragePool', 'GlobalAveragePool'] as const;
 /** Their results are some of their input's elements. */
-const SELECTING = ['MaxPool', 'Flatten', 'Reshape', 'Transpose', 'Squeeze', 'Unsqueeze', 'Identity'];
+const SELECTING = ['MaxPool', 'Flatten', 'Reshape', 'Transpose', 'Squeeze', 'Unsqueeze', 'Identity'] as const;
 /** Leaves room in an int32 for the sums that a bias is added to. */
 const GREATEST_BIAS = 2 ** 30;
 

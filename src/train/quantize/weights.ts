@@ -2,9 +2,9 @@
 import type { GraphBuilder } from '../../ir/builder.js';
 import { fail, quote } from '../../ir/errors.js';
 import type { Op, Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { Tensor } from '../../ir/tensor.js';
 import { aroundAxis, numbersOf, resized, tensorOf, transposed, zeros } from '../../ir/tensor-tools.js';
-import { isOp } from '../../passes/rewrite-model.js';
 import { extremesOf, levelsOn, packLevels } from './grid.js';
 
 /** A constant as a node reads it. */

@@ -3,7 +3,7 @@
  * places.
  */
 import type { Assembler, Label, Patch } from '../assembler.js';
-import { type Address, type Form, form, type Operand, Virtual } from '../code.js';
+import { type Address, form, type InstructionForm, type MachineOperand, Virtual } from '../code.js';
 
 /** In a base, and in a sum with an immediate. Elsewhere 31 is the register that is always zero. */
 export const SP = 31;
@@ -11,7 +11,7 @@ export const SP = 31;
 export const SCRATCH = 16;
 
 interface Traits {
-  readonly flags?: Form['flags'];
+  readonly flags?: InstructionForm['flags'];
   /** The bits for an immediate operand. `width` is that of the first register, in bits. */
   readonly immediate?: (value: number, width: number) => number;
 }
@@ -20,7 +20,7 @@ interface Traits {
 const FIELDS: Readonly<Record<string, number>> = { d: 0, n: 5, a: 10, m: 16 };
 const [WIDE_INTEGER, WIDE_FLOAT] = [1 << 31, 1 << 22];
 
-function operandBits(fields: string, operands: readonly Operand[], { immediate }: Traits): number {
+function operandBits(fields: string, operands: readonly MachineOperand[], { immediate }: Traits): number {
   let bits = 0;
   for (let i = 0; i < fields.length; i++) {
     const operand = operands[i];
@@ -30,13 +30,13 @@ function operandBits(fields: string, operands: readonly Operand[], { immediate }
   return bits;
 }
 
-function sizeBits(operands: readonly Operand[]): number {
+function sizeBits(operands: readonly MachineOperand[]): number {
   const isWide = (bank: string) =>
     operands.find((x): x is Virtual => x instanceof Virtual && x.bank === bank)?.bytes === 8;
   return (isWide('integer') ? WIDE_INTEGER : 0) | (isWide('vector') ? WIDE_FLOAT : 0);
 }
 
-function formOf(word: number, layout: string, traits: Traits, isSized: boolean): Form {
+function formOf(word: number, layout: string, traits: Traits, isSized: boolean): InstructionForm {
   const fields = layout.replace('+', '');
   return form({
     encode: (out, operands) =>
@@ -50,10 +50,12 @@ function formOf(word: number, layout: string, traits: Traits, isSized: boolean):
  * `layout` has the field of each operand: `d`, `n`, `m`, `a`, or `i` for an immediate. After a `+`, the result is
  * an input too.
  */
-export const fixed = (word: number, layout: string, traits: Traits = {}): Form => formOf(word, layout, traits, false);
+export const fixed = (word: number, layout: string, traits: Traits = {}): InstructionForm =>
+  formOf(word, layout, traits, false);
 
 /** The same for scalars of either width. The first integer sets the bit `sf`, and the first float the field `ftype`. */
-export const sized = (word: number, layout: string, traits: Traits = {}): Form => formOf(word, layout, traits, true);
+export const sized = (word: number, layout: string, traits: Traits = {}): InstructionForm =>
+  formOf(word, layout, traits, true);
 
 /** Distances count in words. */
 function distanceAt(first: number, bits: number): Patch {
@@ -65,7 +67,7 @@ function distanceAt(first: number, bits: number): Patch {
 
 const [NEAR, FAR] = [distanceAt(5, 19), distanceAt(0, 26)];
 
-export function branch(word: number, flags?: 'reads'): Form {
+export function branch(word: number, flags?: 'reads'): InstructionForm {
   return form({ encode: (out, operands) => out.refer(word, operands[0] as Label, flags ? NEAR : FAR), flags });
 }
 
@@ -90,8 +92,8 @@ function writeAccess(out: Assembler, word: number, bytes: number, { base, index,
  * `word` is the form with a scaled offset, from which the other modes follow. `literal` is the one that loads a
  * constant.
  */
-export function load(word: number, bytes: number, literal = 0): Form {
-  const encode = (out: Assembler, operands: readonly Operand[]) => {
+export function load(word: number, bytes: number, literal = 0): InstructionForm {
+  const encode = (out: Assembler, operands: readonly MachineOperand[]) => {
     const { register } = operands[0] as Virtual;
     const address = operands[1] as Address;
     if (address.label) out.refer(literal | register, address.label, NEAR);
@@ -101,8 +103,8 @@ export function load(word: number, bytes: number, literal = 0): Form {
 }
 
 /** Its inputs are the address, and what is stored unless it is a prefetch. */
-export function store(word: number, bytes: number): Form {
-  const encode = (out: Assembler, operands: readonly Operand[]) =>
+export function store(word: number, bytes: number): InstructionForm {
+  const encode = (out: Assembler, operands: readonly MachineOperand[]) =>
     writeAccess(out, word | ((operands[1] as Virtual | undefined)?.register ?? 0), bytes, operands[0] as Address);
   return form({ encode });
 }

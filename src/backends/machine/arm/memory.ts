@@ -1,7 +1,7 @@
 /** Loads and stores on AArch64. */
 import { DTYPES } from '../../../ir/dtype.js';
 import type { MemoryType } from '../../../kernels/language/program.js';
-import { type Address, type Form, INTEGER64, type Shape, type Virtual } from '../code.js';
+import { type Address, INTEGER64, type InstructionForm, type Shape, type Virtual } from '../code.js';
 import type { Transfers } from '../frame.js';
 import type { Selector } from '../selector.js';
 import { INTEGER, MEMORY, NEON } from './forms.js';
@@ -21,7 +21,7 @@ const OF_VECTORS: Readonly<Record<number, Transfers>> = {
 export const transfers = ({ bank, bytes }: Shape): Transfers => (bank === 'integer' ? OF_INTEGERS : OF_VECTORS)[bytes];
 
 /** For a vector, the load of four elements, and then the steps that each double their width. */
-const WIDENING: Partial<Record<MemoryType, { scalar: Form; vector: readonly Form[] }>> = {
+const WIDENING: Partial<Record<MemoryType, { scalar: InstructionForm; vector: readonly InstructionForm[] }>> = {
   int8: { scalar: MEMORY.ldrsb, vector: [MEMORY.ldrS, NEON.sxtlFrom8, NEON.sxtlFrom16] },
   uint8: { scalar: MEMORY.ldrb, vector: [MEMORY.ldrS, NEON.uxtlFrom8, NEON.uxtlFrom16] },
   int16: { scalar: MEMORY.ldrsh, vector: [MEMORY.ldrD, NEON.sxtlFrom16] },
@@ -29,12 +29,14 @@ const WIDENING: Partial<Record<MemoryType, { scalar: Form; vector: readonly Form
 };
 
 /** By the bits that are kept. */
-const NARROWING: Partial<Record<number, { scalar: Form; steps: readonly Form[]; vector: Form }>> = {
+const NARROWING: Partial<
+  Record<number, { scalar: InstructionForm; steps: readonly InstructionForm[]; vector: InstructionForm }>
+> = {
   8: { scalar: MEMORY.strb, steps: [NEON.xtnTo16, NEON.xtnTo8], vector: MEMORY.strS },
   16: { scalar: MEMORY.strh, steps: [NEON.xtnTo16], vector: MEMORY.strD },
 };
 
-const inTurn = (s: Selector, steps: readonly Form[], first: Virtual) =>
+const inTurn = (s: Selector, steps: readonly InstructionForm[], first: Virtual) =>
   steps.reduce((x, step) => s.make(step, s.vectorShape, x), first);
 
 export function load(s: Selector, shape: Shape, memory: MemoryType, address: Address): Virtual {

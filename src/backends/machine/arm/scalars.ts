@@ -1,6 +1,6 @@
 /** Operations on scalars, as AArch64 instructions. */
 import type { Operation } from '../../../kernels/language/program.js';
-import { type Form, INTEGER32, INTEGER64, MOVE, type Virtual } from '../code.js';
+import { INTEGER32, INTEGER64, type InstructionForm, MOVE, type Virtual } from '../code.js';
 import type { Condition, Selector } from '../selector.js';
 import { bytesOf, isReal, isSigned, unsupported, type Value } from '../values.js';
 import { CONDITIONAL, CONDITIONS, FLOAT, INTEGER } from './forms.js';
@@ -51,7 +51,7 @@ function shift(s: Selector, a: Value, count: Value, isLeft: boolean): Virtual {
   return s.make(immediate === undefined ? byRegister : byImmediate, s.shapeOf(a), s.use(a), immediate ?? s.use(count));
 }
 
-type Table = Partial<Record<Operation, Form>>;
+type Table = Partial<Record<Operation, InstructionForm>>;
 
 const ON_INTEGERS: Table = { sub: INTEGER.sub, mul: INTEGER.mul, and: INTEGER.and, or: INTEGER.orr, xor: INTEGER.eor };
 const ON_FLOATS: Table = {
@@ -60,7 +60,7 @@ const ON_FLOATS: Table = {
 };
 
 /** An operation that is one instruction of a table, with the same operands. */
-export function direct(s: Selector, value: Value, form: Form | undefined): Virtual {
+export function direct(s: Selector, value: Value, form: InstructionForm | undefined): Virtual {
   return s.make(form ?? unsupported(value), s.shapeOf(value), ...value.operands.map((operand) => s.use(operand)));
 }
 

@@ -1,12 +1,12 @@
 /** Operations on vectors, as NEON instructions. */
 import type { Operation, RegisterType } from '../../../kernels/language/program.js';
-import { FLOAT32, type Form, INTEGER32, type Virtual } from '../code.js';
+import { FLOAT32, INTEGER32, type InstructionForm, type Virtual } from '../code.js';
 import type { Selector } from '../selector.js';
 import { isReal, isSigned, type Value } from '../values.js';
 import { INTEGER, NEON } from './forms.js';
 import { direct } from './scalars.js';
 
-type Tables = Partial<Record<RegisterType, Partial<Record<Operation, Form>>>>;
+type Tables = Partial<Record<RegisterType, Partial<Record<Operation, InstructionForm>>>>;
 
 const BITWISE = { and: NEON.and, or: NEON.orr, xor: NEON.eor, not: NEON.mvn };
 const ON_INTEGERS = { ...BITWISE, add: NEON.add, sub: NEON.sub, mul: NEON.mul };
@@ -28,7 +28,8 @@ const COMPARISONS: Tables = {
   float32: { equal: NEON.fcmeq, less: NEON.fcmgt, lessOrEqual: NEON.fcmge },
 };
 
-const make = (s: Selector, form: Form, ...inputs: (Virtual | number)[]) => s.make(form, s.vectorShape, ...inputs);
+const make = (s: Selector, form: InstructionForm, ...inputs: (Virtual | number)[]) =>
+  s.make(form, s.vectorShape, ...inputs);
 const broadcast = (s: Selector, scalar: Virtual) =>
   make(s, scalar.bank === 'vector' ? NEON.dupFloat : NEON.dupInteger, scalar);
 
@@ -47,7 +48,7 @@ export function lane(s: Selector, vector: Value, position: number): Virtual {
   return vector.type === 'bool' ? s.make(INTEGER.lsrImmediate, INTEGER32, integer, 31) : integer;
 }
 
-const INTERLEAVINGS: Partial<Record<string, Form>> = { '0,4,1,5': NEON.zip1, '2,6,3,7': NEON.zip2 };
+const INTERLEAVINGS: Partial<Record<string, InstructionForm>> = { '0,4,1,5': NEON.zip1, '2,6,3,7': NEON.zip2 };
 
 export function shuffle(s: Selector, value: Value, lanes: readonly number[]): Virtual {
   const interleaving = INTERLEAVINGS[lanes.join()];
@@ -97,7 +98,7 @@ export function operateOnVectors(s: Selector, value: Value, operation: Operation
     case 'equal':
     case 'less':
     case 'lessOrEqual':
-      return make(s, COMPARISONS[a.type]?.[operation] as Form, s.use(b), s.use(a));
+      return make(s, COMPARISONS[a.type]?.[operation] as InstructionForm, s.use(b), s.use(a));
     case 'select': {
       const bound = s.boundOf(value);
       const form = bound && DIRECT[value.type]?.[bound];

@@ -2,10 +2,10 @@
 import {
   Address,
   FLOAT64,
-  type Form,
   form,
   INTEGER64,
   type Instruction,
+  type InstructionForm,
   instruction,
   perform,
   real,
@@ -79,7 +79,7 @@ export const leave = (): Instruction[] => [
   perform(INTEGER.ret),
 ];
 
-export function callOf(convention: Convention): Form {
+export function callOf(convention: Convention): InstructionForm {
   return form({
     isCall: true,
     expand({ result, inputs }) {

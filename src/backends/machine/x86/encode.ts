@@ -1,10 +1,10 @@
 /** The three encodings of x86-64, by volume 2, chapter 2 of Intel's manual: legacy with REX, VEX and EVEX. */
 import type { Assembler, Label, Patch } from '../assembler.js';
-import { Address, type Form, form, type Operand, Virtual } from '../code.js';
+import { Address, form, type InstructionForm, type MachineOperand, Virtual } from '../code.js';
 
 export interface Traits {
   readonly commutes?: boolean;
-  readonly flags?: Form['flags'];
+  readonly flags?: InstructionForm['flags'];
   /** The `m` operand cannot be in memory. */
   readonly isRegisterOnly?: boolean;
   /** It names the low byte of a register. Without REX, four of those would be ah to bh. */
@@ -22,7 +22,7 @@ export interface Traits {
   readonly broadcasts?: boolean;
 }
 
-export type X86Form = Form & Pick<Traits, 'broadcasts'>;
+export type X86Form = InstructionForm & Pick<Traits, 'broadcasts'>;
 
 interface Opcode {
   /** 0 to 3 for none, 66, F3 and F2. */
@@ -70,7 +70,7 @@ class Fields {
   /** Whether a register is one of the 16 that only EVEX can name. */
   isHigh = false;
 
-  constructor(opcode: Opcode, layout: string, operands: readonly Operand[]) {
+  constructor(opcode: Opcode, layout: string, operands: readonly MachineOperand[]) {
     this.reg = opcode.digit;
     let { w } = opcode;
     for (let i = 0; i < layout.length; i++) {
@@ -207,8 +207,8 @@ export function x86(notation: string, layout: string, traits: Traits = {}): X86F
 }
 
 /** The short encoding serves only backwards, where the distance is known. */
-export function jump(short: number, near: readonly number[], flags?: 'reads'): Form {
-  const encode = (out: Assembler, operands: readonly Operand[]) => {
+export function jump(short: number, near: readonly number[], flags?: 'reads'): InstructionForm {
+  const encode = (out: Assembler, operands: readonly MachineOperand[]) => {
     const label = operands[0] as Label;
     const distance = label.position - (out.length + 2);
     if (label.position >= 0 && fitsByte(distance)) out.bytes([short, distance]);

@@ -1,7 +1,7 @@
 /** Loads and stores on x86-64. */
 import { DTYPES } from '../../../ir/dtype.js';
 import type { MemoryType } from '../../../kernels/language/program.js';
-import { type Address, type Form, INTEGER32, MOVE, type Shape, type Virtual } from '../code.js';
+import { type Address, INTEGER32, type InstructionForm, MOVE, type Shape, type Virtual } from '../code.js';
 import type { Transfers } from '../frame.js';
 import type { Selector } from '../selector.js';
 import type { Location, Value } from '../values.js';
@@ -21,7 +21,7 @@ export function transfers({ bank, bytes }: Shape): Transfers {
   return bytes === 4 ? OF_SINGLES : bytes === 8 ? OF_DOUBLES : OF_VECTORS;
 }
 
-const WIDENING: Partial<Record<MemoryType, { scalar: Form; vector: Form }>> = {
+const WIDENING: Partial<Record<MemoryType, { scalar: InstructionForm; vector: InstructionForm }>> = {
   int8: { scalar: INTEGER.movsxFrom8, vector: PACKED.vpmovsxbd },
   uint8: { scalar: INTEGER.movzxFrom8, vector: PACKED.vpmovzxbd },
   int16: { scalar: INTEGER.movsxFrom16, vector: PACKED.vpmovsxwd },
@@ -29,7 +29,9 @@ const WIDENING: Partial<Record<MemoryType, { scalar: Form; vector: Form }>> = {
 };
 
 /** By the bits that are kept. */
-const NARROWING: Partial<Record<number, { scalar: Form; vector: Form; masked: Form }>> = {
+const NARROWING: Partial<
+  Record<number, { scalar: InstructionForm; vector: InstructionForm; masked: InstructionForm }>
+> = {
   8: { scalar: INTEGER.movStore8, vector: AVX512.vpmovdb, masked: AVX512.vpmovdbMasked },
   16: { scalar: INTEGER.movStore16, vector: AVX512.vpmovdw, masked: AVX512.vpmovdwMasked },
 };

@@ -1,5 +1,14 @@
 /** The primitives on x86-64, whose plain loads and stores already acquire and release. */
-import { Address, type Form, INTEGER32, INTEGER64, type Instruction, instruction, perform, real } from '../code.js';
+import {
+  Address,
+  INTEGER32,
+  INTEGER64,
+  type Instruction,
+  type InstructionForm,
+  instruction,
+  perform,
+  real,
+} from '../code.js';
 import type { Primitives } from '../primitives.js';
 import { R10, R11, RBX, RCX, SYSTEM_V, WINDOWS } from './conventions.js';
 import { RSP } from './encode.js';
@@ -53,7 +62,7 @@ export function x86Queries(isWindows: boolean): Record<'cpuid' | 'xgetbv', Instr
   const registers = [RAX, RBX, RCX, RDX].map(
     (register, i) => [narrow(register), new Address(wide(R10), 4 * i)] as const,
   );
-  const around = (query: Form) => [
+  const around = (query: InstructionForm) => [
     instruction(mov, wide(R10), argumentsOn(isWindows)[0]),
     instruction(mov, wide(R11), wide(RBX)),
     ...registers.map(([register, word]) => instruction(mov, register, word)),

@@ -2,7 +2,7 @@
 import type { Scalar } from '../../../ir/scalar.js';
 import { type Dims, repeat, sizeOf } from '../../../ir/shape.js';
 import { LEAST_SCORE } from '../../../kernels/attention/scores.js';
-import { type Axis, axesOf, broadcast, divided, repeated, withAxes } from '../../../kernels/contraction/axes.js';
+import { type Axis, axesOf, broadcast, divided, repeated, withAxes } from '../../../kernels/axes.js';
 import type { View } from '../../../kernels/schedule.js';
 import { narrowed } from '../../../kernels/views.js';
 import { AttendGradOp, AttendOp, computesInFloat32 } from '../../../ops/attention/attend.js';

@@ -1,12 +1,12 @@
 /** Sums of products over any axes of two operands: matrix products, and convolutions with nothing unfolded in memory. */
 import type { Scalar } from '../../../ir/scalar.js';
 import { range, repeat, sizeOf } from '../../../ir/shape.js';
-import { axesOf, broadcast, repeated, withAxes } from '../../../kernels/contraction/axes.js';
+import { axesOf, broadcast, repeated, withAxes } from '../../../kernels/axes.js';
 import { allocateDestination, type Destination, type Epilogue } from '../../../kernels/contraction/epilogue.js';
 import type { View } from '../../../kernels/schedule.js';
 import { divideUp, roundUp } from '../../../kernels/sizes/arithmetic.js';
 import { axisOrderOf } from '../../../kernels/views.js';
-import { layoutsOf, type Operand } from '../language/operand.js';
+import { layoutsOf, type Readable } from '../language/operand.js';
 import type { GpuSchedule } from '../schedule.js';
 import { Loop, over } from './loop.js';
 import { BUSY_GROUPS, runLoop } from './loop-kernel.js';
@@ -16,8 +16,8 @@ import { multiplyInTiles, TILE } from './tiles.js';
 export interface Contraction {
   /** For profiles. */
   readonly name: string;
-  readonly a: Operand;
-  readonly b: Operand;
+  readonly a: Readable;
+  readonly b: Readable;
   readonly destination: Destination;
 }
 
@@ -47,7 +47,7 @@ function sumInto(
 export function contract(s: GpuSchedule, { name, a, b, destination }: Contraction): void {
   const [output] = destination.outputs;
   const outer = axisOrderOf(output).filter((axis) => a.dims[axis] !== 1);
-  const moves = (operand: Operand, axis: number) => layoutsOf(operand).some(({ strides }) => strides[axis] !== 0);
+  const moves = (operand: Readable, axis: number) => layoutsOf(operand).some(({ strides }) => strides[axis] !== 0);
   // Columns are the side along which the output lies, so that stores are coalesced.
   const [left, right] = moves(b, outer.at(-1) ?? 0) ? [a, b] : [b, a];
   const axes = {

@@ -1,6 +1,6 @@
 /** The three convolutions, as contractions over a view of overlapping windows. Results are channels-last in memory. */
 import { type Dims, range } from '../../../ir/shape.js';
-import { type Axis, axesOf, divided, repeated, withAxes } from '../../../kernels/contraction/axes.js';
+import { type Axis, axesOf, divided, repeated, withAxes } from '../../../kernels/axes.js';
 import { allocateDestination, type Epilogue, mapViews } from '../../../kernels/contraction/epilogue.js';
 import {
   asImage,
@@ -14,7 +14,7 @@ import {
 import { phasesOf } from '../../../kernels/conv/phases.js';
 import type { View } from '../../../kernels/schedule.js';
 import { permuted } from '../../../kernels/views.js';
-import { mapOperand, type Operand, positions } from '../language/operand.js';
+import { mapOperand, positions, type Readable } from '../language/operand.js';
 import type { GpuSchedule } from '../schedule.js';
 import { contract } from './contract.js';
 
@@ -27,7 +27,7 @@ export function windowed(
   windows: readonly Window[],
   middle = [imageAxes(image).channel],
   last: Axis[] = [],
-): Operand {
+): Readable {
   const { batch, space } = imageAxes(image);
   const unfold = (view: View, spaceStrides: Dims, other: (axis: Axis) => Axis) =>
     withAxes(
@@ -64,7 +64,7 @@ function inGroups(image: View, count: number): View {
 }
 
 /** Gives [batch, ...outputs, group, output channel, ...taps, input channel]. */
-function patchesOf(x: View, windows: readonly Window[], groupCount: number, outputChannels: number): Operand {
+function patchesOf(x: View, windows: readonly Window[], groupCount: number, outputChannels: number): Readable {
   const [group, inputs] = divided(axesOf(x)[1], groupCount);
   return windowed(asImage(x), windows, [group, repeated(outputChannels)], [inputs]);
 }

@@ -1,7 +1,7 @@
 /** Moving elements by indices that are data. Each index is checked at its full width before it is narrowed. */
 import { range, repeat, sizeOf } from '../../../ir/shape.js';
 import { tensorOf, zeros } from '../../../ir/tensor-tools.js';
-import { broadcast } from '../../../kernels/contraction/axes.js';
+import { broadcast } from '../../../kernels/axes.js';
 import type { View } from '../../../kernels/schedule.js';
 import { divideUp } from '../../../kernels/sizes/arithmetic.js';
 import { axisOrderOf, narrowed, reshapedView } from '../../../kernels/views.js';

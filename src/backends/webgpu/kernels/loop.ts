@@ -2,13 +2,15 @@
  * Says what to compute at each position of some dims, as expressions over reads and reductions. Elementwise work,
  * softmax, norms, pools, gathers and narrow products are all loops, and `loop-kernel.ts` makes their shaders.
  */
+
+import { computeType } from '../../../ir/dtype.js';
 import { inputReplacer, Scalar, scalarFolder } from '../../../ir/scalar.js';
 import { type Dims, range } from '../../../ir/shape.js';
-import { broadcast } from '../../../kernels/contraction/axes.js';
-import { converted, sumType } from '../../../kernels/loops/kernel.js';
+import { broadcast } from '../../../kernels/axes.js';
+import { converted } from '../../../kernels/loops/kernel.js';
 import type { View } from '../../../kernels/schedule.js';
 import type { Combination } from '../../../ops/reduce/reduce.js';
-import { mapOperand, type Operand } from '../language/operand.js';
+import { mapOperand, type Readable } from '../language/operand.js';
 
 export interface Reduction {
   readonly combination: Combination;
@@ -25,7 +27,7 @@ export interface Write {
 }
 
 export class Loop {
-  readonly reads = new Map<Scalar, Operand>();
+  readonly reads = new Map<Scalar, Readable>();
   readonly reductions = new Map<Scalar, Reduction>();
   readonly writes: Write[] = [];
   /** Where this holds, an index is out of range. Only for a loop that reduces nothing. */
@@ -46,7 +48,7 @@ export class Loop {
   ) {}
 
   /** The operand is broadcast. */
-  read(operand: Operand): Scalar {
+  read(operand: Readable): Scalar {
     const symbol = Scalar.input(this.reads.size, operand.dtype);
     this.reads.set(
       symbol,
@@ -57,7 +59,7 @@ export class Loop {
 
   /** 16-bit floats give float32. */
   reduce(combination: Combination, terms: Scalar): Scalar {
-    const symbol = Scalar.input(this.reductions.size, sumType(terms.type));
+    const symbol = Scalar.input(this.reductions.size, computeType(terms.type));
     const wide = converted(terms, symbol.type);
     this.reductions.set(symbol, { combination, terms: wide, pass: this.passesBefore(terms) });
     return symbol;

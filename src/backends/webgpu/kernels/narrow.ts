@@ -1,7 +1,7 @@
 /** Products with narrow weights. They are the usual products, over an operand that decodes each weight as it is read. */
 
 import { DTYPES } from '../../../ir/dtype.js';
-import { axesOf, repeated, withAxes } from '../../../kernels/contraction/axes.js';
+import { axesOf, repeated, withAxes } from '../../../kernels/axes.js';
 import { allocateDestination, type Epilogue } from '../../../kernels/contraction/epilogue.js';
 import { shiftRight } from '../../../kernels/math/bits.js';
 import { unguarded } from '../../../kernels/math/marks.js';
@@ -9,14 +9,14 @@ import type { View } from '../../../kernels/schedule.js';
 import { BlockMatMulOp, BlockMatMulTransposedOp } from '../../../ops/quantize/block-mat-mul.js';
 import { pinnedEntry } from '../../compiled/kernel-table.js';
 import type { KernelEntry } from '../../compiled/registry.js';
-import { type Decoder, mapOperand, type Operand, positions } from '../language/operand.js';
+import { type Decoder, mapOperand, positions, type Readable } from '../language/operand.js';
 import type { GpuSchedule } from '../schedule.js';
 import { contract } from './contract.js';
 
 type Coding = BlockMatMulOp['attrs'];
 
 /** The weights as floats: [columns, depth]. */
-function decoded({ bits, depth, blockSize, zero }: Coding, [codes, scales, zeros]: readonly View[]): Operand {
+function decoded({ bits, depth, blockSize, zero }: Coding, [codes, scales, zeros]: readonly View[]): Readable {
   const dims = [codes.dims[0], depth];
   const inElement = DTYPES[codes.dtype].bits / bits;
   const decoder: Decoder = {
@@ -40,7 +40,7 @@ function decoded({ bits, depth, blockSize, zero }: Coding, [codes, scales, zeros
 }
 
 /** `weights` is [outputs, summed]. */
-function multiply(s: GpuSchedule, x: View, weights: Operand, epilogue?: Epilogue): View[] {
+function multiply(s: GpuSchedule, x: View, weights: Readable, epilogue?: Epilogue): View[] {
   const rows = x.dims.slice(0, -1);
   const [outputs] = weights.dims;
   const destination = allocateDestination(s, 'float32', [...rows, outputs], undefined, epilogue);
@@ -53,7 +53,7 @@ function multiply(s: GpuSchedule, x: View, weights: Operand, epilogue?: Epilogue
   return [...destination.outputs];
 }
 
-const transposed = (matrix: Operand): Operand => mapOperand(matrix, (view) => withAxes(view, axesOf(view).reverse()));
+const transposed = (matrix: Readable): Readable => mapOperand(matrix, (view) => withAxes(view, axesOf(view).reverse()));
 
 export const NARROW_KERNELS: readonly KernelEntry<GpuSchedule>[] = [
   pinnedEntry<GpuSchedule, BlockMatMulOp>({

@@ -3,7 +3,7 @@ import { isFloat } from '../../../ir/dtype.js';
 import { Scalar, type ScalarFunction, scalarFolder } from '../../../ir/scalar.js';
 import { range, repeat, sizeOf } from '../../../ir/shape.js';
 import type { ExtremeSought } from '../../../kernels/arg-extreme.js';
-import { broadcast } from '../../../kernels/contraction/axes.js';
+import { broadcast } from '../../../kernels/axes.js';
 import { commonOrder } from '../../../kernels/loops/index.js';
 import { converted } from '../../../kernels/loops/kernel.js';
 import { type Nest, usesReductions } from '../../../kernels/loops/nest.js';

@@ -1,7 +1,7 @@
 /** Pools, as loops that reduce over the taps of windows. Their gradients gather, so no two threads write one element. */
 import type { Scalar } from '../../../ir/scalar.js';
 import { type Dims, range, stridesOf } from '../../../ir/shape.js';
-import { axesOf, broadcast, repeated, withAxes } from '../../../kernels/contraction/axes.js';
+import { axesOf, broadcast, repeated, withAxes } from '../../../kernels/axes.js';
 import { asImage, type ConvGeometry, type Window, windowsOf } from '../../../kernels/conv/geometry.js';
 import { phasesOf } from '../../../kernels/conv/phases.js';
 import { converted } from '../../../kernels/loops/kernel.js';

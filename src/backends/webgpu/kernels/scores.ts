@@ -5,7 +5,7 @@
 import { Scalar } from '../../../ir/scalar.js';
 import { range, sizeOf } from '../../../ir/shape.js';
 import { LEAST_SCORE } from '../../../kernels/attention/scores.js';
-import { axesOf, repeated, withAxes } from '../../../kernels/contraction/axes.js';
+import { axesOf, repeated, withAxes } from '../../../kernels/axes.js';
 import { allocateDestination } from '../../../kernels/contraction/epilogue.js';
 import type { View } from '../../../kernels/schedule.js';
 import { divideUp } from '../../../kernels/sizes/arithmetic.js';

@@ -8,7 +8,7 @@ import type { Destination } from '../../../kernels/contraction/epilogue.js';
 import { fma, type Index, type Local } from '../../../kernels/language/index.js';
 import { divideUp, roundUp } from '../../../kernels/sizes/arithmetic.js';
 import type { OnChipArray } from '../language/builder.js';
-import { layoutsOf, type Operand } from '../language/operand.js';
+import { layoutsOf, type Readable } from '../language/operand.js';
 import { type Offsets, offsetIn, type Shader } from '../language/shader.js';
 import type { GpuSchedule } from '../schedule.js';
 import { over } from './loop.js';
@@ -31,7 +31,7 @@ export interface Stretch {
 
 /** One side of a product: an operand, its offsets at the workgroup's matrix, and the tile's rows or columns in that. */
 export interface Factor {
-  readonly operand: Operand;
+  readonly operand: Readable;
   readonly matrix: Offsets;
   readonly side: Stretch;
 }
@@ -162,8 +162,8 @@ export class Tile {
 export interface Product {
   readonly name: string;
   /** It does not change along the columns, and `right` does not along the rows. */
-  readonly left: Operand;
-  readonly right: Operand;
+  readonly left: Readable;
+  readonly right: Readable;
   readonly axes: { readonly batch: Axes; readonly rows: Axes; readonly columns: Axes; readonly depth: Axes };
   /** Cuts the depth. Each part's sums go one whole output after the last one's. */
   readonly parts: number;
@@ -184,7 +184,7 @@ export function multiplyInTiles(
     const partDepth = k.size(roundUp(divideUp(count(axes.depth), parts), TILE.depth));
     const first = part.mul(partDepth);
     const depth = { axes: axes.depth, first, end: k.let(first.add(partDepth).min(k.size(count(axes.depth)))) };
-    const matrixOf = (views: readonly Operand[]) => k.advance(k.start(views.flatMap(layoutsOf)), axes.batch, batch);
+    const matrixOf = (views: readonly Readable[]) => k.advance(k.start(views.flatMap(layoutsOf)), axes.batch, batch);
 
     const tile = new Tile(k);
     const sums = tile.multiply(

@@ -12,7 +12,7 @@ export interface Decoder {
   read(load: (view: View, position: readonly Scalar[]) => Scalar, at: readonly Scalar[]): Scalar;
 }
 
-export interface Operand extends View {
+export interface Readable extends View {
   /** An element exists only where each position is from 0 up to its size. Elsewhere it reads as `fill`, or 0. */
   readonly bounds?: readonly { readonly position: View; readonly size: number }[];
   readonly fill?: number | bigint;
@@ -35,13 +35,13 @@ export const positions = (dims: Dims, strides: Dims = stridesOf(dims), offset = 
 export const isPositions = (view: View): boolean => view.buffer === NO_MEMORY;
 
 /** The views whose offsets a shader must follow to read an operand. */
-export const layoutsOf = (operand: Operand): View[] => [
+export const layoutsOf = (operand: Readable): View[] => [
   operand,
   ...(operand.bounds ?? []).map(({ position }) => position),
   ...(operand.decoder?.positions ?? []),
 ];
 
-export const mapOperand = (operand: Operand, change: (view: View) => View): Operand => ({
+export const mapOperand = (operand: Readable, change: (view: View) => View): Readable => ({
   ...operand,
   ...change(operand),
   bounds: operand.bounds?.map(({ position, size }) => ({ position: change(position), size })),

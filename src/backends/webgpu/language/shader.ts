@@ -7,7 +7,7 @@ import type { View } from '../../../kernels/schedule.js';
 import { type Buffer, bufferOf, type Touch } from '../../compiled/steps.js';
 import { Storage } from '../storage.js';
 import { type GpuLowering, GroupBuilder } from './builder.js';
-import { isPositions, type Operand } from './operand.js';
+import { isPositions, type Readable } from './operand.js';
 import type { Port } from './program.js';
 
 /** The offset of each of some views at one position. */
@@ -126,7 +126,7 @@ export class Shader extends GroupBuilder {
   }
 
   /** `offsets` must have all the operand's layouts. */
-  read(operand: Operand, offsets: Offsets, shift?: Scalar): Scalar {
+  read(operand: Readable, offsets: Offsets, shift?: Scalar): Scalar {
     const { decoder, bounds = [], fill = 0 } = operand;
     if (decoder) {
       const load = (view: View, position: readonly Scalar[]) => {
