@@ -13,7 +13,10 @@ function inkOf(context: CanvasRenderingContext2D, side: number): Uint8ClampedArr
 
 /** The extent of the ink, and its centre of mass, along one axis. */
 function measure(ink: Uint8ClampedArray, placeOf: (index: number) => number): { extent: number; centre: number } {
-  let [least, most, mass, moment] = [Infinity, -Infinity, 0, 0];
+  let least = Infinity;
+  let most = -Infinity;
+  let mass = 0;
+  let moment = 0;
   ink.forEach((amount, index) => {
     if (amount === 0) return;
     const place = placeOf(index);

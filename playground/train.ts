@@ -29,7 +29,8 @@ function describe({ backend, threads, reasons }: Trainer): string {
 /** Gives the callback that follows a run in the figures and the plot. */
 function follow(images: number, plot: LossPlot, reader: DigitReader): (result: BatchResult) => void {
   const start = performance.now();
-  let [seen, due] = [0, 0];
+  let seen = 0;
+  let due = 0;
   return ({ rows, loss }) => {
     seen += rows;
     const mean = plot.add(seen, loss);

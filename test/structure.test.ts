@@ -67,3 +67,17 @@ test('what the entry points share reaches no module of Node', () => {
   expect(shared.length).toBeGreaterThan(100);
   expect(shared.filter((file) => specifiers(file).some((name) => name.startsWith('node:')))).toEqual([]);
 });
+
+test('the command stands on the entry points, the toolkit, and the rooms of the IR, of data and of pictures', () => {
+  const allowed = /^(cli|data|pictures|ir|mpi)\/|^(node|toolkit)\.ts$/;
+  const reached = files.filter((file) => file.startsWith('cli/')).flatMap((file) => imports.get(file));
+  expect(reached.filter((file) => !allowed.test(file))).toEqual([]);
+});
+
+test('only the printer holds WGSL', () => {
+  const holdsWgsl = (file) =>
+    /\b(vec[24][fui]?|[fiu]32|var<|workgroupBarrier)\b/.test(readFileSync(new URL(file, SOURCE), 'utf8'));
+  expect(files.filter((file) => file.startsWith('backends/webgpu/') && holdsWgsl(file))).toEqual([
+    'backends/webgpu/wgsl.ts',
+  ]);
+});

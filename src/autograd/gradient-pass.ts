@@ -36,7 +36,8 @@ function append(b: GraphBuilder, source: Graph, request: GradientRequest, missin
     op: (op, inputs) => copyTyped(b, op, inputs),
   });
   const copyOf = (value: Value) => replayed(expanded.copyOf(value));
-  const [of, wrt] = [request.of.map(copyOf), request.wrt.map(copyOf)];
+  const of = request.of.map(copyOf);
+  const wrt = request.wrt.map(copyOf);
   const forward = [...b.graph.ops];
   const path = findPath(b.graph, of, wrt);
   const sweep = new BackwardSweep(b, {

@@ -5,8 +5,7 @@ import type { DType } from '../ir/dtype.js';
 import type { Value } from '../ir/graph.js';
 import type { Model } from '../ir/model.js';
 import { type Dims, formatShape, sizeOf } from '../ir/shape.js';
-import { judgeConstants, REASONS } from '../ops/core/weights.js';
-import { modulePathsOf } from '../train/weights/weight-paths.js';
+import { judgeConstants, modulePathsOf, REASONS } from '../toolkit.js';
 import { type Terminal, table } from './terminal.js';
 
 interface Entry {

@@ -2,7 +2,7 @@
 import { accessSync, constants, statSync } from 'node:fs';
 import { dirname, extname, resolve } from 'node:path';
 import { fail, quote } from '../ir/errors.js';
-import { NODE_FILES } from '../node/files.js';
+import { NODE_FILES } from '../toolkit.js';
 
 export function statOf(path: string) {
   try {

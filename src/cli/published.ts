@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { fail, quote } from '../ir/errors.js';
 import type { Model } from '../ir/model.js';
-import { parseObject } from '../train/formats/safetensors.js';
+import { parseObject } from '../toolkit.js';
 import { CLASSES_KEY, namesIn } from './data/examples.js';
 import { statOf } from './files.js';
 

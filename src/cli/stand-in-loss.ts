@@ -1,8 +1,7 @@
-import { isDifferentiable } from '../autograd/path.js';
 import { fail } from '../ir/errors.js';
 import type { Model } from '../ir/model.js';
-import { castTo } from '../ops/core/shape-tools.js';
-import type { Loss } from '../train/losses/measure.js';
+import type { Loss } from '../node.js';
+import { castTo, isDifferentiable } from '../toolkit.js';
 
 /** For a training step without data: the mean square of every float output, which needs no target. */
 export function standInLoss(model: Model): Loss {

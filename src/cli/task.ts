@@ -2,7 +2,7 @@
 import type { ImageOptions } from '../data/images.js';
 import { fail, quote } from '../ir/errors.js';
 import type { Model } from '../ir/model.js';
-import { parseObject } from '../train/formats/safetensors.js';
+import { parseObject } from '../toolkit.js';
 import type { Scaling } from './data/conform.js';
 
 export const TASK_KEY = 'onnxgrad.task';

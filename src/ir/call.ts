@@ -61,7 +61,8 @@ function bindInputs(b: GraphBuilder, { graph }: AnyModel, given: ReadonlyMap<str
 }
 
 function differenceOf(earlier: Value, weight: Value): string {
-  const [before, now] = [formatType(earlier.type), formatType(weight.type)];
+  const before = formatType(earlier.type);
+  const now = formatType(weight.type);
   return `${quote(earlier.name)} ${before === now ? 'has other values' : `is ${before}, and ${now} in this model`}`;
 }
 

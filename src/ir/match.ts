@@ -12,8 +12,14 @@ type NameOf<D extends OpDefinition> = D extends { domain: infer Domain extends s
   ? `${Domain}.${D['type']}`
   : D['type'];
 
-export type ByName<Classes extends { definition: OpDefinition; new (attributes: never): unknown }> = {
-  [C in Classes as string extends NameOf<C['definition']> ? never : NameOf<C['definition']>]: InstanceType<C>;
+type InstanceOf<C extends { definition: OpDefinition }> = C extends new (
+  attributes: never,
+) => infer Instance
+  ? Instance & Op<C['definition']>
+  : never;
+
+export type ByName<Classes extends { definition: OpDefinition }> = {
+  [C in Classes as string extends NameOf<C['definition']> ? never : NameOf<C['definition']>]: InstanceOf<C>;
 };
 
 /** Without the mark, a class that adds nothing to `Op` would leave no type for the nodes that do not match. */

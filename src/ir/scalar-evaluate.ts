@@ -102,7 +102,8 @@ export function scalarFunction(kind: ScalarFunction, type: DType): (a: Numeric, 
 function converter(from: DType, to: DType): (a: Numeric) => Numeric {
   if (to === 'bool') return (a) => +(Number(a) !== 0);
   if (isHalf(to)) {
-    const [values, encode] = [minifloatValues(to), minifloatEncoder(to)];
+    const values = minifloatValues(to);
+    const encode = minifloatEncoder(to);
     return (a) => values[encode(Number(a))];
   }
   if (DTYPES[to].kind === 'float') return Number;

@@ -23,7 +23,8 @@ function argExtremeKernel(type: DType, { greatest, last }: ExtremeSought) {
     k.for(k.begin, k.end, (line) => {
       const [outer, column] = k.unravel(line, [0, inner]);
       const first = k.let(x.at(outer.mul(length).mul(inner).add(column)));
-      const [leader, best] = [k.local(first.load()), k.local(k.index(0))];
+      const leader = k.local(first.load());
+      const best = k.local(k.index(0));
       k.for(1, length, (i) => {
         const candidate = first.load(i.mul(inner));
         k.if(last ? beats(leader.value, candidate).not() : beats(candidate, leader.value), () => {

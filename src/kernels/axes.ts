@@ -19,7 +19,8 @@ export function withAxes<U extends Size = number>(
   axes: readonly Axis<U>[],
   shift: Size<U> = 0,
 ): View<U> {
-  const [dims, strides] = [axes.map(({ size }) => size), axes.map(({ stride }) => stride)];
+  const dims = axes.map(({ size }) => size);
+  const strides = axes.map(({ stride }) => stride);
   return { buffer: view.buffer, dtype: view.dtype, offset: plus(view.offset, shift), dims, strides };
 }
 

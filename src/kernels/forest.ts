@@ -91,7 +91,8 @@ function forestKernel(type: DType) {
           const node = k.let(tables.nodes.at(place.value));
           const value = features.load(k.index(node.load(NODE.feature))).cast('float64');
           const split = node.withAddress(node.address, 'float64').load();
-          const [isAtMost, isAtLeast] = [value.lessOrEqual(split), split.lessOrEqual(value)].map((is) => k.index(is));
+          const isAtMost = k.index(value.lessOrEqual(split));
+          const isAtLeast = k.index(split.lessOrEqual(value));
           place.set(k.index(node.at(isAtLeast.mul(2).add(isAtMost)).load(NODE.next)));
         }
       });
@@ -105,7 +106,8 @@ function forestKernel(type: DType) {
       }
     };
     k.for(k.begin, k.end, (item) => {
-      const [top, bottom] = [item, item.add(1)].map((edge) => k.let(edge.mul(ROWS_AT_ONCE).min(x.rows)));
+      const top = k.let(item.mul(ROWS_AT_ONCE).min(x.rows));
+      const bottom = k.let(item.add(1).mul(ROWS_AT_ONCE).min(x.rows));
       const eachScore = (visit: (at: Scalar) => void) => k.for(top.mul(size.targets), bottom.mul(size.targets), visit);
       eachScore((at) => scores.store(at, 0));
       k.for(0, size.trees, (tree) => k.for(top, bottom, (row) => walk(tree, row)), TREES_AT_ONCE);

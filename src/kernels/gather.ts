@@ -21,7 +21,8 @@ import { asBits, axisOrderOf, reshapedView, sizesAround } from './views.js';
 
 /** Counts a negative index from the end, and stops the launch at one that is out of range. */
 function checked(k: KernelBuilder, given: Scalar, length: Scalar): Scalar {
-  const [index, bound] = [given.cast('int64'), length.cast('int64')];
+  const index = given.cast('int64');
+  const bound = length.cast('int64');
   k.failIf(index.less(bound.neg()).or(index.greaterOrEqual(bound)));
   return k.let(k.index(index.less(0).select(index.add(bound), index)));
 }

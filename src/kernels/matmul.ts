@@ -30,7 +30,8 @@ export function matMul<U extends Size = number>(
   const batch = range(0, rank - 2).map((axis) =>
     sizeAt(b, axis) !== 1 && isEqual(sizeAt(a, axis), 1) ? sizeAt(b, axis) : sizeAt(a, axis),
   );
-  const [[m, depth], n] = [a.dims.slice(-2), sizeAt(b, rank - 1)];
+  const [m, depth] = a.dims.slice(-2);
+  const n = sizeAt(b, rank - 1);
   const dims = [...batch, m, n];
   const right = axesOf(broadcast(b, [...batch, depth, n])).toSpliced(batch.length, 0, repeated(m));
   const product = { name: 'matMul', a: broadcast(a, [...batch, m, depth]), b: withAxes(b, right), depthRank: 1 };

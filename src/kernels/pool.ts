@@ -74,7 +74,8 @@ function forWindows(
     const [image, depth, row] = k.unravel(line, [0, axes[0].output, axes[1].output]);
     const origin = k.let(image.mul(axes[0].input).mul(pitches[0]));
     const along = unrolled ? clamped : reach;
-    const [planes, rows] = [along(0, depth), along(1, row)];
+    const planes = along(0, depth);
+    const rows = along(1, row);
     k.for(0, axes[2].output, (column) => {
       const columns = along(2, column);
       const corners =
@@ -142,7 +143,8 @@ const maxIndexKernel = (type: DType) =>
         k.for(0, windows.channels, (channel) => {
           const { axes, channels } = windows;
           const at = k.let(window.number.mul(channels).add(channel));
-          const [best, found] = [y.load(at), k.local(k.index(-1))];
+          const best = y.load(at);
+          const found = k.local(k.index(-1));
           window.forTaps((offset) => {
             const value = x.load(offset.add(channel));
             k.if(found.value.less(0).and(value.equal(best).or(value.equal(value).not())), () => {
@@ -173,7 +175,8 @@ const maxPoolGradKernel = (type: DType, isTiled: boolean, unrolled?: Dims) =>
         linesOf(windows, k.end),
         (window) =>
           k.forSpans(0, windows.channels, lanesOf(k, type), (channel, span) => {
-            const [pixels, slopes] = [k.let(x.at(channel)), k.let(dx.at(channel))];
+            const pixels = k.let(x.at(channel));
+            const slopes = k.let(dx.at(channel));
             const best = greatestIn(k, window, type, span, (offset) => pixels.load(offset, span));
             // The first maximum takes the gradient, and leaves none for the others.
             const left = k.local(dy.load(window.number.mul(windows.channels).add(channel), span));
@@ -217,10 +220,8 @@ const averagePoolGradKernel = (type: DType) =>
         const divisor = divisors.load(window.inImage);
         k.forSpans(0, windows.channels, lanesOf(k, type), (channel, span) => {
           const slope = dy.load(window.number.mul(windows.channels).add(channel), span);
-          const [share, slopes] = [
-            k.let(converted(converted(slope, divisor.type).div(divisor), type)),
-            k.let(dx.at(channel)),
-          ];
+          const share = k.let(converted(converted(slope, divisor.type).div(divisor), type));
+          const slopes = k.let(dx.at(channel));
           window.forTaps((offset) => slopes.store(offset, slopes.load(offset, span).add(share), span));
         });
       }),
@@ -292,7 +293,8 @@ export function maxPoolWithIndices(
   columnMajor: boolean,
 ): View[] {
   const { windows, order, byLine } = describeWindows(s, geometry, x.dims, dims);
-  const [y, indices] = [maxPool(s, x, geometry, dims), s.allocate('int64', dims, order)];
+  const y = maxPool(s, x, geometry, dims);
+  const indices = s.allocate('int64', dims, order);
   const [depth, height, width] = windows.axes.map(({ input }) => input);
   const places = columnMajor ? ([1, depth, depth * height] as const) : ([height * width, width, 1] as const);
   s.launch(

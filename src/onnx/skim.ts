@@ -13,7 +13,8 @@ export type Fill = (target: Uint8Array, offset: number) => Promise<void>;
 const PATH = [SCHEMA.ModelProto.graph, SCHEMA.GraphProto.initializer, SCHEMA.TensorProto.rawData].map(
   ([number]) => number,
 );
-const [DELIMITED, START_GROUP] = [2, 3];
+const DELIMITED = 2;
+const START_GROUP = 3;
 /** Less than this is copied faster than it is read by itself. */
 const LEAST_WEIGHT_BYTES = 2 ** 17;
 const LEAST_READ_BYTES = 2 ** 14;

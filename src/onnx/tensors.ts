@@ -89,7 +89,9 @@ export function readSparseTensor(proto: SparseTensorProto): Tensor {
   if (DTYPES[indices.type].kind !== 'int' || indices.size !== values.size * bounds.length) {
     refuse(`${indices.type}${formatShape(indices.dims)} cannot be the indices of its ${values.size} values`);
   }
-  const [positions, strides, from] = [numbersOf(indices), stridesOf(bounds), slotsOf(values)];
+  const positions = numbersOf(indices);
+  const strides = stridesOf(bounds);
+  const from = slotsOf(values);
   return fillSlots(values.type, dims, (to) => {
     for (let i = 0; i < values.size; i++) {
       let offset = 0;

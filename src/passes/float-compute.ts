@@ -108,7 +108,8 @@ export function unfused(b: GraphBuilder, op: Op, inputs: Op['inputs']): Value | 
 
 /** A quantizer's range is kept, because exporters fold Relu and Clip into it. */
 function clippedToRange(b: GraphBuilder, [x, scale, zeroPoint]: readonly Value[], type: DType): Value {
-  const [steps, zeros] = [knownList(scale), zeroPoint ? knownList(zeroPoint) : [0]];
+  const steps = knownList(scale);
+  const zeros = zeroPoint ? knownList(zeroPoint) : [0];
   if (!isInteger(type) || steps?.length !== 1 || zeros?.length !== 1) return b.identity(x);
   const [least, greatest] = integerRange(type).map((level) => (Number(level) - zeros[0]) * steps[0]);
   return b.clip(x, least, greatest);

@@ -31,7 +31,8 @@ function freeHeads(b: GraphBuilder, op: Op, inputs: Op['inputs'], baked: number)
 }
 
 function freeResize(b: GraphBuilder, op: Op, inputs: Op['inputs']): Op['inputs'] | undefined {
-  const [x, sizes] = [inputs[0] as Value, knownList(inputs[3])];
+  const x = inputs[0] as Value;
+  const sizes = knownList(inputs[3]);
   if (freedAxis(op.inputs[0], x) !== 0 || sizes?.length !== x.rank) return undefined;
   return inputs.with(3, joinSizes(b, [dimOf(b, x, 0), ...sizes.slice(1)]));
 }
@@ -48,7 +49,8 @@ function repeated(b: GraphBuilder, value: Value | undefined, axis: number, rows:
 function freeConcat(b: GraphBuilder, op: Op, inputs: Op['inputs']): Op['inputs'] | undefined {
   const position = inputs.findIndex((input, at) => freedAxis(op.inputs[at], input) >= 0);
   if (position < 0) return undefined;
-  const [batched, axis] = [inputs[position] as Value, freedAxis(op.inputs[position], inputs[position])];
+  const batched = inputs[position] as Value;
+  const axis = freedAxis(op.inputs[position], inputs[position]);
   if (axis === normalizeAxis((op.attrs as { axis: number }).axis, batched.rank)) return undefined;
   return inputs.map((input) => repeated(b, input, axis, dimOf(b, batched, axis)));
 }

@@ -5,7 +5,8 @@ import { FoldOp } from '../ops/reduce/reduce.js';
 
 /** An earlier value that equals the op's result. */
 function sameValue(op: Op): Value | undefined {
-  const [input, { shape }] = [op.inputs[0] as Value, op.outputs[0]];
+  const input = op.inputs[0] as Value;
+  const { shape } = op.outputs[0];
   if (isOp(op, 'Expand') || op instanceof FoldOp) return sameShape(input.shape, shape) ? input : undefined;
   if (!isOp(op, 'Reshape')) return undefined;
   const source = isOp(input.producer, 'Reshape') ? (input.producer.inputs[0] as Value) : undefined;

@@ -11,7 +11,8 @@ export const TITLE_SIZE = 13;
 export const DETAIL_SIZE = 12;
 export const LABEL_SIZE = 11;
 export const LINE_HEIGHT = 16;
-const [PADDING, LANE_GAP] = [8, 48];
+const PADDING = 8;
+const LANE_GAP = 48;
 /** The middles of boxes in neighbouring layers are no further apart. */
 const NEIGHBOUR_DISTANCE = 110;
 
@@ -44,7 +45,9 @@ export interface Layout {
 
 /** Where the line from the middle of a box to `towards` leaves it. */
 function edgeOf(box: Box, middle: Spot, towards: Spot): Spot {
-  const [{ width, height }, dx, dy] = [sizeOf(box), towards.x - middle.x, towards.y - middle.y];
+  const { width, height } = sizeOf(box);
+  const dx = towards.x - middle.x;
+  const dy = towards.y - middle.y;
   const share = Math.min(width / 2 / Math.abs(dx), height / 2 / Math.abs(dy), 1);
   return { x: middle.x + dx * share, y: middle.y + dy * share };
 }
@@ -55,7 +58,8 @@ export function layOut({ boxes, arrows }: Diagram): Layout {
   const byId = new Map(boxes.map((box) => [box.id, box]));
   const homeOf = (id: string) => byId.get(id)?.beside?.id ?? id;
   for (const box of boxes) {
-    const [size, other] = [sizeOf(box), graph.node(homeOf(box.id)) ?? { width: 0, height: 0 }];
+    const size = sizeOf(box);
+    const other = graph.node(homeOf(box.id)) ?? { width: 0, height: 0 };
     graph.setNode(homeOf(box.id), {
       width: Math.max(size.width, other.width),
       height: Math.max(size.height, other.height),
@@ -82,8 +86,10 @@ export function layOut({ boxes, arrows }: Diagram): Layout {
   const shifted = ({ x, y }: Spot, box: Box): Spot => ({ x: x + (box.beside?.lane ?? 0) * (width + LANE_GAP), y });
   const spots = new Map(boxes.map((box) => [box.id, shifted(graph.node(homeOf(box.id)), box)]));
   const routes = arrows.map((arrow): Route => {
-    const [from, to] = [arrow.from, arrow.to].map((id) => byId.get(id) as Box);
-    const [start, end] = [arrow.from, arrow.to].map((id) => spots.get(id) as Spot);
+    const from = byId.get(arrow.from) as Box;
+    const to = byId.get(arrow.to) as Box;
+    const start = spots.get(arrow.from) as Spot;
+    const end = spots.get(arrow.to) as Spot;
     // A gradient goes back along the way that its value came.
     const isMirrored = !!from.beside && from.beside.lane === to.beside?.lane;
     const edge = isMirrored ? graph.edge(homeOf(to.id), homeOf(from.id)) : graph.edge(from.id, to.id);

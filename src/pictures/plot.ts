@@ -13,7 +13,8 @@ export interface Series {
   readonly hasDots?: boolean;
 }
 
-const [WIDTH, HEIGHT] = [720, 400];
+const WIDTH = 720;
+const HEIGHT = 400;
 const AREA = { left: 72, right: WIDTH - 24, top: 44, bottom: HEIGHT - 48 };
 const TICKS = 6;
 const MOST_DOTS = 50;
@@ -40,14 +41,16 @@ export function plot(given: readonly Series[], xName: string, yName: string): st
   const points = series.flatMap((one) => one.points);
   const extreme = (pick: typeof Math.max, axis: number) =>
     points.reduce((x, point) => pick(x, point[axis]), points[0]?.[axis] ?? 0);
-  const [least, most] = [extreme(Math.min, 1), extreme(Math.max, 1)];
+  const least = extreme(Math.min, 1);
+  const most = extreme(Math.max, 1);
   const isLog = least > 0 && most / least > WIDEST_LINEAR;
   const xTicks = ticksFor(0, extreme(Math.max, 0));
   const yTicks = isLog
     ? range(Math.floor(Math.log10(least)), Math.ceil(Math.log10(most)) + 1)
     : ticksFor(Math.min(0, least), most);
   const { left, right, top, bottom } = AREA;
-  const [toX, toY] = [spread(xTicks, left, right), spread(yTicks, bottom, top)];
+  const toX = spread(xTicks, left, right);
+  const toY = spread(yTicks, bottom, top);
   const place = ([x, y]: Point) => [toX(x), toY(isLog ? Math.log10(y) : y)];
   return picture(WIDTH, HEIGHT, [
     ...yTicks.flatMap((tick) => [

@@ -108,7 +108,8 @@ function withSubgraphs(node: Omit<Placed, 'reads'>, outerValues: Map<Value, Valu
 
 /** `source` is the model that `model` was derived from, or else `model` itself. */
 export function place(model: Model, source: Model): Placed[] {
-  const [{ ops }, partOf] = [model.graph, partsOf(model)];
+  const { ops } = model.graph;
+  const partOf = partsOf(model);
   const forward = ops.filter((op) => partOf(op) === 'forward');
   const originals = source === model ? forward : source.graph.ops;
   const paths = pathsOf(originals);

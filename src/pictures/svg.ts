@@ -3,13 +3,17 @@ import { type Arrow, type Box, COLOURS, type Diagram } from './diagram.js';
 import { DETAIL_SIZE, LABEL_SIZE, LINE_HEIGHT, layOut, type Route, type Spot, sizeOf, TITLE_SIZE } from './layout.js';
 import { element, type Markup, picture, rounded } from './markup.js';
 
-const [MARGIN, LEGEND_HEIGHT, LEGEND_STEP] = [16, 32, 92];
+const MARGIN = 16;
+const LEGEND_HEIGHT = 32;
+const LEGEND_STEP = 92;
 const FAINT = '#b4b4b4';
 const ARROW_COLOURS = [COLOURS.forward.line, COLOURS.backward.line, COLOURS.update.line, COLOURS.port.line, FAINT];
 
 function drawBox(box: Box, { x, y }: Spot): Markup {
   const { width, height } = sizeOf(box);
-  const [left, top, { fill, line }] = [x - width / 2, y - height / 2, COLOURS[box.kind]];
+  const left = x - width / 2;
+  const top = y - height / 2;
+  const { fill, line } = COLOURS[box.kind];
   const outline = (shift: number) =>
     element('rect', {
       x: left + shift,

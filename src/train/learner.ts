@@ -173,7 +173,8 @@ export class Learner {
   enqueue<T>(feeds: unknown, task: (batch: Batch) => Task<T>): Promise<T> {
     this.checkOpen();
     const batch = toBatch(feeds);
-    const [names, data] = [Object.keys(batch), Object.values(batch)];
+    const names = Object.keys(batch);
+    const data = Object.values(batch);
     return this.engine.enqueue(data, (kept) =>
       task(kept === data ? batch : Object.fromEntries(names.map((name, i) => [name, kept[i]]))),
     );

@@ -164,7 +164,8 @@ export function toNest(
   const numbers = new Map([...operands, ...results].map((value, number) => [value, number]));
   const isUsedOutside = (value: Value) => isResult(value) || value.uses.some(({ op }) => !members.has(op));
   const steps = ops.map((op) => {
-    const [inputs, [output]] = [op.inputs as Value[], op.outputs];
+    const inputs = op.inputs as Value[];
+    const [output] = op.outputs;
     const reduction = roleOf(op) === 'reduction' ? (op as FoldOp).combination : undefined;
     const own = reduction ? Scalar.input(0, output.dtype) : formulaOf(op as Op & Pointwise);
     const formula = inputReplacer((position, { type }) => Scalar.input(numbers.get(inputs[position]) as number, type))(

@@ -29,9 +29,9 @@ export const entryOf = <S, O extends Op>(entry: KernelEntry<S, O>): KernelEntry<
 /** The part of a view that a Slice takes. That has `dims`. */
 function sliced(whole: OpenView, op: Op, dims: readonly Size[], sizes: OpenSizes): OpenView {
   const bounds = op.nameInputs(op.inputs) as SliceBounds;
-  const [starts, ends, steps] = [bounds.starts, bounds.ends, bounds.steps].map(
-    (bound) => bound && sizes.entriesOf(bound),
-  );
+  const starts = bounds.starts && sizes.entriesOf(bounds.starts);
+  const ends = bounds.ends && sizes.entriesOf(bounds.ends);
+  const steps = bounds.steps && sizes.entriesOf(bounds.steps);
   return (slicedAxes(bounds, dims.length) as number[]).reduce((view, axis, at) => {
     const given = {
       size: view.dims[axis],

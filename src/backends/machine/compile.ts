@@ -58,7 +58,8 @@ function layOut(code: readonly Instruction[], processor: Processor): Record<'hot
 
 export function compile(body: Block, processor: Processor, addressOf: AddressOf): MachineFunction {
   const { convention, transfers } = processor;
-  const [exit, failure] = [new Label(), new Label()];
+  const exit = new Label();
+  const failure = new Label();
   const selector = select(cleanUp(body), processor, addressOf, failure);
   const virtual = prepare(selector.code);
   const frame = new Frame();

@@ -137,7 +137,8 @@ class Walk {
     const { processor } = s;
     const whole = () => processor.store(s, place.memory, s.address(place, source.vector), s.use(source));
     if (count) {
-      const [tail, done] = [new Label(), new Label()];
+      const tail = new Label();
+      const done = new Label();
       processor.jumpIfBelow(s, s.use(count), processor.target.lanes, tail);
       whole();
       s.emit(COLD_START);
@@ -167,7 +168,8 @@ class Walk {
       this.statements(no);
       return;
     }
-    const [otherwise, done] = [new Label(), new Label()];
+    const otherwise = new Label();
+    const done = new Label();
     this.#branch(condition, false, otherwise);
     this.statements(yes);
     if (no.length > 0) s.emit(s.processor.jump, done);

@@ -7,7 +7,9 @@ export type NativeTargetName = Exclude<TargetName, 'simd128' | 'relaxedSimd'>;
 /** Gives eax, ebx, ecx and edx. */
 export type Query = (instruction: 'cpuid' | 'xgetbv', eax: number) => ArrayLike<number>;
 
-const [EAX, EBX, ECX] = [0, 1, 2];
+const EAX = 0;
+const EBX = 1;
+const ECX = 2;
 const EXTENDED_FEATURES = 7;
 
 /** The leaf of `cpuid`, the register and the bit. */
@@ -28,7 +30,8 @@ type Feature = keyof typeof FEATURES;
 const LEAST: readonly Feature[] = ['AVX', 'AVX2', 'FMA', 'BMI2', 'OSXSAVE'];
 const AVX512: readonly Feature[] = ['AVX512F', 'AVX512DQ', 'AVX512BW', 'AVX512VL'];
 /** The bits of XCR0 that say that the system keeps these registers when it switches threads. */
-const [YMM_STATE, ZMM_STATE] = [0b110, 0b1110_0110];
+const YMM_STATE = 0b110;
+const ZMM_STATE = 0b1110_0110;
 
 /** Best first. */
 export function x86Targets(query: Query): NativeTargetName[] {

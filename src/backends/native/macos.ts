@@ -12,7 +12,8 @@ import type { System } from './system.js';
 /** The clock is `CLOCK_UPTIME_RAW`. */
 const CONSTANTS = { MAP_ANONYMOUS: 0x1000, SIG_SETMASK: 3, STEADY_CLOCK: 8 };
 const CS_OPS_STATUS = 0;
-const [CS_ENFORCEMENT, CS_RUNTIME] = [0x1000, 0x1_0000];
+const CS_ENFORCEMENT = 0x1000;
+const CS_RUNTIME = 0x1_0000;
 const UTF8 = 0x0800_0100;
 /** Either lets a hardened program run unsigned code. Node's own builds have them. */
 const ENTITLEMENTS = ['allow-unsigned-executable-memory', 'disable-executable-page-protection'].map(
@@ -30,7 +31,8 @@ function isHardened(koffi: Koffi): boolean {
 
 function isEntitled(koffi: Koffi, entitlement: string): boolean {
   const framework = (name: string) => koffi.load(`/System/Library/Frameworks/${name}.framework/${name}`);
-  const [foundation, security] = [framework('CoreFoundation'), framework('Security')];
+  const foundation = framework('CoreFoundation');
+  const security = framework('Security');
   const task = security.func('void *SecTaskCreateFromSelf(void *)')(null);
   const name = foundation.func('void *CFStringCreateWithCString(void *, const char *, uint32_t)')(
     null,

@@ -45,7 +45,8 @@ const PARTS = {
 };
 type Part = keyof typeof PARTS;
 
-const [THREADS_SHIFT, SERIAL_SHIFT] = [12, 20];
+const THREADS_SHIFT = 12;
+const SERIAL_SHIFT = 20;
 const chunksOf = (notice: Scalar) => notice.and(2 ** THREADS_SHIFT - 1);
 const threadsOf = (notice: Scalar) => notice.and(2 ** SERIAL_SHIFT - 1).binary('shiftRight', THREADS_SHIFT);
 const bitOf = (thread: Scalar) => thread.like(1).binary('shiftLeft', thread);
@@ -112,7 +113,8 @@ export class Pool {
   launch(r: Routine, launch: Pointer, threads: Scalar, entry: number): Scalar {
     const isOwned = this.#at(r, 'isOwned');
     const chunks = launch.load(LAUNCH.chunks);
-    const [isShared, hasFailed] = [r.local(r.zero('bool')), r.local(r.zero('bool'))];
+    const isShared = r.local(r.zero('bool'));
+    const hasFailed = r.local(r.zero('bool'));
     r.if(chunks.greater(1), () => isShared.set(r.primitive('compareAndSwap', isOwned, 0, 1).equal(0)));
     const together = () => {
       this.#hire(r, threads, entry);
@@ -148,7 +150,8 @@ export class Pool {
   /** Gives whether the worker is still wanted. Either it sees the next notice, or whoever posts that sees a sleeper. */
   #sleep(r: Routine, notice: Scalar, scratch: Pointer): Scalar {
     const threads = this.#threads;
-    const [mutex, sleepers] = [this.#at(r, 'mutex'), this.#at(r, 'sleepers')];
+    const mutex = this.#at(r, 'mutex');
+    const sleepers = this.#at(r, 'sleepers');
     const isWoken = r.local(r.zero('bool').not());
     threads.lock(r, mutex);
     r.primitive('atomicAdd', sleepers, 1);

@@ -11,7 +11,9 @@ export interface Constants {
   readonly STEADY_CLOCK: number;
 }
 
-const [PROT_READ, PROT_WRITE, PROT_EXEC] = [1, 2, 4];
+const PROT_READ = 1;
+const PROT_WRITE = 2;
+const PROT_EXEC = 4;
 const MAP_PRIVATE = 2;
 const MAP_FAILED = -1;
 const CLOCK_REALTIME = 0;
@@ -22,7 +24,8 @@ function posixThreads(symbol: (name: string) => number, { SIG_SETMASK, STEADY_CL
   return {
     now(r, time) {
       r.call(symbol('clock_gettime'), STEADY_CLOCK, time);
-      const [seconds, nanoseconds] = [0, 1].map((field) => time.load(field).cast('float64'));
+      const seconds = time.load(0).cast('float64');
+      const nanoseconds = time.load(1).cast('float64');
       return r.let(seconds.mul(1e3).add(nanoseconds.mul(1e-6)));
     },
     yield: (r) => r.call(symbol('sched_yield')),
@@ -36,7 +39,9 @@ function posixThreads(symbol: (name: string) => number, { SIG_SETMASK, STEADY_CL
     wakeAll: (r, condition) => r.call(symbol('pthread_cond_broadcast'), condition),
     start(r, entry, argument, scratch) {
       // A thread inherits which signals are blocked, and workers leave all of them to the host.
-      const [all, before, thread] = [0, 1, 2].map((part) => scratch.at(part * SIGNAL_SET_WORDS));
+      const all = scratch.at(0 * SIGNAL_SET_WORDS);
+      const before = scratch.at(1 * SIGNAL_SET_WORDS);
+      const thread = scratch.at(2 * SIGNAL_SET_WORDS);
       r.call(symbol('sigfillset'), all);
       r.call(symbol('pthread_sigmask'), SIG_SETMASK, all, before);
       const hasStarted = r.givesZero(symbol('pthread_create'), thread, 0, entry, argument);

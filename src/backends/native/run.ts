@@ -22,9 +22,11 @@ export const HEADER_WORDS = HEADER.scratch + SYSTEM_WORDS.clock;
 
 export function runProgram(r: Routine, pool: Pool, threads: Threads, workerEntry: number): void {
   const header = r.pointer(r.argument(HEADER.address));
-  const [count, threadCount] = [r.argument(HEADER.records), r.argument(HEADER.threads)];
+  const count = r.argument(HEADER.records);
+  const threadCount = r.argument(HEADER.threads);
   const times = r.pointer(r.argument(HEADER.times), 'float64');
-  const [next, failed] = [r.local(r.index(0)), r.local(r.index(-1))];
+  const next = r.local(r.index(0));
+  const failed = r.local(r.index(-1));
 
   const step = () => {
     const position = r.let(next.value);

@@ -2,8 +2,10 @@ import { fail } from '../../ir/errors.js';
 import { type Koffi, symbolIn } from './koffi.js';
 import type { System, Threads } from './system.js';
 
-const [MEM_COMMIT, MEM_RESERVE] = [0x1000, 0x2000];
-const [PAGE_READWRITE, PAGE_EXECUTE_READ] = [0x04, 0x20];
+const MEM_COMMIT = 0x1000;
+const MEM_RESERVE = 0x2000;
+const PAGE_READWRITE = 0x04;
+const PAGE_EXECUTE_READ = 0x20;
 const CURRENT_PROCESS = -1;
 const PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE = 43;
 
@@ -34,7 +36,8 @@ function windowsThreads(symbol: (name: string) => number, ticksPerSecond: number
 }
 
 export function windowsSystem(koffi: Koffi): System {
-  const [kernel, libc] = [koffi.load('kernel32.dll'), koffi.load('ucrtbase.dll')];
+  const kernel = koffi.load('kernel32.dll');
+  const libc = koffi.load('ucrtbase.dll');
   const virtualAlloc = kernel.func('intptr_t VirtualAlloc(void *, size_t, uint32_t, uint32_t)');
   const virtualProtect = kernel.func('int VirtualProtect(intptr_t, size_t, uint32_t, void *)');
   const flush = kernel.func('int FlushInstructionCache(intptr_t, intptr_t, size_t)');

@@ -22,9 +22,19 @@ export interface SharedWork {
 
 /** Positions on the board. Those that different threads write lie a cache line apart. */
 const LINE = 16;
-const [NOTICE, THREADS, CHUNKS, KERNEL, ARGUMENTS, COUNT, MODULES] = [0, 1, 2, 3, 4, 5, 6];
-const [DONE, FAILED, SLEEPERS, TICKETS] = [LINE, LINE + 1, 2 * LINE, 3 * LINE];
-const [OUT_OF_RANGE, TRAPPED] = [1, 2];
+const NOTICE = 0;
+const THREADS = 1;
+const CHUNKS = 2;
+const KERNEL = 3;
+const ARGUMENTS = 4;
+const COUNT = 5;
+const MODULES = 6;
+const DONE = LINE;
+const FAILED = LINE + 1;
+const SLEEPERS = 2 * LINE;
+const TICKETS = 3 * LINE;
+const OUT_OF_RANGE = 1;
+const TRAPPED = 2;
 /** How long a worker spins after its last job before it sleeps. */
 const AWAKE_MILLISECONDS = 0.3;
 
@@ -84,7 +94,8 @@ export class Pool {
 
   /** Makes sure of enough workers, and that they will get every module. */
   staff(threads: number, spawn: SpawnWorker, modules: readonly WebAssembly.Module[]): void {
-    const [board, workers] = [this.#board, this.#workers];
+    const board = this.#board;
+    const workers = this.#workers;
     const fresh = modules.slice(this.#published);
     if (fresh.length > 0) for (const worker of workers) worker.postMessage({ modules: fresh });
     this.#published = modules.length;
@@ -113,7 +124,8 @@ export class Pool {
     for (let turn = 0; turn < chunks; turn++) {
       const chunk = turn < own ? turn : chunks - 1 - (turn - own);
       if (Atomics.compareExchange(board, TICKETS + chunk * LINE, notice, 0) !== notice) continue;
-      const [begin, end] = [Math.floor((count * chunk) / chunks), Math.floor((count * (chunk + 1)) / chunks)];
+      const begin = Math.floor((count * chunk) / chunks);
+      const end = Math.floor((count * (chunk + 1)) / chunks);
       try {
         if (run(args, begin, end, 0)) Atomics.or(board, FAILED, OUT_OF_RANGE);
       } catch {

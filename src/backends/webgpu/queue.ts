@@ -68,7 +68,8 @@ export class Queue {
       this.device.write(buffer, 0, bytes);
       return;
     }
-    const [offset, { length }] = [this.#uploaded, bytes];
+    const offset = this.#uploaded;
+    const { length } = bytes;
     const upload = this.#grown(this.#upload, offset + length, USAGE.copyFrom);
     [this.#upload, this.#uploaded] = [upload, offset + length];
     this.device.write(upload, offset, bytes);

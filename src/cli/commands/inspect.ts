@@ -148,7 +148,8 @@ export async function inspect(terminal: Terminal, path: string, flags: InspectFl
   const triedOn = sample && Array.from(sample, ([name, x]) => `${name} ${formatType(typeOfData(x))}`);
   if (!flags.json) printContents(terminal, contents, flags.all);
 
-  const [feeds, options] = [sample && Object.fromEntries(sample), { backend: flags.backend, threads: flags.threads }];
+  const feeds = sample && Object.fromEntries(sample);
+  const options = { backend: flags.backend, threads: flags.threads };
   const runs = await tryOut(
     async () => Executor.create(await fittedTo(model, feeds ?? {}, options, (text) => terminal.note(text)), options),
     feeds,

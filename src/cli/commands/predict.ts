@@ -1,7 +1,7 @@
 /** `onnxgrad predict`: from pictures, texts or rows to classes or numbers, and from prompts to text. */
 import { fail } from '../../ir/errors.js';
 import { Executor, loadModel } from '../../node.js';
-import { hasCausalCache } from '../../train/losses/language.js';
+import { hasCausalCache } from '../../toolkit.js';
 import { fittedTo } from '../data/feeds.js';
 import { EXIT } from '../exit-codes.js';
 import { cellsOf, type Prediction, readerFor } from '../predict/answers.js';

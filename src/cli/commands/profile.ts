@@ -53,7 +53,8 @@ export async function profile(terminal: Terminal, path: string, flags: ProfileFl
   try {
     const result = await subject.profile(feeds);
     if (flags.trace) await writeFile(flags.trace, JSON.stringify(result.toChromeTrace()));
-    const [{ kernels, milliseconds, arenaBytes }, { backend, threads, fallbacks }] = [result, subject];
+    const { kernels, milliseconds, arenaBytes } = result;
+    const { backend, threads, fallbacks } = subject;
     if (flags.json) {
       terminal.json({ backend, threads, milliseconds, workingBytes: arenaBytes, kernels, fallbacks });
       return EXIT.done;

@@ -12,10 +12,9 @@ import {
   quantize as quantized,
   saveModel,
   type Tensor,
+  withoutCache,
 } from '../../node.js';
-import { takeRows } from '../../train/batches/rows.js';
-import { hasCausalCache, withoutCache } from '../../train/losses/language.js';
-import type { QuantizeOptions } from '../../train/quantize/index.js';
+import { hasCausalCache, type QuantizeOptions, takeRows } from '../../toolkit.js';
 import { sampleFeeds } from '../data/feeds.js';
 import { EXIT } from '../exit-codes.js';
 import { checkOutputs, statOf } from '../files.js';
@@ -117,7 +116,8 @@ export async function quantize(terminal: Terminal, path: string, flags: Quantize
   for (const note of new Set(notes)) terminal.note(note);
   if (flags.json) terminal.json({ out, to, bytes, outputs });
   else {
-    const [before, after] = [bytes.before, bytes.after].map((size) => formatAmount(size, 'B'));
+    const before = formatAmount(bytes.before, 'B');
+    const after = formatAmount(bytes.after, 'B');
     terminal.print(`Saved ${quote(out)}: ${after}, from ${before}.`);
     if (outputs.length > 0) terminal.print(driftTable(outputs));
   }

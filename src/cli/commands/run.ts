@@ -49,7 +49,8 @@ export async function run(terminal: Terminal, path: string, flags: RunFlags): Pr
   for (const port of model.inputs)
     if (!feeds.has(port.name) && port.type !== 'optional') refuseMissing(port, '--input');
 
-  const [given, options] = [Object.fromEntries(feeds), { backend: flags.backend, threads: flags.threads }];
+  const given = Object.fromEntries(feeds);
+  const options = { backend: flags.backend, threads: flags.threads };
   const executor = await Executor.create(await fittedTo(model, given, options, (text) => terminal.note(text)), options);
   const results = await executor.run(given, { outputs }).finally(() => executor.dispose());
   const values = new Map<string, Data>(outputs.map((name) => [name, results[name]]));

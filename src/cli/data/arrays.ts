@@ -1,7 +1,7 @@
 /** Tensors that remember where they came from, so that a message can point at a row. */
 import { quote } from '../../ir/errors.js';
 import type { Tensor } from '../../ir/tensor.js';
-import { rowOf } from '../../train/batches/rows.js';
+import { rowOf } from '../../toolkit.js';
 
 export interface NamedArray {
   /** Its name in its file, or else the file's own. */

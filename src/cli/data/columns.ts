@@ -44,7 +44,8 @@ const without = (columns: readonly Column[], others: readonly Column[]) => {
 
 function finderIn({ columns }: Table): (name: string) => Column | undefined {
   const index = (keyOf: (column: Column) => string) => new Map(columns.toReversed().map((one) => [keyOf(one), one]));
-  const [exact, loose] = [index(({ name }) => name), index(({ name }) => looseName(name))];
+  const exact = index(({ name }) => name);
+  const loose = index(({ name }) => looseName(name));
   return (name) => exact.get(name) ?? (looseName(name) ? loose.get(looseName(name)) : undefined);
 }
 

@@ -21,12 +21,14 @@ const matches = (dims: Dims, shape: Shape): boolean =>
 /** The dims under which the same elements fit `shape`: with axes of size 1 added or dropped, unfolded, or flat. */
 export function viewAs(dims: Dims, shape: Shape): Dims | undefined {
   if (matches(dims, shape)) return dims;
-  const [own, wanted] = [dims.filter((dim) => dim !== 1), shape.filter((dim) => dim !== 1)];
+  const own = dims.filter((dim) => dim !== 1);
+  const wanted = shape.filter((dim) => dim !== 1);
   let sizes = matches(own, wanted) ? own : undefined;
   // Any other reshape would mix the axes up.
   if (!sizes && (own.length <= 1 || wanted.length <= 1)) {
     const fixed = wanted.filter((dim) => typeof dim === 'number');
-    const [free, rest] = [wanted.length - fixed.length, sizeOf(dims) / sizeOf(fixed)];
+    const free = wanted.length - fixed.length;
+    const rest = sizeOf(dims) / sizeOf(fixed);
     if (rest === 1 || (free === 1 && own.length <= 1 && Number.isInteger(rest)))
       sizes = wanted.map((dim) => (typeof dim === 'number' ? dim : rest));
   }
@@ -104,7 +106,8 @@ export function convert(array: NamedArray, type: DType): Tensor {
 /** `x` is `array`, converted, in which a number may have overflowed. An infinity of the file's own may be a mask's. */
 export function checkFinite(array: NamedArray, x: Tensor, allowed: { infinity?: boolean; nan?: boolean } = {}): void {
   if (DTYPES[x.type].kind !== 'float' || DTYPES[array.tensor.type].bits === 8) return;
-  const [values, given] = [numbersOf(x), numbersOf(array.tensor)];
+  const values = numbersOf(x);
+  const given = numbersOf(array.tensor);
   for (let i = 0; i < values.length; i++) {
     if (Number.isFinite(values[i]) || (allowed.infinity && values[i] === given[i])) continue;
     if (allowed.nan && Number.isNaN(given[i])) continue;
@@ -129,7 +132,9 @@ export function applyScaling(x: Tensor, { scale, mean, std }: Scaling): Tensor {
   const [shifts, divisors] = [mean ?? [0], std ?? [1]].map((list) =>
     range(0, channels).map((i) => list[i % list.length]),
   );
-  const [from, inner, factor] = [numbersOf(x), sizeOf(x.dims.slice(axis + 1)), scale ?? 1];
+  const from = numbersOf(x);
+  const inner = sizeOf(x.dims.slice(axis + 1));
+  const factor = scale ?? 1;
   const to = x.type === 'float32' ? new Float32Array(x.size) : new Float64Array(x.size);
   for (let start = 0, channel = 0; start < to.length; start += inner, channel = (channel + 1) % channels) {
     for (let i = start; i < start + inner; i++) to[i] = (from[i] * factor - shifts[channel]) / divisors[channel];

@@ -7,7 +7,7 @@ import type { Model, Port } from '../../ir/model.js';
 import { formatShape, isStatic, range, type Shape } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { broadcastTo, reshaped, transposed } from '../../ir/tensor-tools.js';
-import { expectsNaN } from '../../train/batches/missing-values.js';
+import { expectsNaN } from '../../toolkit.js';
 import type { NamedArray } from './arrays.js';
 import type { ColumnFlags } from './columns.js';
 import { applyScaling, checkFinite, convert, type Scaling, shapeRows } from './conform.js';

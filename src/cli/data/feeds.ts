@@ -6,9 +6,8 @@ import { Random } from '../../ir/random.js';
 import { formatShape, sizeOf } from '../../ir/shape.js';
 import { checkDims, type Data, Tensor } from '../../ir/tensor.js';
 import { reshaped, tensorOf } from '../../ir/tensor-tools.js';
-import { decodeData } from '../../onnx/test-data.js';
-import type { RunOptions } from '../../runtime/engine.js';
-import { bakedAxes, FREED_NOTE, freeBatchSize } from '../../train/models/free-batch-size.js';
+import { freeBatchSize, type RunOptions } from '../../node.js';
+import { bakedAxes, decodeData, FREED_NOTE } from '../../toolkit.js';
 import { readBytes } from '../formats/index.js';
 import type { NamedArray } from './arrays.js';
 import { TARGET } from './columns.js';
@@ -38,7 +37,8 @@ export const parseSources = (model: Model, texts: readonly string[] = []): Sourc
 
 function toFeed(model: Model, port: Port, array: NamedArray, flags: DataFlags, notes: string[]): Tensor {
   const x = convert(array, typeOf(port));
-  const [axis, row] = [batchAxisOf(model, port), rowShapesOf(model).get(port.name)];
+  const axis = batchAxisOf(model, port);
+  const row = rowShapesOf(model).get(port.name);
   const whole = port.shape ? viewAs(x.dims, port.shape) : x.dims;
   if (whole && !array.rows) return applyScaling(reshaped(x, whole), flags);
   const rows = rowsFit(x, row) ? x : reshaped(x, [1, ...x.dims]);
@@ -154,7 +154,8 @@ export async function sampleFeeds(model: Model, flags: SampleFlags, notes: strin
       feeds.set(port.name, port.type === 'sequence' ? [] : null);
       continue;
     }
-    const [type, batchAxis] = [typeOf(port), batchAxisOf(model, port)];
+    const type = typeOf(port);
+    const batchAxis = batchAxisOf(model, port);
     const dims = (port.shape ?? [null]).map((dim, axis) =>
       axis === batchAxis && dim === firstAxis
         ? (sizes.get(dim) ?? batch ?? (typeof dim === 'number' ? dim : 1))

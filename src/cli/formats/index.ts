@@ -8,8 +8,7 @@ import { encodeNpy } from '../../data/formats/npy.js';
 import { openRows, tableFormatOf } from '../../data/table.js';
 import { blamingLater, fail, quote } from '../../ir/errors.js';
 import { type Data, Tensor } from '../../ir/tensor.js';
-import { encodeTensor } from '../../onnx/tensors.js';
-import { encodeSafetensors } from '../../train/formats/safetensors.js';
+import { encodeSafetensors, encodeTensor } from '../../toolkit.js';
 import { writeFile } from '../files.js';
 import type { Table } from './whole-table.js';
 

@@ -3,7 +3,7 @@ import { fail, quote } from '../../ir/errors.js';
 import { isOp } from '../../ir/match.js';
 import { formatShape } from '../../ir/shape.js';
 import type { Tensor } from '../../node.js';
-import { lastComputation, placeOfMost, probabilitiesOf, rowsOf, sumOf } from '../../train/metrics/confusion.js';
+import { lastComputation, placeOfMost, probabilitiesOf, rowsOf, sumOf } from '../../toolkit.js';
 import { classesBeside, type Published, savedClassesOf } from '../published.js';
 import { type Answer, taskOf } from '../task.js';
 import { checkClasses } from '../train/labels.js';

@@ -5,7 +5,7 @@ import { cellText, Table } from '../../data/table.js';
 import { fail, quote } from '../../ir/errors.js';
 import { range } from '../../ir/shape.js';
 import { type Model, type RunOptions, Tensor } from '../../node.js';
-import { takeRows } from '../../train/batches/rows.js';
+import { takeRows } from '../../toolkit.js';
 import { batchAxisOf, type DataFlags, refuseMissing } from '../data/examples.js';
 import { parseSources, readFeeds } from '../data/feeds.js';
 import { statOf } from '../files.js';

@@ -3,7 +3,7 @@ import '../../data/node.js';
 import { extensionOf } from '../../data/files.js';
 import { Table } from '../../data/table.js';
 import { fail, quote } from '../../ir/errors.js';
-import { hasCausalCache } from '../../train/losses/language.js';
+import { hasCausalCache } from '../../toolkit.js';
 import { statOf } from '../files.js';
 import type { Published } from '../published.js';
 import { type Intake, intakeOf } from '../task.js';

@@ -9,9 +9,8 @@ import { cellText, Table } from '../../data/table.js';
 import type { Message, Tokenizer, Tokens } from '../../data/tokenizer.js';
 import { counted, formatCount } from '../../data/wording.js';
 import { blaming, blamingLater, fail, quote } from '../../ir/errors.js';
-import { Hash } from '../../train/formats/hash.js';
-import { parseObject } from '../../train/formats/safetensors.js';
-import { IGNORED_LABEL, nextTokenLoss, withoutCache } from '../../train/losses/language.js';
+import { nextTokenLoss, withoutCache } from '../../node.js';
+import { Hash, IGNORED_LABEL, parseObject } from '../../toolkit.js';
 import { statOf, writeFile } from '../files.js';
 import { type Published, pathBeside, readSideFile, SIDE_FILES } from '../published.js';
 import { type GivenFlags, withDefaults } from '../train/flags.js';
@@ -67,9 +66,9 @@ async function readCorpus(path: string, tokenizer: Tokenizer, cuts: Cuts, flags:
     return { lessons: piecesOf(lessonOf(tokenizer, text), maxLength), isChat: false };
   }
   const table = await Table.open(path, flags);
-  const [messages, prompt, completion] = ['messages', 'prompt', 'completion'].map((name) =>
-    flags.text ? undefined : table.find(name),
-  );
+  const messages = flags.text ? undefined : table.find('messages');
+  const prompt = flags.text ? undefined : table.find('prompt');
+  const completion = flags.text ? undefined : table.find('completion');
   const fitted = (row: Row<Cell>, make: () => Lesson): Lesson[] => {
     const { ids, labels } = blaming(() => table.placeOf(row), make);
     if (!labels.some(isLearnt)) fail('INVALID_DATA', `${table.placeOf(row)} has no reply to learn.`);

@@ -5,7 +5,7 @@ import { decodeImage, imageFolder, type LabelledImage, stackImages } from '../..
 import { labelKey } from '../../data/names.js';
 import { counted, listed } from '../../data/wording.js';
 import { fail, OnnxgradError, quote } from '../../ir/errors.js';
-import { Hash } from '../../train/formats/hash.js';
+import { Hash } from '../../toolkit.js';
 import type { Published } from '../published.js';
 import type { Look } from '../task.js';
 import { type GivenFlags, withDefaults } from '../train/flags.js';

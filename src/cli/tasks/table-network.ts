@@ -3,8 +3,7 @@
 import type { Op } from '../../ir/graph.js';
 import { range } from '../../ir/shape.js';
 import { GraphBuilder, layers, type Model, type Value } from '../../node.js';
-import { findOp } from '../../ops/core/registry.js';
-import { castTo } from '../../ops/core/shape-tools.js';
+import { castTo, findOp } from '../../toolkit.js';
 import type { TableColumn } from '../task.js';
 import { appendHead, type HeadSize, type Spread } from '../train/head.js';
 import { type Feature, UNKNOWN } from './table-features.js';

@@ -7,7 +7,7 @@ import { listed } from '../../data/wording.js';
 import { fail, quote } from '../../ir/errors.js';
 import { range } from '../../ir/shape.js';
 import { type Model, Tensor } from '../../node.js';
-import { Hash } from '../../train/formats/hash.js';
+import { Hash } from '../../toolkit.js';
 import { COLUMNS_KEY } from '../data/examples.js';
 import type { Published } from '../published.js';
 import { intakeOf, taskOf } from '../task.js';

@@ -6,7 +6,7 @@ import { fail, quote } from '../../ir/errors.js';
 import type { Model } from '../../ir/model.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { numbersOf, tensorOf, zeros } from '../../ir/tensor-tools.js';
-import { parseObject } from '../../train/formats/safetensors.js';
+import { parseObject } from '../../toolkit.js';
 import { formatPort, typeOf } from '../data/examples.js';
 import { configBeside, type Published, pathBeside } from '../published.js';
 import { TOKENIZER_KEY } from '../task.js';

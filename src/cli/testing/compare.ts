@@ -11,11 +11,13 @@ export interface Tolerance {
 }
 
 function tensorDifference(got: Tensor, wanted: Tensor, { rtol, atol }: Tolerance): string | undefined {
-  const [ours, theirs] = [elementsOf(got), elementsOf(wanted)];
+  const ours = elementsOf(got);
+  const theirs = elementsOf(wanted);
   const isFloat = DTYPES[got.type].kind === 'float';
   const isClose = (x: number, y: number) =>
     Object.is(x, y) || (Number.isFinite(y) && Math.abs(x - y) <= atol + rtol * Math.abs(y));
-  let [first, count] = [0, 0];
+  let first = 0;
+  let count = 0;
   for (let i = ours.length - 1; i >= 0; i--) {
     if (ours[i] === theirs[i] || (isFloat && isClose(ours[i] as number, theirs[i] as number))) continue;
     first = i;

@@ -24,7 +24,8 @@ export async function firstDivergence(
     const isNeeded = (value: Op['outputs'][number]) => value.uses.length > 0 || model.graph.outputs.includes(value);
     const values = ops.flatMap(({ outputs }) => outputs.filter(isNeeded));
     const names = values.map(({ name }) => name);
-    const [left, right] = [await fetchers[0](feeds, names), await fetchers[1](feeds, names)];
+    const left = await fetchers[0](feeds, names);
+    const right = await fetchers[1](feeds, names);
     for (const { name, producer } of values) {
       const difference = differenceOf(left[name], right[name], tolerance);
       if (difference && producer)

@@ -2,7 +2,7 @@
 import { fail } from '../../ir/errors.js';
 import { numbersOf } from '../../ir/tensor-tools.js';
 import { type Model, nextTokenLoss, type Tensor } from '../../node.js';
-import { IGNORED_LABEL } from '../../train/losses/language.js';
+import { IGNORED_LABEL } from '../../toolkit.js';
 import type { NamedArray } from '../data/arrays.js';
 import { checkFinite, convert } from '../data/conform.js';
 import { Moments } from '../tasks/goal.js';

@@ -6,10 +6,8 @@ import { fail } from '../../ir/errors.js';
 import { mixKey, Random } from '../../ir/random.js';
 import { formatShape, range } from '../../ir/shape.js';
 import type { Dataset, Model, Tensor } from '../../node.js';
-import { sourceOf } from '../../train/batches/data.js';
-import { takeRows } from '../../train/batches/rows.js';
-import { Hash } from '../../train/formats/hash.js';
-import { hasCausalCache, isCacheInput, withoutCache } from '../../train/losses/language.js';
+import { withoutCache } from '../../node.js';
+import { Hash, hasCausalCache, isCacheInput, sourceOf, takeRows } from '../../toolkit.js';
 import type { NamedArray } from '../data/arrays.js';
 import { TARGET } from '../data/columns.js';
 import {

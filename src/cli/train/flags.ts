@@ -1,6 +1,6 @@
 /** The flags of `onnxgrad train`. */
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { RunOptions } from '../../runtime/engine.js';
+import type { RunOptions } from '../../node.js';
 import * as read from '../arguments.js';
 import type { DataFlags } from '../data/examples.js';
 

@@ -4,10 +4,7 @@ import type { Op, Value } from '../../ir/graph.js';
 import { isOp } from '../../ir/match.js';
 import { formatShape, range } from '../../ir/shape.js';
 import { extendModel, type GraphBuilder, layers, type Model, type Values } from '../../node.js';
-import { castTo } from '../../ops/core/shape-tools.js';
-import { MOVES } from '../../ops/core/weight-flow.js';
-import { withFloatCompute } from '../../passes/float-compute.js';
-import { storedValues } from '../../passes/stored.js';
+import { castTo, MOVES, storedValues, withFloatCompute } from '../../toolkit.js';
 import type { TrainFlags } from './flags.js';
 import { comparedIn } from './objective.js';
 

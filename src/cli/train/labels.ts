@@ -53,7 +53,8 @@ export function checkClasses(classes: readonly string[], most: number): void {
 export function encodeLabels(array: NamedArray, classes: readonly string[], ignored: number | undefined): NamedArray {
   const numbered = (spell: (label: string) => string) =>
     new Map(classes.map((name, i) => [spell(name), i] as const).reverse());
-  const [exact, loose] = [numbered(tidyLabel), numbered(labelKey)];
+  const exact = numbered(tidyLabel);
+  const loose = numbered(labelKey);
   if (ignored !== undefined) exact.set(String(ignored), ignored);
   const numbers = Float64Array.from(
     labelsOf(array),

@@ -8,7 +8,7 @@ import { isOp } from '../../ir/match.js';
 import { formatShape, isStatic, normalizeAxis, range, type Shape, sizeOf } from '../../ir/shape.js';
 import { numbersOf } from '../../ir/tensor-tools.js';
 import * as onnxgrad from '../../node.js';
-import { lastComputation } from '../../train/metrics/confusion.js';
+import { lastComputation } from '../../toolkit.js';
 import type { NamedArray } from '../data/arrays.js';
 import { checkFinite, convert, refuseElement, rowsFit, shapeRows } from '../data/conform.js';
 import { CLASSES_KEY, namesIn } from '../data/examples.js';
@@ -43,7 +43,8 @@ export function comparedIn(model: onnxgrad.Model, flags: LossFlags): Compared {
     : model.outputs.find(({ type }) => isFloat(type as onnxgrad.DType));
   const name = flags.output ?? (port ?? model.outputs[0]).name;
   const value = model.value(name);
-  const [declared, inferred] = [port?.shape ?? undefined, value.maybeShape];
+  const declared = port?.shape ?? undefined;
+  const inferred = value.maybeShape;
   const shape = inferred?.map((dim, axis) => (typeof dim === 'number' ? dim : (declared?.[axis] ?? dim))) ?? declared;
   return { name, value, row: shape?.slice(1) };
 }
@@ -72,7 +73,8 @@ function classAxisOf({ value, row }: Compared, labels: onnxgrad.Tensor): number 
 }
 
 function guessLoss(compared: Compared, { tensor: x }: NamedArray, hasNames: boolean): (typeof LOSSES)[number] {
-  const [last, width] = [lastComputation(compared.value), widthOf(compared)];
+  const last = lastComputation(compared.value);
+  const width = widthOf(compared);
   if (x.type === 'string' || hasNames) return width === 1 ? 'binary-cross-entropy' : 'cross-entropy';
   const values = numbersOf(x) as Float64Array;
   if (!hasOutputShape(compared, x))
@@ -174,7 +176,8 @@ export function chooseObjective(
   };
   if (name === 'binary-cross-entropy') {
     const classes = namesFor(2);
-    const [loss, accuracy] = [onnxgrad.binaryCrossEntropy({ output, target }), onnxgrad.binaryAccuracy()];
+    const loss = onnxgrad.binaryCrossEntropy({ output, target });
+    const accuracy = onnxgrad.binaryAccuracy();
     const answer = answerOf(widthOf(compared) === 1 ? 'class' : 'labels');
     return {
       name,

@@ -33,11 +33,9 @@ export class Progress {
   ) {}
 
   update({ epoch, batch, loss }: BatchResult): void {
-    const [seconds, done, total] = [
-      performance.now() / 1000,
-      (epoch - 1) * this.batches + batch,
-      this.epochs * this.batches,
-    ];
+    const seconds = performance.now() / 1000;
+    const done = (epoch - 1) * this.batches + batch;
+    const total = this.epochs * this.batches;
     this.#loss = this.#loss === undefined ? loss : this.#loss + SMOOTHING * (loss - this.#loss);
     this.#start ??= { seconds, done };
     this.#lastLine ||= seconds;

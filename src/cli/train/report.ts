@@ -3,15 +3,7 @@
 import { counted, formatCount, formatNumber } from '../../data/wording.js';
 import { numbersOf } from '../../ir/tensor-tools.js';
 import type { Feeds, Tensor, Trainer } from '../../node.js';
-import { sourceOf } from '../../train/batches/data.js';
-import {
-  type ClassScores,
-  Confusion,
-  labelsOf,
-  placeOfMost,
-  probabilitiesOf,
-  sumOf,
-} from '../../train/metrics/confusion.js';
+import { type ClassScores, Confusion, labelsOf, placeOfMost, probabilitiesOf, sourceOf, sumOf } from '../../toolkit.js';
 import { Moments } from '../tasks/goal.js';
 import { table } from '../terminal.js';
 import type { TrainingSpec } from './spec.js';

@@ -14,8 +14,7 @@ import {
   type TrainerOptions,
   warmUp,
 } from '../../node.js';
-import { adaptable, LORA_PARTS } from '../../passes/lora.js';
-import { select, selectAmongAll, weightsIn } from '../../train/weights/selection.js';
+import { adaptable, LORA_PARTS, select, selectAmongAll, weightsIn } from '../../toolkit.js';
 import type { GivenFlags, TrainFlags } from './flags.js';
 import { HEAD_WEIGHTS } from './head.js';
 

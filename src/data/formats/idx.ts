@@ -14,12 +14,14 @@ export const isIdx = (bytes: Uint8Array): boolean =>
   bytes[0] === 0 && bytes[1] === 0 && bytes[2] in TYPES && bytes[3] > 0;
 
 export function decodeIdx(bytes: Uint8Array): Tensor {
-  const [type, rank] = [TYPES[bytes[2]], bytes[3]];
+  const type = TYPES[bytes[2]];
+  const rank = bytes[3];
   const start = WORD * (1 + rank);
   if (bytes.length < start) fail('INVALID_FILE', 'it is cut short within its header.');
   const view = new DataView(bytes.buffer, bytes.byteOffset);
   const dims = range(0, rank).map((axis) => view.getUint32(WORD * (1 + axis)));
-  const [wanted, body] = [byteLength(type, checkDims(type, dims)), bytes.subarray(start)];
+  const wanted = byteLength(type, checkDims(type, dims));
+  const body = bytes.subarray(start);
   if (body.length !== wanted)
     fail('INVALID_FILE', `it is cut short or damaged: its shape takes ${wanted} bytes, not ${body.length}.`);
   return swapBytes(tensorOfBytes(type, body, dims));

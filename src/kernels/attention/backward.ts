@@ -41,9 +41,15 @@ export function backwardKernel(form: Variant) {
     const { target } = k;
     const { size, grid } = given;
     const take = scratchLines(k, given);
-    const [queries, dQueries, dResults] = [size.depth, size.depth, size.width].map(take);
-    const [weights, slopes, bounds] = [BLOCK_KEYS, BLOCK_KEYS, 2].map(take);
-    const [maxima, factors, means] = [1, 1, 1].map((lines) => take(lines).data);
+    const queries = take(size.depth);
+    const dQueries = take(size.depth);
+    const dResults = take(size.width);
+    const weights = take(BLOCK_KEYS);
+    const slopes = take(BLOCK_KEYS);
+    const bounds = take(2);
+    const maxima = take(1).data;
+    const factors = take(1).data;
+    const means = take(1).data;
 
     k.for(k.begin, k.end, (item) => {
       const [batch, keyHead, slice] = k.unravel(item, grid);
@@ -57,9 +63,11 @@ export function backwardKernel(form: Variant) {
 
       const addBlock = (block: QueryBlock) => {
         const { count, position } = block;
-        const [q, y, dy, statistics, dq] = [given.q, given.y, given.dy, given.statistics, given.dq].map((heads) =>
-          tokensOf(k, heads, position),
-        );
+        const q = tokensOf(k, given.q, position);
+        const y = tokensOf(k, given.y, position);
+        const dy = tokensOf(k, given.dy, position);
+        const statistics = tokensOf(k, given.statistics, position);
+        const dq = tokensOf(k, given.dq, position);
         transposeBlock(k, { from: q, to: queries, rows: count, columns: size.depth, fills: true, factor: given.scale });
         transposeBlock(k, { from: dy, to: dResults, rows: count, columns: size.width, fills: true });
         block.forVectors((at) => k.for(0, size.depth, (line) => lineOf(dQueries, line).store(at, 0, target)));
@@ -79,11 +87,14 @@ export function backwardKernel(form: Variant) {
           multiplyBlocks(k, { a: keys, b: queries, c: weights, rows, depth: size.depth, columns: count });
           multiplyBlocks(k, { a: values, b: dResults, c: slopes, rows, depth: size.width, columns: count });
           block.forVectors((at) => {
-            const [greatest, factor, mean] = [maxima, factors, means].map((line) => line.load(at, target));
+            const greatest = maxima.load(at, target);
+            const factor = factors.load(at, target);
+            const mean = means.load(at, target);
             const masked = block.masking(at);
             const dropped = block.dropping(at);
             k.for(0, rows, (key) => {
-              const [weightAt, slopeAt] = [weights, slopes].map((lines) => k.let(lineOf(lines, key).at(at)));
+              const weightAt = k.let(lineOf(weights, key).at(at));
+              const slopeAt = k.let(lineOf(slopes, key).at(at));
               const score = capped(weightAt.load(0, target), form, given);
               // The kernel for few queries sums in another order, so a score may lie a little above the maximum.
               const weight = expUpToZero(unguarded(masked(score, start.add(key)).sub(greatest).min(0))).mul(factor);

@@ -36,7 +36,10 @@ export function forwardKernel(form: Variant) {
     const { target } = k;
     const { size } = given;
     const take = scratchLines(k, given);
-    const [queries, sums, scores, bounds] = [size.depth, size.width, BLOCK_KEYS, 2].map(take);
+    const queries = take(size.depth);
+    const sums = take(size.width);
+    const scores = take(BLOCK_KEYS);
+    const bounds = take(2);
     const maxima = take(1).data;
     const totals = take(1).data;
     const scaleSums = (at: Scalar, factor: Scalar) =>

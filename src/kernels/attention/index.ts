@@ -168,9 +168,9 @@ export function attentionGradient(
     const [sliceStride, ...strides] = data.strides;
     return { data, sliceStride, strides: TOKENS_FIRST.slice(0, 3).map((axis) => strides[axis]) };
   });
-  const [y, statistics, dy] = [operands.y, operands.statistics, operands.dy].map((x) =>
-    headsOf(s, x, dims.slice(0, 3)),
-  );
+  const y = headsOf(s, operands.y, dims.slice(0, 3));
+  const statistics = headsOf(s, operands.statistics, dims.slice(0, 3));
+  const dy = headsOf(s, operands.dy, dims.slice(0, 3));
   const lines = plus(plus(times(2, depth), width), BACKWARD_LINES);
   const scratch = scratchOf(s, times(lines, blockQueries(s.target)));
   const grid = [batch, groups, slices];

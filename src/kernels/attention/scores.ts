@@ -131,7 +131,8 @@ export class QueryBlock {
     const { k, given, position } = this;
     const head = k.let(position[1].div(given.size.group));
     const step = (start: Scalar) => {
-      const [keys, values] = [given.keys, given.values].map((heads) => tokensOf(k, heads, [position[0], head, start]));
+      const keys = tokensOf(k, given.keys, [position[0], head, start]);
+      const values = tokensOf(k, given.values, [position[0], head, start]);
       const count = k.let(this.to.sub(start).min(BLOCK_KEYS));
       prefetchLines(k, keys, count, given.size.depth);
       prefetchLines(k, values, count, given.size.width);

@@ -83,14 +83,16 @@ export function singleKernel(form: Variant) {
 
     k.for(k.begin, k.end, (item) => {
       const [batch, keyHead, query, part] = k.unravel(item, grid);
-      const [firstMember, lastMember] = [part, part.add(1)].map((edge) => k.let(edge.mul(size.group).div(grid[3])));
+      const firstMember = k.let(part.mul(size.group).div(grid[3]));
+      const lastMember = k.let(part.add(1).mul(size.group).div(grid[3]));
       const forHeads = (visit: (position: Scalar[], scores: Pointer, sums: Pointer) => void) =>
         k.for(firstMember, lastMember, (member) => {
           const position = [batch, k.let(keyHead.mul(size.group).add(member)), query];
           visit(position, k.let(lineOf(scores, member)), k.let(lineOf(sums, member)));
         });
       const [from, to] = boundsOf(k, given, [batch, keyHead, query]);
-      const [keys, values] = [given.keys, given.values].map((heads) => tokensOf(k, heads, [batch, keyHead]));
+      const keys = tokensOf(k, given.keys, [batch, keyHead]);
+      const values = tokensOf(k, given.values, [batch, keyHead]);
 
       k.forSpans(from, to, lanes, (key, span) =>
         forHeads((position, line) => {

@@ -172,15 +172,19 @@ export function contract(s: Schedule, contraction: Contraction): void {
   const { name, a, b, depthRank, destination, slices, shared = {} } = contraction;
   const { target, threads } = s;
   const type = a.dtype;
-  const [aAxes, bAxes] = [axesOf(a), axesOf(b)];
+  const aAxes = axesOf(a);
+  const bAxes = axesOf(b);
   const outer = range(0, aAxes.length - depthRank);
   // Where B does not change, an axis only adds rows to one product.
   const isBatch = (axis: number) => !isEqual(bAxes[axis].stride, 0) && !isEqual(bAxes[axis].size, 1);
   const batchesIn = (axes: OpenAxis[]) => outer.filter(isBatch).map((axis) => axes[axis]);
   const rowsIn = (axes: OpenAxis[]) => outer.filter((axis) => !isBatch(axis)).map((axis) => axes[axis]);
-  const [aDepths, columnAxis] = [aAxes.slice(outer.length), bAxes[aAxes.length]];
-  const [batches, rows] = [volume(batchesIn(aAxes)), volume(rowsIn(aAxes))];
-  const [columns, depth] = [columnAxis.size, volume(aDepths)];
+  const aDepths = aAxes.slice(outer.length);
+  const columnAxis = bAxes[aAxes.length];
+  const batches = volume(batchesIn(aAxes));
+  const rows = volume(rowsIn(aAxes));
+  const columns = columnAxis.size;
+  const depth = volume(aDepths);
   if (isEqual(productOf([batches, rows, columns]), 0)) return;
 
   const epilogue = planEpilogue(s, destination, (axes) => {

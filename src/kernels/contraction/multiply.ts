@@ -45,7 +45,8 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
     /** The `part`th of `parts` nearly equal ranges, which start at multiples of `unit`. */
     const share = (total: Scalar, unit: Scalar | number, part: Scalar, parts: Scalar) => {
       const units = total.add(unit).sub(1).div(unit);
-      const [each, extra] = [units.div(parts), units.binary('rem', parts)];
+      const each = units.div(parts);
+      const extra = units.binary('rem', parts);
       return [part, part.add(1)].map((edge) => k.let(edge.mul(each).add(edge.min(extra)).mul(unit).min(total)));
     };
 

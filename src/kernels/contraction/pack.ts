@@ -34,7 +34,8 @@ function packKernel(target: Target, type: DType) {
     k.for(k.begin, k.end, (item) => {
       const [batch, depthBlock, panelBlock] = k.unravel(item, grid);
       const matrix = k.let(source.data.at(offsetAt(source.batches, batch)));
-      const [top, firstPanel] = [k.let(depthBlock.mul(block.depth)), k.let(panelBlock.mul(block.panels))];
+      const top = k.let(depthBlock.mul(block.depth));
+      const firstPanel = k.let(panelBlock.mul(block.panels));
       const bottom = k.let(top.add(block.depth).min(size.depth));
       k.for(firstPanel, firstPanel.add(block.panels).min(size.panels), (panel) =>
         k.forSpans(0, size.pitch, lanes, (within) => {

@@ -94,7 +94,8 @@ function sumWindows(
     const ownWeights = k.let(weights.at(channel));
     const entry = k.cursor(list);
     k.while(entry.value.address.equal(listEnd.address).not(), () => {
-      const [offset, w] = [entry.value.load(0), k.let(ownWeights.at(entry.value.load(1)))];
+      const offset = entry.value.load(0);
+      const w = k.let(ownWeights.at(entry.value.load(1)));
       const factors = starts.map((start) => w.load(start, span));
       totals.forEach((line, output) => {
         const x = k.let(windows[output].at(offset));
@@ -221,7 +222,8 @@ function weightGradientKernel(type: DType, rank: number) {
   return defineKernel('depthwiseWeightGradient', `${type} ${rank}`, signature, (k, { image, dy, parts, size }) => {
     const { axes, channels } = image;
     const lanes = lanesFor(k.target, type);
-    const [outerAxes, inner] = [axes.slice(0, -1), axes[rank - 1]];
+    const outerAxes = axes.slice(0, -1);
+    const inner = axes[rank - 1];
     /** The first output whose tap reads `input` or beyond, if the tap of output 0 reads `first`. */
     const reaching = (input: Scalar, first: Scalar) =>
       k.let(input.sub(first).max(0).add(inner.stride).sub(1).div(inner.stride).min(inner.outputs));
@@ -235,7 +237,8 @@ function weightGradientKernel(type: DType, rank: number) {
         forTaps(k, outerAxes, outer, (outerTap, offset) =>
           k.for(0, inner.taps, (tap) => {
             const first = k.let(tap.mul(inner.dilation).sub(inner.pad));
-            const [from, to] = [reaching(k.index(0), first), reaching(inner.inputs, first)];
+            const from = reaching(k.index(0), first);
+            const to = reaching(inner.inputs, first);
             const xLine = k.let(image.x.at(sample.mul(image.batchStep).add(offset).add(first.mul(inner.step))));
             const sums = k.let(part.at(outerTap.mul(inner.taps).add(tap).mul(channels)));
             const sumChannels = (channel: Scalar) => {

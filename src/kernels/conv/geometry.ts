@@ -37,7 +37,9 @@ export interface Correlation {
 
 export function windowsOf({ kernel, strides, dilations, padsBegin }: ConvGeometry, outputDims: readonly number[]) {
   return kernel.map((taps, axis): Window => {
-    const [stride, dilation, pad] = [strides[axis], dilations[axis], padsBegin[axis]];
+    const stride = strides[axis];
+    const dilation = dilations[axis];
+    const pad = padsBegin[axis];
     return { outputs: outputDims[axis + 2], taps, stride, dilation, pad };
   });
 }

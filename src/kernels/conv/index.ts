@@ -79,7 +79,8 @@ export function convTranspose(
 function correlateWithSlopes(s: Schedule, x: View, dy: View, geometry: ConvGeometry): View {
   const { group } = geometry;
   const windows = windowsOf(geometry, dy.dims);
-  const [image, slopes] = [asImage(x), s.dense(asImage(dy))];
+  const image = asImage(x);
+  const slopes = s.dense(asImage(dy));
   if (isDepthwise(group, x.dims[1], dy.dims[1])) return depthwiseWeightGradient(s, s.dense(image), slopes, windows);
   const winograd = winogradFor(s, x, windows, group, dy.dims[1]);
   if (winograd) return winogradWeightGradient(s, winograd, s.dense(image), slopes, windows);

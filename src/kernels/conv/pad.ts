@@ -20,7 +20,8 @@ const padLines = (type: DType, rank: number) =>
     `${type} ${rank}`,
     { x: reads(type), y: writes(type), sizes: indices(rank), before: indices(rank), padded: indices(rank) },
     (k, { x, y, sizes, before, padded }) => {
-      const [lanes, last] = [lanesFor(k.target, type), rank - 1];
+      const lanes = lanesFor(k.target, type);
+      const last = rank - 1;
       k.for(k.begin, k.end, (line) => {
         const position = k.unravel(line, padded.slice(0, last)).map((at, axis) => at.sub(before[axis]));
         const isInside = position.reduce(
@@ -41,7 +42,8 @@ const padLines = (type: DType, rank: number) =>
 export function padImage(s: Schedule, image: View, windowSets: readonly (readonly Window[])[]): View {
   const { dims, dtype } = image;
   const channelAxis = dims.length - 1;
-  const [before, after] = [dims.map(() => 0), dims.map(() => 0)];
+  const before = dims.map(() => 0);
+  const after = dims.map(() => 0);
   for (const windows of windowSets) {
     windows.forEach(({ outputs, taps, stride, dilation, pad }, space) => {
       const axis = space + 1;

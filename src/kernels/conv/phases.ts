@@ -12,7 +12,8 @@ function splitAxis({ windows, weights, destination }: Correlation, axis: number)
   const { outputs, taps, stride, dilation, pad } = windows[axis];
   return range(0, Math.min(stride, outputs)).map((phase) => {
     const met = range(0, taps).filter((tap) => (phase + pad - tap * dilation) % stride === 0);
-    const [last, gap] = [met.at(-1) ?? 0, met.length > 1 ? met[1] - met[0] : stride];
+    const last = met.at(-1) ?? 0;
+    const gap = met.length > 1 ? met[1] - met[0] : stride;
     const window: Window = {
       outputs: divideUp(outputs - phase, stride),
       taps: met.length,

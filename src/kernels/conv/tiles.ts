@@ -59,7 +59,8 @@ function toPlanesKernel(matrix: Matrix) {
     scratch: SCRATCH,
   } as const;
   return defineKernel('winogradIn', matrix.join(';'), signature, (k, { image, planes, tiles, scratch }) => {
-    const [outputs, inputs] = [matrix.length, matrix[0].length];
+    const outputs = matrix.length;
+    const inputs = matrix[0].length;
     const [, height, width, channels] = image.dims;
     const line = (number: Scalar) => scratch.data.at(k.thread.mul(scratch.threadStride).add(number.mul(scratch.pitch)));
     const zeros = k.let(line(k.index(outputs * inputs)));
@@ -137,7 +138,8 @@ function fromPlanesKernel(matrix: Matrix, epilogue: EpiloguePlan) {
   } as const;
   return defineKernel('winogradOut', `${matrix.join(';')} ${epilogue.key}`, signature, (k, variables) => {
     const { planes, grid, scratch, destination } = variables;
-    const [outputs, inputs] = [matrix.length, matrix[0].length];
+    const outputs = matrix.length;
+    const inputs = matrix[0].length;
     const [, height, width, channels] = variables.dims;
     const line = (number: Scalar) => scratch.data.at(k.thread.mul(scratch.threadStride).add(number.mul(scratch.pitch)));
     const sums = (column: Scalar) => line(column.add(outputs * inputs));

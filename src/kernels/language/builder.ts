@@ -56,7 +56,8 @@ export class KernelBuilder extends StatementBuilder<CpuSource, CpuEffect> {
   /** Lane `i` of the result is lane `pick(i)` of the two vectors laid end to end. */
   shuffle(a: Scalar, b: Scalar, pick: (lane: number) => number): Scalar {
     const code = this.#code;
-    const [first, second] = [a, b].map((value) => code.splat(code.lower(value)));
+    const first = code.splat(code.lower(a));
+    const second = code.splat(code.lower(b));
     const lanes = Array.from({ length: this.target.lanes }, (_, lane) => pick(lane));
     return code.variable(code.define(first.type, true, { kind: 'shuffle', first, second, lanes }), a.type);
   }

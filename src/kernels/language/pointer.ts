@@ -55,7 +55,8 @@ export class Pointer {
   /** Elements `stride` apart, one by one. It touches none past the span's count, which must be positive. */
   loadStrided(index: Index, stride: Index, span: Span): Scalar {
     if (span.lanes === 1) return this.load(index);
-    const [code, first] = [this.#code, this.at(index)];
+    const code = this.#code;
+    const first = this.at(index);
     const type = memoryType(this.type);
     const last = span.count?.sub(1);
     const lanes = Array.from({ length: span.lanes }, (_, lane) => {

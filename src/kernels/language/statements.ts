@@ -72,7 +72,8 @@ export class StatementBuilder<Sources, Effects> {
 
   /** Counts up from `from` to below `to`. */
   for(from: Index, to: Index, body: (index: Scalar) => void, step: Index = 1): void {
-    const [limit, stride] = [this.let(this.index(to)), this.let(this.index(step))];
+    const limit = this.let(this.index(to));
+    const stride = this.let(this.index(step));
     const counter = this.local(this.index(from));
     this.while(counter.value.less(limit), () => {
       body(this.let(counter.value));

@@ -44,11 +44,9 @@ interface LoopAxis {
 function loopAxes({ dims, reducedAxes }: Nest<Size>, views: readonly OpenView[], order: readonly number[]): LoopAxis[] {
   const axes: LoopAxis[] = [];
   for (const axis of order.filter((axis) => !isEqual(dims[axis], 1))) {
-    const [strides, isReduced, outer] = [
-      views.map((view) => view.strides[axis]),
-      reducedAxes.includes(axis),
-      axes.at(-1),
-    ];
+    const strides = views.map((view) => view.strides[axis]);
+    const isReduced = reducedAxes.includes(axis);
+    const outer = axes.at(-1);
     const joins =
       outer?.isReduced === isReduced &&
       strides.every((stride, i) => isEqual(outer.strides[i], times(stride, dims[axis])));
@@ -135,7 +133,8 @@ function launchTiles(
     reducesRows: rows.isReduced && !columns.isReduced,
   };
   const ports = views.map((data, port) => {
-    const [row, column] = [rows.strides[port], columns.strides[port]];
+    const row = rows.strides[port];
+    const column = columns.strides[port];
     const moves = [...outer.map(({ strides }) => strides[port]), times(row, tile.rows), times(column, tile.columns)];
     const isPartial = partStrides && outputSteps[port - operands.length]?.reduction;
     // With both reduced, each row of a tile has a partial result of its own.
@@ -299,7 +298,8 @@ export function runNest<U extends Size = number>(
 
 /** Writes the elements of one view, broadcast, to another. */
 export function copy(s: Schedule, from: OpenView, to: OpenView): void {
-  const [source, target] = [asBits(broadcast(from, to.dims)), asBits(to)];
+  const source = asBits(broadcast(from, to.dims));
+  const target = asBits(to);
   map(s, copyNest(to.dims, source.dtype), [source], [target]);
 }
 

@@ -65,7 +65,9 @@ interface Row {
 function emitRow(k: KernelBuilder, shape: LoopShape, row: Row): void {
   const { steps, operands, reducesRows } = shape;
   const first = operands.length;
-  const [passes, kept, lanes] = [passesOf(steps, first), keptValues(shape), lanesOf(k.target.lanes, shape)];
+  const passes = passesOf(steps, first);
+  const kept = keptValues(shape);
+  const lanes = lanesOf(k.target.lanes, shape);
   let outputCount = 0;
   const numbered = steps.map((step, position) => ({
     ...step,
@@ -127,7 +129,8 @@ function emitRow(k: KernelBuilder, shape: LoopShape, row: Row): void {
       });
     });
     sweeping.forEach((step, position) => {
-      const [{ reduction, slot, formula }, total] = [step, totals[position]];
+      const { reduction, slot, formula } = step;
+      const total = totals[position];
       if (!reduction || !total) return;
       const result = k.reduce(total.value, (a, b) => combine(reduction, a, b));
       // A partial sum goes on in float32, to be rounded once at the end.
@@ -164,12 +167,14 @@ export function loopKernel(shape: LoopShape) {
       const position = k.unravel(item, given.grid);
       const extent = (along: 'rows' | 'columns', index: Scalar) =>
         k.let(given.size[along].sub(index.mul(given.tile[along])).min(given.tile[along]));
-      const [height, width] = [extent('rows', position[outerRank]), extent('columns', position[outerRank + 1])];
+      const height = extent('rows', position[outerRank]);
+      const width = extent('columns', position[outerRank + 1]);
       const open = (port: (typeof given.operands)[number]) => ({
         ...port,
         data: k.let(port.data.at(k.offset(position, port.tile))),
       });
-      const [inputs, results] = [given.operands.map(open), given.outputs.map(open)];
+      const inputs = given.operands.map(open);
+      const results = given.outputs.map(open);
       steps
         .filter(({ isOutput }) => isOutput)
         .forEach(({ reduction }, slot) => {

@@ -23,7 +23,8 @@ function saturate(x: Scalar, type: DType): Scalar {
 /** Narrows a float64 so that a second rounding, to 16 bits, gives what a single one would: inexact results are odd. */
 function roundToOdd(x: Scalar): Scalar {
   const nearest = x.cast('float32');
-  const [bits, back] = [nearest.bitcast('uint32'), nearest.cast('float64')];
+  const bits = nearest.bitcast('uint32');
+  const back = nearest.cast('float64');
   const truncated = x.abs().less(back.abs()).select(bits.sub(1), bits);
   return back.equal(x).select(bits, truncated.or(1)).bitcast('float32');
 }

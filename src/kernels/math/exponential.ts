@@ -23,7 +23,8 @@ const LN2_LOW = Math.LN2 - LN2_HIGH;
 const ROUNDER = 1.5 * 2 ** MANTISSA_BITS;
 const ROUNDER_BITS = 0x4b400000;
 /** exp is 0 below the first of these, and infinite above the second. */
-const [EXP_LEAST, EXP_GREATEST] = [-104, 89];
+const EXP_LEAST = -104;
+const EXP_GREATEST = 89;
 const SQRT_HALF_BITS = 0x3f3504f3;
 
 /** (e^r - 1 - r) / r^2, for |r| up to ln 2 / 2. */
@@ -114,14 +115,17 @@ const leading = (x: Scalar) => bitsOf(x).and(0xfffff000).bitcast('float32');
 function positivePow(x: Scalar, y: Scalar): Scalar {
   const { exponent, mantissa } = splitLog(x);
   // log(m) = 2 atanh(s), with s = (m - 1) / (m + 1).
-  const [above, below] = [mantissa.sub(1), mantissa.add(1)];
+  const above = mantissa.sub(1);
+  const below = mantissa.add(1);
   const s = above.div(below);
-  const [sHigh, belowHigh] = [leading(s), leading(below)];
+  const sHigh = leading(s);
+  const belowHigh = leading(below);
   const belowLow = mantissa.sub(belowHigh.sub(1));
   const sLow = above.sub(sHigh.mul(belowHigh)).sub(sHigh.mul(belowLow)).div(below);
   const series = polynomial(s.square(), [2 / 3, 2 / 5, 2 / 7, 2 / 9, 2 / 11]);
   const rest = fma(exponent, LN2_LOW, fma(series, s.square().mul(s), sLow.mul(2)));
-  const [first, second] = [exponent.mul(LN2_HIGH), sHigh.mul(2)];
+  const first = exponent.mul(LN2_HIGH);
+  const second = sHigh.mul(2);
   const logHigh = leading(first.add(second).add(rest));
   const logLow = first.sub(logHigh).add(second).add(rest);
 

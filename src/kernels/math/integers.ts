@@ -27,7 +27,8 @@ function shift(kind: 'shiftLeft' | 'shiftRight', a: Scalar, count: Scalar): Scal
 function power(base: Scalar, exponent: Scalar): Scalar {
   const isKnown = exponent.kind === 'constant' && exponent.value >= 0;
   const steps = isKnown ? exponent.value.toString(2).length : DTYPES[base.type].bits;
-  let [result, square] = [base.like(1), base];
+  let result = base.like(1);
+  let square = base;
   for (let bit = 0; bit < steps; bit++) {
     result = shiftRight(exponent, bit).and(1).equal(0).select(result, result.mul(square));
     square = square.square();

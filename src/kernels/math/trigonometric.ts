@@ -29,7 +29,8 @@ function multiplyHigh(a: Scalar, b: Scalar): Scalar {
 /** The three words of 2 / pi that matter at this exponent. Earlier digits only add whole turns. */
 function digitsFor(exponent: Scalar): Scalar[] {
   const position = exponent.sub(FIRST_EXPONENT);
-  const [word, bit] = [shiftRight(position, 5), position.and(31)];
+  const word = shiftRight(position, 5);
+  const bit = position.and(31);
   const words = [0, 1, 2, 3].map((next) =>
     [1, 2, 3, 4].reduce(
       (chosen, first) => word.equal(first).select(TWO_OVER_PI[first + next], chosen),

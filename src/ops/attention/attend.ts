@@ -23,7 +23,9 @@ export const computesInFloat32 = ({ attrs }: { attrs: Settings }): boolean =>
   (attrs.precision ?? 'float32') === 'float32';
 
 function sizesOf({ q, k, v, bias, first, end }: AttendInputs, { grouped }: Settings) {
-  const [queries, keys, values] = [q, k, v].map((x) => declareRank(x, 4).shape);
+  const queries = declareRank(q, 4).shape;
+  const keys = declareRank(k, 4).shape;
+  const values = declareRank(v, 4).shape;
   if (bias && bias.rank > 4) fail('SHAPE_MISMATCH', `${bias} has more axes than the scores.`);
   const headsOf = (shape: readonly Dim[]) => (grouped ? 1 : shape[1]);
   const [batch, heads, rows, columns] = broadcastShapes([

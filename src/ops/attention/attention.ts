@@ -31,7 +31,8 @@ export class AttentionOp extends Op<typeof AttentionOp.definition> {
   override lowestOpset(): number {
     const [, k, , mask, pastKey, , keyLengths] = this.inputs;
     // A mask may be shorter than the keys only from opset 24 on.
-    const [masked, keys] = [mask?.maybeShape?.at(-1), k?.maybeShape?.at(-2)];
+    const masked = mask?.maybeShape?.at(-1);
+    const keys = k?.maybeShape?.at(-2);
     const isShort = !pastKey && typeof masked === 'number' && typeof keys === 'number' && masked < keys;
     return keyLengths || isShort ? 24 : 23;
   }

@@ -45,7 +45,10 @@ export function mergeHeads(b: GraphBuilder, x: Value): Value {
 
 /** Makes more rows of each run of heads, so that there are `groups` heads. Nothing is copied. */
 export function inGroups(b: GraphBuilder, x: Value, groups: Size): Value {
-  const [batch, heads, rows, columns] = [0, 1, 2, 3].map((axis) => dimOf(b, x, axis));
+  const batch = dimOf(b, x, 0);
+  const heads = dimOf(b, x, 1);
+  const rows = dimOf(b, x, 2);
+  const columns = dimOf(b, x, 3);
   if (heads === groups) return x;
   return reshapeTo(b, x, [batch, groups, sizeMath(b, 'mul', evenShare(b, heads, groups), rows), columns]);
 }
@@ -65,7 +68,8 @@ export function scaleOf(b: GraphBuilder, q: Value, scale: number | undefined): V
 
 /** The scaled product of each query with each key. 16-bit floats give float32. */
 export function scoresOf(b: GraphBuilder, q: Value, k: Value, scale: number | undefined): Value {
-  const [queries, keys] = [q, k].map((x) => widened(b, declareRank(x, 4)));
+  const queries = widened(b, declareRank(q, 4));
+  const keys = widened(b, declareRank(k, 4));
   return groupedMatMul(b, b.mul(queries, scaleOf(b, queries, scale)), swapAxes(b, keys));
 }
 

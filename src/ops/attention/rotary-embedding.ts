@@ -31,7 +31,8 @@ export function rotate(b: GraphBuilder, x: Value, heads: Size, { cos, sin, inter
   const isPacked = x.rank === 3;
   const unpacked = widened(b, isPacked ? unpackHeads(b, x, heads) : declareRank(x, 4));
   const [c, s] = [cos, sin].map((angles) => b.unsqueeze(widened(b, declareRank(angles, 3)), [isPacked ? 2 : 1]));
-  const [pairs, size] = [dimOf(b, cos, 2), dimOf(b, unpacked, 3)];
+  const pairs = dimOf(b, cos, 2);
+  const size = dimOf(b, unpacked, 3);
   const turned = sizeMath(b, 'mul', pairs, 2);
   const part = (start: Size, end: Size, step = 1) =>
     b.slice(unpacked, joinSizes(b, [start]), joinSizes(b, [end]), [3], [step]);

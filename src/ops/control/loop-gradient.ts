@@ -90,7 +90,8 @@ export class LoopGradOp extends GradOp {
     const { carry, gradient, appendLoop } = this.loop;
     const tensors = gradient.read.filter((at) => this.typeOf(at).kind === 'tensor');
     const isFixed = (at: number) => this.loop.body.inputs[at + 2].maybeShape?.every((dim) => dim !== null);
-    const [fixed, changing] = [tensors.filter(isFixed), tensors.filter((at) => !isFixed(at))];
+    const fixed = tensors.filter(isFixed);
+    const changing = tensors.filter((at) => !isFixed(at));
     const kept = this.needed(tensors);
     const lists = changing.map((at) => b.sequenceConstruct([first[at] as Value]));
     const plan = {

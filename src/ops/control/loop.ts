@@ -108,7 +108,8 @@ export class LoopOp extends Op<typeof LoopOp.definition> {
     const part = partOf(this.attrs.body, [0, ...deciding.map((at) => at + 1)]);
     const trial = Object.assign(new GraphBuilder(), { lenient: true });
     const standIn = (value: Value) => trial.graph.addInput(value.name, value.type).knowing(value);
-    const [states, captures] = [carried, this.capturedBy(this.attrs.body, all)].map((list) => list.map(standIn));
+    const states = carried.map(standIn);
+    const captures = this.capturedBy(this.attrs.body, all).map(standIn);
     let going = cond ? standIn(cond) : trial.constant(true, 'bool');
     for (let trip = 0; trip <= limit; trip++) {
       if (trip >= most || knownNumber(going) === 0) return trip;

@@ -61,7 +61,8 @@ function checkedResults(before: readonly Value[], { carried = [], outputs = [] }
     fail('INVALID_ARGUMENT', `the body must give ${before.length} carried values, not ${carried.length}.`);
   }
   carried.forEach((next, at) => {
-    const [from, to] = [before[at].maybeShape, next.maybeShape];
+    const from = before[at].maybeShape;
+    const to = next.maybeShape;
     const clashes = (dim: unknown, axis: number) =>
       typeof dim === 'number' && typeof to?.[axis] === 'number' && dim !== to[axis];
     if (from && to && (from.length !== to.length || from.some(clashes))) {

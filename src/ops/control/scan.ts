@@ -162,7 +162,8 @@ export class ScanOp extends Op<typeof ScanOp.definition> {
   }
 
   override getGradOps(context: GradContext): GradOp[] {
-    const [{ body }, carry] = [this.attrs, this.carry()];
+    const { body } = this.attrs;
+    const carry = this.carry();
     const gradient = new BodyGradient(context, this, body, carry);
     return [new ScanGradOp(this, { body, carry, gradient, appendScan, ...this.walks() })];
   }

@@ -51,7 +51,8 @@ const spatialShape = (x: Value, like: Shape): Shape => imageShape(x, like.length
 /** Gives the shapes of the input and of the weights. One of the two tells the rank. */
 function checkedShapes(x: Value, w: Value, group: number): [Shape, Shape] {
   const count = (w.maybeShape ?? x.shape).length - 2;
-  const [input, weights] = [imageShape(x, count), imageShape(w, count)];
+  const input = imageShape(x, count);
+  const weights = imageShape(w, count);
   if (group >= 1 && typeof weights[0] === 'number' && weights[0] % group !== 0) {
     fail('SHAPE_MISMATCH', `${weights[0]} filters do not split into ${group} groups.`);
   }
@@ -150,7 +151,8 @@ export class ConvGradInputOp extends FirstInputGradOp<ConvOp> {
     const { dy, w, shape } = inputs;
     const geometry = this.geometryOf(inputs);
     const { strides, dilations, group } = geometry;
-    const [output, kernel] = [dy, w].map((value) => spatialSizes(b, value, geometry));
+    const output = spatialSizes(b, dy, geometry);
+    const kernel = spatialSizes(b, w, geometry);
     const margins = marginsOf(b, this.attrs, geometry, { input: spatialEntries(b, shape, geometry), output, kernel });
     return [removeMargins(b, b.convTranspose(dy, w, { strides, dilations, group }), margins)];
   }
@@ -170,7 +172,8 @@ class ConvTransposeGradInputOp extends FirstInputGradOp<ConvTransposeOp> {
     const unknown = dy.shape.slice(2).map(() => null);
     const geometry = transposedGeometry(this.attrs, unknown, spatialShape(w, dy.shape));
     const { strides, dilations, group } = geometry;
-    const [input, kernel] = [dy, w].map((value) => spatialSizes(b, value, geometry));
+    const input = spatialSizes(b, dy, geometry);
+    const kernel = spatialSizes(b, w, geometry);
     const margins = marginsOf(b, this.attrs, geometry, { input, output: spatialEntries(b, shape, geometry), kernel });
     // Conv pads by itself without a copy, and ignores a remainder of less than a stride.
     const pads = [...margins.begin, ...margins.end];
@@ -222,9 +225,11 @@ export class ConvGradWeightOp extends GradOp<ConvOp | ConvTransposeOp> {
     const { x, dy, shape } = inputs;
     const geometry = this.geometryOf(inputs);
     const { strides, dilations, group } = geometry;
-    const [input, output] = [x, dy].map((value) => spatialSizes(b, value, geometry));
+    const input = spatialSizes(b, x, geometry);
+    const output = spatialSizes(b, dy, geometry);
     const margins = marginsOf(b, this.attrs, geometry, { input, output, kernel: spatialEntries(b, shape, geometry) });
-    const [batch, depth] = [dimOf(b, x, 0), sizeMath(b, 'div', dimOf(b, x, 1), group)];
+    const batch = dimOf(b, x, 0);
+    const depth = sizeMath(b, 'div', dimOf(b, x, 1), group);
     const byGroup = swapAxes(b, reshapeTo(b, x, [batch, group, depth, ...input]), 0, 2);
     const images = addMargins(b, reshapeTo(b, byGroup, [depth, sizeMath(b, 'mul', batch, group), ...input]), margins);
     const filters = b.transpose(dy, { perm: [1, 0, ...range(2, strides.length + 2)] });

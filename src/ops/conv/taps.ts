@@ -15,7 +15,8 @@ export interface Run {
 export function forEachTap(geometry: Geometry, visit: (tap: number, runs: readonly Run[], step: number) => void): void {
   const { input, output, kernel, strides, dilations, padsBegin } = geometry;
   const last = kernel.length - 1;
-  const [inputStrides, outputStrides] = [stridesOf(input), stridesOf(output)];
+  const inputStrides = stridesOf(input);
+  const outputStrides = stridesOf(output);
   const descend = (axis: number, tap: number, rows: readonly Run[]): void => {
     const stride = strides[axis];
     for (let k = 0; k < kernel[axis]; k++) {
@@ -59,7 +60,9 @@ function joined(runs: readonly Run[], step: number): Run[] {
 type PairLoop = (runs: readonly Run[], step: number, from: number, to: number, at: number) => void;
 
 function forEachPair(geometry: Geometry, batch: number, [filters, depth]: Dims, loop: PairLoop): void {
-  const [inputSize, outputSize, taps] = [geometry.input, geometry.output, geometry.kernel].map(sizeOf);
+  const inputSize = sizeOf(geometry.input);
+  const outputSize = sizeOf(geometry.output);
+  const taps = sizeOf(geometry.kernel);
   const { group } = geometry;
   forEachTap(geometry, (tap, runs, step) => {
     for (let item = 0; item < batch; item++) {
@@ -79,7 +82,8 @@ export const doublesOf = (x: Tensor): Float64Array => new Float64Array(numbersOf
 /** Totals of this shape that start at each channel's bias. */
 function startingAt(x: Tensor, bias: Tensor | undefined, dims: Dims): Float64Array {
   const totals = new Float64Array(checkDims(x.type, dims));
-  const [values, plane] = [bias && numbersOf(bias), sizeOf(dims.slice(2))];
+  const values = bias && numbersOf(bias);
+  const plane = sizeOf(dims.slice(2));
   for (let row = 0; values && row * plane < totals.length; row++) {
     totals.fill(values[row % dims[1]], row * plane, (row + 1) * plane);
   }
@@ -88,7 +92,9 @@ function startingAt(x: Tensor, bias: Tensor | undefined, dims: Dims): Float64Arr
 
 export function convolve(geometry: Geometry, x: Tensor, w: Tensor, bias?: Tensor): Tensor {
   const dims = [x.dims[0], w.dims[0], ...geometry.output];
-  const [totals, values, weights] = [startingAt(x, bias, dims), doublesOf(x), doublesOf(w)];
+  const totals = startingAt(x, bias, dims);
+  const values = doublesOf(x);
+  const weights = doublesOf(w);
   forEachPair(geometry, dims[0], w.dims, (runs, step, from, to, at) => {
     const weight = weights[at];
     for (const { output, input, length } of runs) {
@@ -102,7 +108,9 @@ export function convolve(geometry: Geometry, x: Tensor, w: Tensor, bias?: Tensor
 /** The adjoint of `convolve` in its input. */
 export function spread(geometry: Geometry, y: Tensor, w: Tensor, bias?: Tensor): Tensor {
   const dims = [y.dims[0], w.dims[1] * geometry.group, ...geometry.input];
-  const [totals, values, weights] = [startingAt(y, bias, dims), doublesOf(y), doublesOf(w)];
+  const totals = startingAt(y, bias, dims);
+  const values = doublesOf(y);
+  const weights = doublesOf(w);
   forEachPair(geometry, dims[0], w.dims, (runs, step, from, to, at) => {
     const weight = weights[at];
     for (const { output, input, length } of runs) {
@@ -116,7 +124,9 @@ export function spread(geometry: Geometry, y: Tensor, w: Tensor, bias?: Tensor):
 /** The adjoint of `convolve` in its weights. */
 export function correlate(geometry: Geometry, x: Tensor, y: Tensor): Tensor {
   const dims = [y.dims[1], x.dims[1] / geometry.group, ...geometry.kernel];
-  const [totals, inputs, outputs] = [startingAt(x, undefined, dims), doublesOf(x), doublesOf(y)];
+  const totals = startingAt(x, undefined, dims);
+  const inputs = doublesOf(x);
+  const outputs = doublesOf(y);
   forEachPair(geometry, x.dims[0], dims, (runs, step, from, to, at) => {
     let total = 0;
     for (const { output, input, length } of runs) {

@@ -153,7 +153,8 @@ export function requireShape(b: GraphBuilder | PlanBuilder, x: Value, shape: Sha
 
 export function swapAxes(b: GraphBuilder, x: Value, first = -2, second = -1): Value {
   const perm = range(0, x.rank);
-  const [i, j] = [first, second].map((axis) => normalizeAxis(axis, x.rank));
+  const i = normalizeAxis(first, x.rank);
+  const j = normalizeAxis(second, x.rank);
   [perm[i], perm[j]] = [j, i];
   return i === j ? x : b.transpose(x, { perm });
 }

@@ -68,7 +68,8 @@ export class EqualOp extends binaryOp(comparison('Equal', [1, 7, 11, 13, 19], [.
   override evaluate(inputs: Record<'a' | 'b', Tensor>): Tensor[] {
     if (inputs.a.type !== 'string') return super.evaluate(inputs);
     const { dims } = this.outputs[0];
-    const [a, b] = [inputs.a, inputs.b].map((x) => broadcastTo(x, dims).data as string[]);
+    const a = broadcastTo(inputs.a, dims).data as string[];
+    const b = broadcastTo(inputs.b, dims).data as string[];
     return [
       tensorOf(
         'bool',

@@ -26,7 +26,9 @@ export class WhereOp extends ElementWiseOp<typeof WhereOp.definition> {
   /** It only moves elements, and so also serves strings. */
   override evaluate(inputs: Tensors<WhereOp>): Tensor[] {
     const { dtype, dims } = this.outputs[0];
-    const [condition, x, y] = [inputs.condition, inputs.x, inputs.y].map((input) => slotsOf(broadcastTo(input, dims)));
+    const condition = slotsOf(broadcastTo(inputs.condition, dims));
+    const x = slotsOf(broadcastTo(inputs.x, dims));
+    const y = slotsOf(broadcastTo(inputs.y, dims));
     const picked = fillSlots(dtype, dims, (slots) => {
       for (let i = 0; i < slots.length; i++) slots[i] = condition[i] ? x[i] : y[i];
     });

@@ -61,7 +61,8 @@ export class Col2ImOp extends Op<typeof Col2ImOp.definition> {
       const reach = sizeMath(b, 'mul', sizeMath(b, 'sub', kernel[axis], 1), dilations[axis]);
       return sizeMath(b, 'add', sizeMath(b, 'div', sizeMath(b, 'sub', size, reach, 1), strides[axis]), 1);
     });
-    const [batch, taps] = [dimOf(b, x, 0), sizeMath(b, 'mul', ...kernel)];
+    const batch = dimOf(b, x, 0);
+    const taps = sizeMath(b, 'mul', ...kernel);
     const channels = sizeMath(b, 'div', dimOf(b, x, 1), taps);
     const slices = reshapeTo(b, widened(b, x), [batch, channels, taps, dimOf(b, x, 2)]);
     const offsets = padded
@@ -92,9 +93,15 @@ export class DeformConvOp extends Op<typeof DeformConvOp.definition> {
     for (const field of mask ? [offset, mask] : [offset])
       declareShape(field, [x.shape[0], null, ...asShape(geometry.output)]);
     if (bias) declareShape(bias, [w.shape[0]]);
-    const [sizes, kernel, output] = [x, w, offset].map((value) => spatialSizes(b, value, geometry));
-    const [batch, channels, filters] = [dimOf(b, x, 0), dimOf(b, x, 1), dimOf(b, w, 0)];
-    const [pixels, taps, windows] = [sizes, kernel, output].map((list) => sizeMath(b, 'mul', ...list));
+    const sizes = spatialSizes(b, x, geometry);
+    const kernel = spatialSizes(b, w, geometry);
+    const output = spatialSizes(b, offset, geometry);
+    const batch = dimOf(b, x, 0);
+    const channels = dimOf(b, x, 1);
+    const filters = dimOf(b, w, 0);
+    const pixels = sizeMath(b, 'mul', ...sizes);
+    const taps = sizeMath(b, 'mul', ...kernel);
+    const windows = sizeMath(b, 'mul', ...output);
     const fields = sizeMath(b, 'mul', batch, offsetGroup);
     const asPoints = (value: Value) => reshapeTo(b, value, [fields, 1, sizeMath(b, 'mul', taps, windows)]);
 

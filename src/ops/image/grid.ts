@@ -56,7 +56,8 @@ export class GridSampleOp extends Op<typeof GridSampleOp.definition> {
     const last = b.sub(length, 1);
     if (paddingMode === 'border') return b.clip(position, 0, last);
     const [start, span] = alignCorners ? [0, b.max([last, 1])] : [-0.5, length];
-    const [offset, period] = [b.sub(position, start), b.mul(span, 2)];
+    const offset = b.sub(position, start);
+    const period = b.mul(span, 2);
     const phase = b.sub(offset, b.mul(b.floor(b.div(offset, period)), period));
     return b.clip(b.add(b.where(b.greater(phase, span), b.sub(period, phase), phase), start), 0, last);
   }
@@ -78,7 +79,8 @@ export class GridSampleOp extends Op<typeof GridSampleOp.definition> {
   override expand(b: GraphBuilder, { x, grid }: Inputs<GridSampleOp>): Value[] {
     const count = (x.maybeShape ?? grid.shape).length - 2;
     declareShape(grid, [imageShape(x, count)[0], ...repeat(null, count), count]);
-    const [type, sizes] = [realTypeOf(x), range(0, count).map((axis) => dimOf(b, x, axis + 2))];
+    const type = realTypeOf(x);
+    const sizes = range(0, count).map((axis) => dimOf(b, x, axis + 2));
     const points = reshapeTo(b, castTo(b, grid, type), [
       dimOf(b, x, 0),
       1,

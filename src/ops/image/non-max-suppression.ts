@@ -62,7 +62,8 @@ export class NonMaxSuppressionOp extends Op<typeof NonMaxSuppressionOp.definitio
 
   override evaluate(inputs: Tensors<NonMaxSuppressionOp>): Tensor[] {
     const scalar = (x: Tensor | undefined, fallback: number) => (x && numbersOf(x)[0]) ?? fallback;
-    const [most, mostOverlap] = [scalar(inputs.mostPerClass, 0), scalar(inputs.iouThreshold, 0)];
+    const most = scalar(inputs.mostPerClass, 0);
+    const mostOverlap = scalar(inputs.iouThreshold, 0);
     const leastScore = scalar(inputs.scoreThreshold, -Infinity);
     const boxes = boxesOf(numbersOf(inputs.boxes), this.attrs.centerPointBox);
     const scores = numbersOf(inputs.scores);

@@ -33,7 +33,10 @@ const mostOf = (b: GraphBuilder, counts: Value): Size =>
 
 /** Gives a function that reads all channels at a corner, in the image that each region names. */
 function readerOf(b: GraphBuilder, x: Value, images: Value): (corner: Corner) => Value {
-  const [batch, channels, height, width] = [0, 1, 2, 3].map((axis) => dimOf(b, x, axis));
+  const batch = dimOf(b, x, 0);
+  const channels = dimOf(b, x, 1);
+  const height = dimOf(b, x, 2);
+  const width = dimOf(b, x, 3);
   const plane = sizeMath(b, 'mul', height, width);
   const pixels = reshapeTo(b, b.transpose(x, { perm: [0, 2, 3, 1] }), [sizeMath(b, 'mul', batch, plane), channels]);
   const starts = byRegion(b, b.gather(b.mul(iota(b, batch, 'int32'), sizeAs(b, plane, 'int32')), images));
@@ -130,10 +133,8 @@ export class MaxRoiPoolOp extends Op<typeof MaxRoiPoolOp.definition> {
         const scaled = b.mul(column(b, boxes, at - axis), this.attrs.spatialScale);
         return b.mul(b.sign(scaled), b.floor(b.add(b.abs(scaled), 0.5)));
       });
-      const [bin, steps] = [
-        b.div(b.max([b.add(b.sub(end, start), 1), 1]), bins),
-        ramp(b, bins, 1, 4 - axis, 'float32'),
-      ];
+      const bin = b.div(b.max([b.add(b.sub(end, start), 1), 1]), bins);
+      const steps = ramp(b, bins, 1, 4 - axis, 'float32');
       const [first, last] = [b.floor(b.mul(steps, bin)), b.ceil(b.mul(b.add(steps, 1), bin))].map((edge) =>
         b.clip(b.add(edge, start), 0, sizeAs(b, sizes[axis], 'float32')),
       );

@@ -66,7 +66,8 @@ export const unlessEmpty = (value: Value | undefined): Value | undefined =>
 function stretchesOf(b: GraphBuilder, attrs: ResizeAttributes, problem: ResizeProblem): Stretch[] {
   const { dims, shape, type } = problem;
   const axes = attrs.axes?.length ? normalizeAxes(attrs.axes, dims.length) : range(0, dims.length);
-  const [sizes, scales] = [unlessEmpty(problem.sizes), unlessEmpty(problem.scales)];
+  const sizes = unlessEmpty(problem.sizes);
+  const scales = unlessEmpty(problem.scales);
   if (sizes && scales && isStatic(scales.maybeShape)) fail('INVALID_GRAPH', 'it takes scales or sizes, not both.');
   const given = sizes ?? scales ?? fail('INVALID_GRAPH', 'it needs scales or sizes.');
   declareShape(given, [axes.length]);
@@ -81,14 +82,16 @@ function stretchesOf(b: GraphBuilder, attrs: ResizeAttributes, problem: ResizePr
     axes.map((axis, at) => b.div(castTo(b, b.gather(given, at), 'float32'), lengthOf(axis, 'float32')));
   const common = policy === 'stretch' ? undefined : policy === 'not_larger' ? b.min(ratios()) : b.max(ratios());
 
-  const [bounds, one] = [knownList(roi), b.constant(1, type)];
+  const bounds = knownList(roi);
+  const one = b.constant(1, type);
   const isUnchanged = (axis: number, at: number) => {
     if (common || (roi && (bounds?.[at] !== 0 || bounds[at + axes.length] !== 1))) return false;
     return sizes ? dims[axis] !== null && maybeEntries(sizes)?.[at] === dims[axis] : knownList(scales)?.[at] === 1;
   };
   return axes.flatMap((axis, at): Stretch[] => {
     if (isUnchanged(axis, at)) return [];
-    const [length, entry] = [lengthOf(axis, type), common ?? b.gather(given, at)];
+    const length = lengthOf(axis, type);
+    const entry = common ?? b.gather(given, at);
     const crop = roi
       ? [at, at + axes.length].map((i) => castTo(b, b.gather(roi, i), type))
       : [b.constant(0, type), one];
@@ -101,10 +104,12 @@ function stretchesOf(b: GraphBuilder, attrs: ResizeAttributes, problem: ResizePr
 
 /** Where in the data each result lies. */
 function pointsOf(b: GraphBuilder, attrs: ResizeAttributes, { length, count, scale, crop }: Stretch): Value {
-  const [results, resized] = [iota(b, count, length.dtype), castTo(b, count, length.dtype)];
+  const results = iota(b, count, length.dtype);
+  const resized = castTo(b, count, length.dtype);
   const unscaled = (x: Value) => b.div(b.mul(x, scale[1]), scale[0]);
   const centers = () => unscaled(b.add(results, 0.5));
-  const [last, steps] = [b.sub(length, 1), b.max([b.sub(resized, 1), 1])];
+  const last = b.sub(length, 1);
+  const steps = b.max([b.sub(resized, 1), 1]);
   switch (attrs.coordinateTransformationMode) {
     case 'asymmetric':
       return unscaled(results);
@@ -138,7 +143,8 @@ function kernelWidth(b: GraphBuilder, { count, scale }: Stretch): Value {
 
 function tableOf(b: GraphBuilder, attrs: ResizeAttributes, stretch: Stretch): AxisTable {
   const { axis, length } = stretch;
-  const [points, last] = [pointsOf(b, attrs, stretch), b.sub(length, 1)];
+  const points = pointsOf(b, attrs, stretch);
+  const last = b.sub(length, 1);
   const within = (x: Value) => b.and(b.greaterOrEqual(x, 0), b.lessOrEqual(x, last));
   const isInside = attrs.coordinateTransformationMode === 'tf_crop_and_resize' ? within(points) : undefined;
   const clamped = (x: Value) => castTo(b, b.clip(x, 0, last), 'int32');

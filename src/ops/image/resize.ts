@@ -117,7 +117,9 @@ export class ResizeOp extends Op<typeof ResizeOp.definition> {
 /** Being a node of its own, it leaves to the plan which axes change. The scales and the region get no gradient. */
 class ResizeGradOp extends FirstInputGradOp<ResizeOp> {
   override gradInputInfo() {
-    const [roi, scales, sizes] = [1, 2, 3].map((position) => optional(forwardIn(position)));
+    const roi = optional(forwardIn(1));
+    const scales = optional(forwardIn(2));
+    const sizes = optional(forwardIn(3));
     return { dy: gradOut(0), shape: forwardInShape(0), roi, scales, sizes };
   }
 

@@ -42,7 +42,8 @@ function forEachTarget(
   visit: (target: number, i: number) => void,
 ): void {
   const axis = normalizeAxis(givenAxis, dims.length);
-  const [strides, values] = [stridesOf(dims), numbersOf(indices)];
+  const strides = stridesOf(dims);
+  const values = numbersOf(indices);
   forEachOffset(indices.dims, strides.with(axis, 0), 0, (offset, i) =>
     visit(offset + resolveIndex(values[i], dims[axis]) * strides[axis], i),
   );
@@ -168,7 +169,8 @@ class ScatterElementsGradOp extends GradOp<ScatterElementsOp> {
       const slope = b.div(gather(b.mul(dy, scatter(x, safe, 'mul'))), safe);
       return [scatter(dy, updates, 'mul'), b.where(b.equal(otherZeros, 0), slope, 0)];
     }
-    const [ownWins, updateWins] = [count(b.equal(x, y)), count(b.equal(updates, gather(y)))];
+    const ownWins = count(b.equal(x, y));
+    const updateWins = count(b.equal(updates, gather(y)));
     const share = b.div(dy, scatter(ownWins, updateWins, 'add'));
     return [b.mul(share, ownWins), b.mul(gather(share), updateWins)];
   }

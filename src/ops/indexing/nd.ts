@@ -108,7 +108,8 @@ export class ScatterNDOp extends Op<typeof ScatterNDOp.definition> {
 
   override expand(b: GraphBuilder, { x, indices, updates }: Inputs<ScatterNDOp>): Value[] {
     const end = tupleLength(x, indices, 0);
-    const [count, width] = [sizeOfAxes(b, indices, 0, indices.rank - 1), sizeOfAxes(b, x, end)];
+    const count = sizeOfAxes(b, indices, 0, indices.rank - 1);
+    const width = sizeOfAxes(b, x, end);
     const rows = b.expand(reshapeTo(b, rowsOf(b, x, indices, 0), [count, 1]), joinSizes(b, [count, width]));
     const table = reshapeTo(b, x, [sizeOfAxes(b, x, 0, end), width]);
     const scattered = b.scatterElements(table, rows, reshapeTo(b, updates, [count, width]), this.attrs);

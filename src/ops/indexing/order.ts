@@ -65,7 +65,8 @@ export class TopKOp extends Op<typeof TopKOp.definition> {
 
   override setup({ x, k }: Inputs<TopKOp>): ValueType[] {
     const axis = normalizeAxis(this.attrs.axis, x.rank);
-    const [count, length] = [knownNumber(k), x.shape[axis]];
+    const count = knownNumber(k);
+    const length = x.shape[axis];
     if (count !== undefined && typeof length === 'number' && count > length) {
       fail('SHAPE_MISMATCH', `it cannot take ${count} elements from an axis of ${length}.`);
     }
@@ -77,13 +78,17 @@ export class TopKOp extends Op<typeof TopKOp.definition> {
   override evaluate({ x }: Tensors<TopKOp>): Tensor[] {
     const { dims } = this.outputs[0];
     const axis = normalizeAxis(this.attrs.axis, dims.length);
-    const [[outer, length, inner], count] = [aroundAxis(x.dims, axis), dims[axis]];
-    const [values, slots, sign] = [elementsOf(x), slotsOf(x), this.attrs.largest ? -1 : 1];
+    const [outer, length, inner] = aroundAxis(x.dims, axis);
+    const count = dims[axis];
+    const values = elementsOf(x);
+    const slots = slotsOf(x);
+    const sign = this.attrs.largest ? -1 : 1;
     const indices = zeros('int64', dims);
     const picked = fillSlots(x.type, dims, (to) => {
       for (let line = 0; count > 0 && line < outer * inner; line++) {
         const startOf = (size: number) => Math.floor(line / inner) * size * inner + (line % inner);
-        const [from, first] = [startOf(length), startOf(count)];
+        const from = startOf(length);
+        const first = startOf(count);
         const order = (i: number, j: number) =>
           sign * compare(values[from + i * inner], values[from + j * inner]) || i - j;
         firstInOrder(length, count, order).forEach((index, place) => {
@@ -135,7 +140,8 @@ export class UniqueOp extends Op<typeof UniqueOp.definition> {
   override evaluate({ x }: Tensors<UniqueOp>): Tensor[] {
     const data = this.attrs.axis === undefined ? reshaped(x, [x.size]) : x;
     const axis = normalizeAxis(this.attrs.axis ?? 0, data.dims.length);
-    const [[outer, length, inner], values] = [aroundAxis(data.dims, axis), elementsOf(data)];
+    const [outer, length, inner] = aroundAxis(data.dims, axis);
+    const values = elementsOf(data);
     const order = (i: number, j: number) => {
       for (let at = 0; at < outer * inner; at++) {
         const start = Math.floor(at / inner) * length * inner + (at % inner);

@@ -31,7 +31,8 @@ export class ReverseSequenceOp extends Op<typeof ReverseSequenceOp.definition> {
   override expand(b: GraphBuilder, { x, lengths }: Inputs<ReverseSequenceOp>): Value[] {
     const { batchAxis, timeAxis } = this.attrs;
     const steps = dimOf(b, x, timeAxis);
-    const [time, length] = [b.unsqueeze(iota(b, steps), [batchAxis]), b.unsqueeze(lengths, [timeAxis])];
+    const time = b.unsqueeze(iota(b, steps), [batchAxis]);
+    const length = b.unsqueeze(lengths, [timeAxis]);
     const mirrored = b.where(b.less(time, length), b.sub(b.sub(length, 1), time), time);
     // A negative length is sent out of range, where the gather refuses it as it does one that is too long.
     const source = b.where(b.less(length, 0), steps, mirrored);

@@ -16,7 +16,8 @@ type Matrix = Float64Array[];
 const identity = (n: number): Matrix => range(0, n).map((i) => new Float64Array(n).fill(1, i, i + 1));
 
 function matricesOf(x: Tensor): Matrix[] {
-  const [n, values] = [x.dims[x.dims.length - 1], Float64Array.from(numbersOf(x))];
+  const n = x.dims[x.dims.length - 1];
+  const values = Float64Array.from(numbersOf(x));
   return range(0, sizeOf(x.dims.slice(0, -2))).map((matrix) =>
     range(matrix * n, matrix * n + n).map((row) => values.subarray(row * n, row * n + n)),
   );
@@ -36,7 +37,8 @@ function eliminate(a: Matrix, left?: Matrix, right?: Matrix): { sign: number; pi
   };
   let sign = 1;
   const pivots = range(0, a.length).map((k) => {
-    let [row, column] = [k, k];
+    let row = k;
+    let column = k;
     for (let i = k; i < a.length; i++) {
       for (let j = k; j < a.length; j++) {
         if (Math.abs(a[i][j]) > Math.abs(a[row][column]) || Number.isNaN(a[i][j])) [row, column] = [i, j];
@@ -118,7 +120,8 @@ class CofactorsOp extends Op<typeof CofactorsOp.definition> {
 
   override evaluate({ x }: Tensors<CofactorsOp>): Tensor[] {
     const rows = matricesOf(x).flatMap((matrix) => {
-      const [left, right] = [identity(matrix.length), identity(matrix.length)];
+      const left = identity(matrix.length);
+      const right = identity(matrix.length);
       const { sign, pivots } = eliminate(matrix, left, right);
       const others = pivots.map((_, k) => pivots.toSpliced(k, 1).reduce((product, pivot) => product * pivot, sign));
       return matrix.map((row, i) => {

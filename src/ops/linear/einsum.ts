@@ -84,7 +84,8 @@ function contracted(b: GraphBuilder, pair: readonly Term[], isNeeded: (label: st
     pair.every(({ value, labels }) => labels.includes(label) && value.shape[labels.indexOf(label)] !== 1);
   const [left, right] = pair.map((term) => summed(b, term, (label) => isNeeded(label) || isJoint(label)));
   const shared = left.labels.filter((label) => right.labels.includes(label));
-  const [batch, depth] = [shared.filter(isNeeded), shared.filter((label) => !isNeeded(label))];
+  const batch = shared.filter(isNeeded);
+  const depth = shared.filter((label) => !isNeeded(label));
   const [rows, columns] = [left, right].map(({ labels }) => labels.filter((label) => !shared.includes(label)));
   const sizes = (term: Term, group: readonly string[]) =>
     group.map((label) => dimOf(b, term.value, term.labels.indexOf(label)));

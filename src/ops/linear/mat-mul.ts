@@ -88,7 +88,8 @@ function rowAdder(matrix: Tensor): (sums: Slots, to: number, factor: number, fro
       for (let i = 0; i < length; i++) (sums as Float64Array)[to + i] += factor * values[from + i];
     };
   }
-  const [add, mul] = [scalarFunction('add', matrix.type), scalarFunction('mul', matrix.type)];
+  const add = scalarFunction('add', matrix.type);
+  const mul = scalarFunction('mul', matrix.type);
   return (sums, to, factor, from, length) => {
     for (let i = 0; i < length; i++) sums[to + i] = add(sums[to + i] as number, mul(factor, values[from + i]));
   };
@@ -136,7 +137,9 @@ function gradientsOfAnyRank(b: GraphBuilder, { dy, left, right }: GradInputs<Mat
   const batchRank = b.sub(b.max([rankOf(lefts), rankOf(rights)]), 2);
   const dys = reshapeTo(b, dy, [b.slice(b.shape(dy), [0], batchRank), dimOf(b, lefts, -2), dimOf(b, rights, -1)]);
   const flipped = (x: Value) => {
-    const [batch, rows, columns] = [b.shape(x, { end: -2 }), dimOf(b, x, -2), dimOf(b, x, -1)];
+    const batch = b.shape(x, { end: -2 });
+    const rows = dimOf(b, x, -2);
+    const columns = dimOf(b, x, -1);
     const stack = b.transpose(reshapeTo(b, x, [b.reduceProd(batch), rows, columns]), { perm: [0, 2, 1] });
     return reshapeTo(b, stack, [batch, columns, rows]);
   };

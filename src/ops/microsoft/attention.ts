@@ -175,7 +175,9 @@ export class MultiHeadAttentionOp extends Op<typeof MultiHeadAttentionOp.definit
       const isCached = (at: number) => at > 0 && key?.rank === 4;
       heads = heads.map((x, at) => (isCached(at) ? x : b.add(x, b.reshape(biases[at], [this.attrs.numHeads, 1, -1]))));
     }
-    const [q, k, v] = [heads[0], afterPast(b, pastKey, heads[1]), afterPast(b, pastValue, heads[2])];
+    const q = heads[0];
+    const k = afterPast(b, pastKey, heads[1]);
+    const v = afterPast(b, pastValue, heads[2]);
     const { y, steps } = attendTo(
       b,
       { q, k, v, mask, bias: scoreBias },

@@ -99,7 +99,9 @@ export class GatedDeltaNetOp extends Op<typeof GatedDeltaNetOp.definition> {
 
   /** Queries, keys and values that come side by side on the last axis. The state tells their sizes. */
   private unpacked(b: GraphBuilder, packed: Value, past: Value): Value[] {
-    const [valueHeads, valueSize, keySize] = [1, 2, 3].map((axis) => dimOf(b, past, axis));
+    const valueHeads = dimOf(b, past, 1);
+    const valueSize = dimOf(b, past, 2);
+    const keySize = dimOf(b, past, 3);
     const valueWidth = sizeMath(b, 'mul', valueHeads, valueSize);
     const keyWidth = sizeMath(b, 'div', sizeMath(b, 'sub', dimOf(b, packed, 2), valueWidth), 2);
     const parts = b.append(new SplitOp({ axis: 2 }), [packed, joinSizes(b, [keyWidth, keyWidth, valueWidth])], 3);

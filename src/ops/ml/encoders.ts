@@ -117,7 +117,8 @@ export class CategoryMapperOp extends LookUpOp<typeof CategoryMapperOp.definitio
 
   protected override tableFor(type: DType): Table {
     const { catsStrings, catsInt64s, defaultInt64, defaultString } = this.attrs;
-    const [strings, integers] = [vectorOf('string', catsStrings), vectorOf('int64', catsInt64s)];
+    const strings = vectorOf('string', catsStrings);
+    const integers = vectorOf('int64', catsInt64s);
     return type === 'string'
       ? { keys: strings, values: integers, fallback: defaultInt64 }
       : { keys: integers, values: strings, fallback: defaultString };

@@ -55,9 +55,8 @@ export class ScalerOp extends Op<typeof ScalerOp.definition> {
 
   override expand(b: GraphBuilder, { x }: Inputs<ScalerOp>): Value[] {
     const type = x.dtype === 'float64' ? x.dtype : 'float32';
-    const [offset, scale] = [this.attrs.offset ?? [0], this.attrs.scale ?? [1]].map((values) =>
-      perFeature(b, values, type),
-    );
+    const offset = perFeature(b, this.attrs.offset ?? [0], type);
+    const scale = perFeature(b, this.attrs.scale ?? [1], type);
     return [castTo(b, b.mul(b.sub(castTo(b, x, type), offset), scale), 'float32')];
   }
 }

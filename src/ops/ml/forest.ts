@@ -82,7 +82,9 @@ export class ForestOp extends Op<typeof ForestOp.definition> {
 
   override evaluate({ x }: Tensors<ForestOp>): Tensor[] {
     const { nodes, roots, targets, aggregate } = this.attrs.forest;
-    const [[rows, features], values, { dims }] = [x.dims, numbersOf(x), this.outputs[0]];
+    const [rows, features] = x.dims;
+    const values = numbersOf(x);
+    const { dims } = this.outputs[0];
     const scores = new Float64Array(checkDims('float64', dims));
     const isScored = new Uint8Array(scores.length);
     const combine =

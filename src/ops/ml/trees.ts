@@ -53,7 +53,9 @@ const MEMBER = COMPARISONS.size;
 const forestOfEnsemble = perAttributes((attrs: TreeEnsembleOp['attrs']): Forest => {
   const { nodesFeatureids, nodesTruenodeids, nodesFalsenodeids, nodesTrueleafs, nodesFalseleafs, leafTargetids } =
     attrs;
-  const [modes, splits, weights] = [attrs.nodesModes, attrs.nodesSplits, attrs.leafWeights].map(listOf);
+  const modes = listOf(attrs.nodesModes);
+  const splits = listOf(attrs.nodesSplits);
+  const weights = listOf(attrs.leafWeights);
   checkParallel(
     'nodes',
     modes,
@@ -258,7 +260,8 @@ export class TreeEnsembleClassifierOp extends Op<typeof TreeEnsembleClassifierOp
 
   override expand(b: GraphBuilder, { x }: Inputs<TreeEnsembleClassifierOp>): Value[] {
     const { attrs } = this;
-    const [forest, labels] = [forestOfClassifier(attrs), labelsOf(attrs.classlabelsStrings, attrs.classlabelsInt64s)];
+    const forest = forestOfClassifier(attrs);
+    const labels = labelsOf(attrs.classlabelsStrings, attrs.classlabelsInt64s);
     const base = floatsOf(attrs.baseValuesAsTensor, attrs.baseValues).slice(-forest.targets);
     const given = withBase(b, scoresOf(b, x, forest), base);
     // A lone score is a probability if no weight is negative and nothing transforms it, and else a margin.

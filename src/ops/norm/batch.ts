@@ -124,7 +124,8 @@ class NormalizeBatchGradOp extends GradOp<NormalizeBatchOp> {
     const { centered, variance } = statisticsOf(b, x);
     const spread = (vector: Value) => alongChannels(b, vector, x.rank);
     const deviation = b.sqrt(b.add(variance, this.attrs.epsilon));
-    const [dScale, dBias] = [b.div(channelSums(b, b.mul(dy, centered)), deviation), channelSums(b, dy)];
+    const dScale = b.div(channelSums(b, b.mul(dy, centered)), deviation);
+    const dBias = channelSums(b, dy);
     const along = b.mul(centered, spread(b.div(perElement(b, dScale, x), deviation)));
     const rest = b.sub(b.sub(dy, spread(perElement(b, dBias, x))), along);
     return [b.mul(rest, spread(b.div(scale, deviation))), dScale, dBias];

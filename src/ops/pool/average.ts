@@ -93,7 +93,9 @@ export class AveragePoolOp extends Op<typeof AveragePoolOp.definition> {
     const { geometry } = this;
     const { dims } = this.outputs[0];
     const totals = new Float64Array(checkDims(x.type, dims));
-    const [values, inputSize, outputSize] = [doublesOf(x), sizeOf(geometry.input), sizeOf(geometry.output)];
+    const values = doublesOf(x);
+    const inputSize = sizeOf(geometry.input);
+    const outputSize = sizeOf(geometry.output);
     forEachTap(geometry, (_tap, runs, step) => {
       for (let from = 0, to = 0; to < totals.length; from += inputSize, to += outputSize) {
         for (const { output, input, length } of runs) {
@@ -137,7 +139,9 @@ export class AveragePoolGradOp extends FirstInputGradOp<AveragePoolOp> {
   override expand(b: GraphBuilder, { dy, shape }: GradInputs<AveragePoolGradOp>): Value[] {
     const geometry = this.geometryOf(shape);
     const { kernel, strides, dilations } = geometry;
-    const [input, output, wide] = [spatialEntries(b, shape, geometry), spatialSizes(b, dy, geometry), widened(b, dy)];
+    const input = spatialEntries(b, shape, geometry);
+    const output = spatialSizes(b, dy, geometry);
+    const wide = widened(b, dy);
     const shares = b.div(wide, divisorsFor(b, this.attrs, geometry, input, wide));
     const planes = reshapeTo(b, shares, [sizeMath(b, 'mul', dimOf(b, dy, 0), dimOf(b, dy, 1)), 1, ...output]);
     const ones = b.expand(b.constant(1, wide.dtype), [1, 1, ...kernel]);

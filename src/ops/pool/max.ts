@@ -16,7 +16,8 @@ import { lowestPoolOpset, POOL_ATTRIBUTES, pooledShape, poolGeometry } from './w
 
 /** The offset in a whole tensor, with the axes of each channel reversed. */
 function columnMajor(offset: number, sizes: Dims): number {
-  let [rest, reversed] = [offset, 0];
+  let rest = offset;
+  let reversed = 0;
   for (const size of sizes.toReversed()) [rest, reversed] = [Math.floor(rest / size), reversed * size + (rest % size)];
   return rest * sizeOf(sizes) + reversed;
 }
@@ -48,7 +49,9 @@ export class MaxPoolOp extends Op<typeof MaxPoolOp.definition> {
   override evaluate({ x }: Tensors<MaxPoolOp>): Tensor[] {
     const { geometry } = this;
     const { dims } = this.outputs[0];
-    const [values, inputSize, outputSize] = [doublesOf(x), sizeOf(geometry.input), sizeOf(geometry.output)];
+    const values = doublesOf(x);
+    const inputSize = sizeOf(geometry.input);
+    const outputSize = sizeOf(geometry.output);
     const least = isFloat(x.type) ? -Infinity : Number(integerRange(x.type)[0]);
     const best = new Float64Array(checkDims(x.type, dims)).fill(least);
     const winners = new Int32Array(best.length).fill(-1);

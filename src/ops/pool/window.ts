@@ -34,7 +34,8 @@ export function pooledShape(attrs: PoolAttributes, x: Value): Shape {
 export function lowestPoolOpset(attrs: PoolAttributes, x: Value): number {
   const { input, output, kernel, strides, dilations, padsBegin, padsEnd } = poolGeometry(attrs, x);
   const mayDrop = input.some((size, axis) => {
-    const [span, stride] = [(kernel[axis] - 1) * dilations[axis] + 1, strides[axis]];
+    const span = (kernel[axis] - 1) * dilations[axis] + 1;
+    const stride = strides[axis];
     if (Number.isNaN(size)) return padsEnd[axis] + stride > span;
     return Math.ceil((size + padsBegin[axis] + padsEnd[axis] - span) / stride) + 1 > output[axis];
   });

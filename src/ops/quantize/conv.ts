@@ -39,7 +39,8 @@ export class ConvIntegerOp extends Op<typeof ConvIntegerOp.definition> {
     const depth = w.shape[1];
     /** Each part takes some channels from every group. */
     const cutImage = (image: Value, sizes: readonly number[]) => {
-      const [batch, space] = [shapeOf(b, image, 0, 1), shapeOf(b, image, 2)];
+      const batch = shapeOf(b, image, 0, 1);
+      const space = shapeOf(b, image, 2);
       const parts = splitInto(b, reshapeTo(b, image, [batch, group, depth as number, space]), 2, sizes);
       return parts.map((part, i) => reshapeTo(b, part, [batch, group * sizes[i], space]));
     };

@@ -34,7 +34,8 @@ export function fitsOneProduct(weights: Value, zeroPoint: Value | undefined, axi
   const question = `${axis} ${offsets}`;
   const answer = answers.get(weights.known);
   if (answer?.question === question) return answer.fits;
-  const [values, sums] = [numbersOf(weights.known), new Float64Array(length)];
+  const values = numbersOf(weights.known);
+  const sums = new Float64Array(length);
   for (let block = 0, next = 0; block < outer; block++) {
     for (let output = 0; output < length; output++) {
       const offset = offsets[output % offsets.length];

@@ -48,7 +48,8 @@ export class DynamicQuantizeLSTMOp extends Op<typeof DynamicQuantizeLSTMOp.defin
     const spread = (parameter: Value) => b.unsqueeze(asFloat(b, parameter), parameter.rank === 1 ? [1, 2] : [1]);
     const weights = (bytes: Value, scale: Value, zeroPoint: Value) =>
       swapAxes(b, b.mul(b.sub(asFloat(b, declareRank(bytes, 3)), spread(zeroPoint)), spread(scale)));
-    const [w, r] = [weights(inputs.w, inputs.wScale, inputs.wZero), weights(inputs.r, inputs.rScale, inputs.rZero)];
+    const w = weights(inputs.w, inputs.wScale, inputs.wZero);
+    const r = weights(inputs.r, inputs.rScale, inputs.rZero);
     return new RoundingLSTM(this.attrs).expand(b, { ...inputs, x: roundedToBytes(b, inputs.x), w, r });
   }
 }

@@ -103,9 +103,9 @@ export class QLinearMatMulOp extends Op<typeof QLinearMatMulOp.definition> {
       isInteger(left.dtype) && isInteger(right.dtype)
         ? b.matMulInteger(left, right, leftZero, rightZero)
         : b.matMul(centred(b, left, leftZero, perRow), centred(b, right, rightZero, perColumn));
-    const [leftScale, rightScale, scale] = [inputs.leftScale, inputs.rightScale, inputs.scale].map((x) =>
-      asFloat(b, x),
-    );
+    const leftScale = asFloat(b, inputs.leftScale);
+    const rightScale = asFloat(b, inputs.rightScale);
+    const scale = asFloat(b, inputs.scale);
     const factor = b.div(b.mul(perRow(b, leftScale), perColumn(b, rightScale)), perRow(b, scale));
     return [requantize(b, sums, factor, inputs.zeroPoint)];
   }

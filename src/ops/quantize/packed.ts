@@ -84,7 +84,8 @@ export class GatherBlockQuantizedOp extends Op<typeof GatherBlockQuantizedOp.def
     // Floats may have one block along the whole axis.
     const isOneBlock = holdsFloats && blockSize === 0;
     if (!isOneBlock) checkPositive({ block_size: blockSize });
-    const [axis, blockAxis] = [gatherAxis, quantizeAxis].map((given) => normalizeAxis(given, x.rank));
+    const axis = normalizeAxis(gatherAxis, x.rank);
+    const blockAxis = normalizeAxis(quantizeAxis, x.rank);
     const isPacked = x.dtype === 'uint8';
     const gathersFirst = axis !== blockAxis && !(isPacked && axis === x.rank - 1);
     const taken = (table: Value) => (gathersFirst ? b.gather(table, b.reshape(indices, [-1]), { axis }) : table);

@@ -39,7 +39,8 @@ export abstract class ArgExtremeOp extends Op<ReturnType<typeof argDefinition>> 
         const start = Math.floor(line / inner) * length * inner + (line % inner);
         let best = 0;
         for (let i = 1; i < length; i++) {
-          const [candidate, leader] = [values[start + i * inner], values[start + best * inner]];
+          const candidate = values[start + i * inner];
+          const leader = values[start + best * inner];
           if (this.attrs.selectLastIndex ? !beats(leader, candidate) : beats(candidate, leader)) best = i;
         }
         slots[line] = BigInt(best);

@@ -37,7 +37,8 @@ abstract class CumulativeOp extends Op<ReturnType<typeof cumulative>> {
   override evaluate({ x, axis }: Tensors<CumulativeOp>): Tensor[] {
     const { exclusive, reverse } = this.attrs;
     const [outer, length, inner] = aroundAxis(x.dims, normalizeAxis(listOf(axis)[0], x.dims.length));
-    const [values, combine] = [elementsOf(x), scalarFunction(this.combination, x.type)];
+    const values = elementsOf(x);
+    const combine = scalarFunction(this.combination, x.type);
     const totals: Slots = new DTYPES[isFloat(x.type) ? 'float64' : x.type].array(x.size);
     for (let line = 0; length > 0 && line < outer * inner; line++) {
       const start = Math.floor(line / inner) * length * inner + (line % inner);

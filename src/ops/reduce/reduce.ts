@@ -92,7 +92,8 @@ export abstract class FoldOp extends ReduceOp {
     const kept = x.dims.map((dim, axis) => (axes.includes(axis) ? 1 : dim));
     const totals: Slots = new DTYPES[isFloat(x.type) ? 'float64' : x.type].array(sizeOf(kept));
     (totals as Float64Array).fill(neutralElement(this.combination, x.type) as number);
-    const [values, combine] = [elementsOf(x), scalarFunction(this.combination, x.type)];
+    const values = elementsOf(x);
+    const combine = scalarFunction(this.combination, x.type);
     forEachOffset(x.dims, broadcastStrides(kept, kept.length), 0, (offset, i) => {
       totals[offset] = combine(totals[offset] as number, values[i] as number);
     });

@@ -83,7 +83,9 @@ export class RangeOp extends Op<typeof RangeOp.definition> {
   });
 
   override setup(inputs: Inputs<RangeOp>): ValueType[] {
-    const [start, limit, delta] = [inputs.start, inputs.limit, inputs.delta].map(knownNumber);
+    const start = knownNumber(inputs.start);
+    const limit = knownNumber(inputs.limit);
+    const delta = knownNumber(inputs.delta);
     if (delta === 0) fail('SHAPE_MISMATCH', 'delta must not be 0.');
     let length: Dim = start === 0 && delta === 1 && limit === undefined ? (inputs.limit.entries?.[0] ?? null) : null;
     if (start !== undefined && limit !== undefined && delta !== undefined) {
@@ -97,7 +99,8 @@ export class RangeOp extends Op<typeof RangeOp.definition> {
 
   override evaluate(inputs: Tensors<RangeOp>): Tensor[] {
     const { dtype, dims } = this.outputs[0];
-    const [start, delta] = [inputs.start, inputs.delta].map((x) => elementsOf(x)[0]);
+    const start = elementsOf(inputs.start)[0];
+    const delta = elementsOf(inputs.delta)[0];
     const at = (i: number) =>
       isFloat(dtype) ? Number(start) + i * Number(delta) : BigInt(start) + BigInt(i) * BigInt(delta);
     return [tensorOf(dtype, range(0, dims[0]).map(at), dims)];

@@ -19,7 +19,8 @@ type PadAmounts = Pick<Inputs<PadOp>, 'pads' | 'axes'>;
 /** What is added before and after each axis of the data, and null where that is known only at run time. */
 export function amountsOf(rank: number, { pads, axes }: PadAmounts): { begin: Shape; end: Shape } {
   const given = axes ? knownList(axes) : range(0, rank);
-  const [padded, entries] = [given && normalizeAxes(given, rank), maybeEntries(pads)];
+  const padded = given && normalizeAxes(given, rank);
+  const entries = maybeEntries(pads);
   if (padded && entries && entries.length !== 2 * padded.length) {
     fail('SHAPE_MISMATCH', `${pads} must hold two numbers for each of ${padded.length} axes.`);
   }

@@ -57,12 +57,16 @@ export function slicedAxes({ starts, ends, axes, steps }: SliceBounds, rank: num
 /** The cut of each axis, or nothing for an axis whose cut is known only at run time. */
 function cutsOf(shape: Shape, bounds: SliceBounds): (Cut | 'whole' | undefined)[] {
   const axes = slicedAxes(bounds, shape.length);
-  const [starts, ends, steps] = [bounds.starts, bounds.ends, bounds.steps].map((bound) => bound && maybeEntries(bound));
+  const starts = bounds.starts && maybeEntries(bounds.starts);
+  const ends = bounds.ends && maybeEntries(bounds.ends);
+  const steps = bounds.steps && maybeEntries(bounds.steps);
   return shape.map((size, axis) => {
     const at = axes?.indexOf(axis);
     if (at === undefined) return undefined;
     if (at < 0) return 'whole';
-    const [start, end, step] = [starts?.[at], ends?.[at], bounds.steps ? steps?.[at] : 1];
+    const start = starts?.[at];
+    const end = ends?.[at];
+    const step = bounds.steps ? steps?.[at] : 1;
     if (typeof start !== 'number' || typeof step !== 'number') return undefined;
     if (typeof size === 'number' && typeof end === 'number') return cutOf(size, start, end, step);
     const reachesEnd = typeof end === 'number' ? end >= 2 ** 31 - 1 : end === size && end !== null;
@@ -124,7 +128,8 @@ export class SliceOp extends Op<typeof SliceOp.definition> {
 
 export class SliceGradOp extends FirstInputGradOp<SliceOp> {
   override gradInputInfo() {
-    const [starts, ends] = [forwardIn(1), forwardIn(2)];
+    const starts = forwardIn(1);
+    const ends = forwardIn(2);
     return {
       dy: gradOut(0),
       shape: forwardInShape(0),
@@ -153,7 +158,9 @@ export class SliceGradOp extends FirstInputGradOp<SliceOp> {
     }
     const dx = axes.reduce((grown, axis, at) => {
       const size = entryOf(b, shape, axis);
-      const [start, end, step] = [starts, ends, steps].map((bound) => bound && b.gather(bound, [at]));
+      const start = starts && b.gather(starts, [at]);
+      const end = ends && b.gather(ends, [at]);
+      const step = steps && b.gather(steps, [at]);
       const positions = b.slice(iota(b, size), start as Value, end as Value, [0], step);
       return scatterAdd(
         b,

@@ -78,7 +78,8 @@ class FastFourierOp extends Op<typeof DFT> {
 
   override setup(inputs: NamedPorts<typeof DFT, Value>): ValueType[] {
     const { x } = inputs;
-    const [given, parts] = [x.shape.at(-1), this.givesReal ? 1 : 2];
+    const given = x.shape.at(-1);
+    const parts = this.givesReal ? 1 : 2;
     if (x.rank < 2 || (typeof given === 'number' && given !== 1 && given !== 2)) {
       fail(
         'SHAPE_MISMATCH',
@@ -99,9 +100,11 @@ class FastFourierOp extends Op<typeof DFT> {
   protected transformed(values: ArrayLike<number>, [outer, along, inner, parts]: Dims, length: number): Float64Array {
     const { inverse, onesided } = this.attrs;
     const taken = Math.min(along, this.givesReal ? binsOf(length) : length);
-    const [given, givenParts] = [onesided && !inverse ? binsOf(length) : length, this.givesReal ? 1 : 2];
+    const given = onesided && !inverse ? binsOf(length) : length;
+    const givenParts = this.givesReal ? 1 : 2;
     const result = new Float64Array(checkDims('float64', [outer, given, inner, givenParts]));
-    const [transform, scale] = [fourierTransform(length), inverse ? 1 / length : 1];
+    const transform = fourierTransform(length);
+    const scale = inverse ? 1 / length : 1;
     for (let line = 0; line < outer * inner; line++) {
       const at = (i: number, size: number) => (Math.floor(line / inner) * size + i) * inner + (line % inner);
       const row = complexZeros(length);
@@ -144,7 +147,8 @@ export class DFTOp extends FastFourierOp {
   override expand(b: GraphBuilder, inputs: Inputs<DFTOp>): Value[] {
     const { x } = inputs;
     const { axis, length } = this.extent(inputs) as { axis: number; length: number };
-    const [along, parts] = [Math.min(x.dims[axis], length), x.dims[x.rank - 1]];
+    const along = Math.min(x.dims[axis], length);
+    const parts = x.dims[x.rank - 1];
     const depth = along * parts;
     const units = Float64Array.from({ length: depth ** 2 }, (_, i) => Number(i % (depth + 1) === 0));
     const givenParts = this.givesReal ? 1 : 2;
@@ -182,7 +186,8 @@ class DFTGradOp extends FirstInputGradOp<DFTOp> {
       : b.gather(inverse ? shapeOf(b, dy) : shape, position);
     const opposite = b.dft(dy, length, position, { inverse: !inverse, onesided: this.forward.givesReal });
     let dx = b[inverse ? 'div' : 'mul'](opposite, castTo(b, length, dy.dtype));
-    const [have, rank] = [shapeOf(b, opposite), shapeOf(b, shape)];
+    const have = shapeOf(b, opposite);
+    const rank = shapeOf(b, shape);
     if (this.forward.givesReal) {
       const bins = b.add(b.div(length, 2), 1);
       const hasNoMirror = b.equal(b.mod(b.mul(b.range(0, bins, 1), 2), length), 0);
@@ -208,7 +213,8 @@ export class STFTOp extends Op<typeof STFTOp.definition> {
     // PyTorch exports a real signal without its last axis.
     const x = declareRank(signal.maybeShape?.length === 2 ? b.unsqueeze(signal, [2]) : signal, 3);
     const sizeIn = (value: Value) => knownNumber(value) ?? b.reshape(castTo(b, value, 'int64'), [1]);
-    const [samples, hop] = [dimOf(b, x, 1), sizeIn(step)];
+    const samples = dimOf(b, x, 1);
+    const hop = sizeIn(step);
     const size = length ? sizeIn(length) : window ? dimOf(b, declareRank(window, 1), 0) : samples;
     if (window && typeof size === 'number') declareShape(window, [size]);
     const room = sizeMath(b, 'sub', samples, size);

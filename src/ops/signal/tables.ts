@@ -97,7 +97,8 @@ export class MelWeightMatrixOp extends Op<typeof MelWeightMatrixOp.definition> {
   });
 
   override setup(inputs: Inputs<MelWeightMatrixOp>): ValueType[] {
-    const [bands, length] = [inputs.bands, inputs.length].map(knownNumber);
+    const bands = knownNumber(inputs.bands);
+    const length = knownNumber(inputs.length);
     return tableType(this.attrs.outputDatatype, [
       length === undefined ? null : Math.floor(length / 2) + 1,
       bands ?? null,
@@ -108,9 +109,10 @@ export class MelWeightMatrixOp extends Op<typeof MelWeightMatrixOp.definition> {
   override evaluate(inputs: Tensors<MelWeightMatrixOp>): Tensor[] {
     const { dtype, dims } = this.outputs[0];
     const [bins, bands] = dims;
-    const [length, sampleRate, lowest, highest] = [inputs.length, inputs.sampleRate, inputs.lowest, inputs.highest].map(
-      (x) => listOf(x)[0],
-    );
+    const length = listOf(inputs.length)[0];
+    const sampleRate = listOf(inputs.sampleRate)[0];
+    const lowest = listOf(inputs.lowest)[0];
+    const highest = listOf(inputs.highest)[0];
     const binOf = (hertz: number) => Math.floor(((length + 1) * hertz) / sampleRate);
     if (!(lowest >= 0 && lowest <= highest && sampleRate > 0 && binOf(highest) < bins)) {
       fail('INVALID_DATA', `${lowest} to ${highest} Hz is no range of frequencies at a sample rate of ${sampleRate}.`);
@@ -118,7 +120,9 @@ export class MelWeightMatrixOp extends Op<typeof MelWeightMatrixOp.definition> {
     const step = (melOf(highest) - melOf(lowest)) / (bands + 2);
     const weights = new Float64Array(checkDims('float64', dims));
     for (let band = 0; band < bands; band++) {
-      const [left, peak, right] = [0, 1, 2].map((corner) => binOf(hertzOf(melOf(lowest) + (band + corner) * step)));
+      const left = binOf(hertzOf(melOf(lowest) + (band + 0) * step));
+      const peak = binOf(hertzOf(melOf(lowest) + (band + 1) * step));
+      const right = binOf(hertzOf(melOf(lowest) + (band + 2) * step));
       for (let bin = left; bin <= right; bin++) {
         weights[bin * bands + band] =
           bin === peak ? 1 : bin < peak ? (bin - left) / (peak - left) : (right - bin) / (right - peak);

@@ -26,7 +26,8 @@ export class StringConcatOp extends Op<typeof StringConcatOp.definition> {
 
   override evaluate({ left, right }: Tensors<StringConcatOp>): Tensor[] {
     const { dims } = this.outputs[0];
-    const [heads, tails] = [left, right].map((x) => stringsOf(broadcastTo(x, dims)));
+    const heads = stringsOf(broadcastTo(left, dims));
+    const tails = stringsOf(broadcastTo(right, dims));
     return [
       tensorOf(
         'string',

@@ -24,7 +24,8 @@ const vocabularyOf = perAttributes((attrs: TfIdfVectorizerOp['attrs']): Gram => 
   const root: Gram = { longer: new Map() };
   let count = 0;
   ngramCounts.forEach((start, position) => {
-    const [end, length] = [ngramCounts[position + 1] ?? pool.length, position + 1];
+    const end = ngramCounts[position + 1] ?? pool.length;
+    const length = position + 1;
     if (start < 0 || end < start || end > pool.length || (end - start) % length !== 0)
       refuse('"ngram_counts" does not cut the pool into whole n-grams.');
     for (let at = start; at < end; at += length) {
@@ -91,11 +92,9 @@ export class TfIdfVectorizerOp extends Op<typeof TfIdfVectorizerOp.definition> {
   override evaluate({ x }: Tensors<TfIdfVectorizerOp>): Tensor[] {
     const { mode, ngramIndexes, weights } = this.attrs;
     const { dims } = this.outputs[0];
-    const [tokens, length, width] = [
-      Array.from(elementsOf(x), String),
-      x.dims[x.dims.length - 1],
-      dims[dims.length - 1],
-    ];
+    const tokens = Array.from(elementsOf(x), String);
+    const length = x.dims[x.dims.length - 1];
+    const width = dims[dims.length - 1];
     const result = zeros('float32', dims);
     for (let row = 0; row * length < tokens.length; row++) {
       for (const [index, count] of this.counted(tokens.slice(row * length, (row + 1) * length))) {

@@ -93,7 +93,8 @@ class AdamOp extends StepOp<typeof AdamOp.definition> {
   ): Value[] {
     const { alpha, beta, epsilon, normCoefficientPost } = this.attrs;
     const average = (before: Value, now: Value, decay: number) => b.add(b.mul(before, decay), b.mul(now, 1 - decay));
-    const [mean, squares] = [average(states[0], gradient, alpha), average(states[1], b.mul(gradient, gradient), beta)];
+    const mean = average(states[0], gradient, alpha);
+    const squares = average(states[1], b.mul(gradient, gradient), beta);
     const unbias = (decay: number) =>
       b.where(b.greater(count, 0), b.sub(1, b.pow(b.constant(decay, count.dtype), count)), 1);
     const corrected = b.div(b.mul(rate, b.sqrt(unbias(beta))), unbias(alpha));

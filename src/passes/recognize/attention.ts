@@ -72,7 +72,9 @@ function accepts(captures: Captures): boolean {
 function replace(b: GraphBuilder, captures: Captures): Value {
   const { bias, secondBias, isHidden, isVisible, zero } = captures;
   const isMerged = captures.q.rank === 3;
-  const [queries, k, v] = [captures.q, captures.k, captures.v].map((x) => (isMerged ? b.unsqueeze(x, [0]) : x));
+  const queries = isMerged ? b.unsqueeze(captures.q, [0]) : captures.q;
+  const k = isMerged ? b.unsqueeze(captures.k, [0]) : captures.k;
+  const v = isMerged ? b.unsqueeze(captures.v, [0]) : captures.v;
   let q = queries;
   let scale = 1;
   for (const name of ['q', 'k', 'scores']) {

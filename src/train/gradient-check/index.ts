@@ -139,14 +139,17 @@ export async function checkGradients(
         const results = await (nudged.graph.ops.some(isRandom) ? using(nudged, run) : run(executor));
         return (name: string) => numbersOf(results[nudged.outputs[of.indexOf(name)].name]);
       };
-      const [ahead, behind] = [await runAt(step), await runAt(-step)];
+      const ahead = await runAt(step);
+      const behind = await runAt(-step);
       // An output that does not move may be infinite, as a masked logit is.
       const numeric = weightedSum(weights, (name) => {
-        const [high, low] = [ahead(name), behind(name)];
+        const high = ahead(name);
+        const low = behind(name);
         return (weight, i) => (high[i] === low[i] ? 0 : (weight * (high[i] - low[i])) / (2 * step));
       });
       const noise = weightedSum(weights, (name) => {
-        const [high, low] = [ahead(name), behind(name)];
+        const high = ahead(name);
+        const low = behind(name);
         return (weight, i) =>
           high[i] === low[i] ? 0 : (Math.abs(weight) * (Math.abs(high[i]) + 1) * ROUNDING_NOISE) / step;
       });

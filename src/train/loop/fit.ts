@@ -215,7 +215,8 @@ export class Fit {
   async #train(epoch: number): Promise<void> {
     const { learner } = this;
     const { shuffle = true, onBatchEnd, checkpoint } = this.options;
-    const [position, metrics] = [this.#position, this.#metrics];
+    const position = this.#position;
+    const metrics = this.#metrics;
     // By the step that the epoch started at, so that a second `fit` does not repeat the orders of the first.
     if (shuffle && position.batch === 0) position.key = mixKey(learner.seed, learner.counters.steps);
     const place = () => `Epoch ${epoch}, batch ${position.batch + 1}`;

@@ -43,9 +43,8 @@ export function readOwnFormat(model: AnyModel, file: Safetensors): AdapterConten
     const rank = up.dims[up.dims.length > 2 ? 1 : 0];
     const wanted = shapesAt(site, rank);
     if (!sameShape(down.dims, wanted.down) || !sameShape(up.dims, wanted.up)) {
-      const [there, here] = [[down.dims, up.dims], Object.values(wanted)].map((pair) =>
-        pair.map(formatShape).join(' and '),
-      );
+      const there = [down.dims, up.dims].map(formatShape).join(' and ');
+      const here = Object.values(wanted).map(formatShape).join(' and ');
       differences.push(`${quote(name)} has ${there} there, and needs ${here} here`);
     }
     const typed = (x: Tensor) => tensorOf((site.op.inputs[1] as Value).dtype, numbersOf(x), x.dims);

@@ -94,7 +94,8 @@ export function encodePeft(
 /** Gives a line about what is wrong, if the tensors do not fit the site. */
 function tensorsAt(site: Site, module: string, file: ReadonlyMap<string, Tensor>) {
   const { op } = site;
-  const [givenDown, givenUp] = [DOWN, UP].map((end) => file.get(module + end));
+  const givenDown = file.get(module + DOWN);
+  const givenUp = file.get(module + UP);
   if (!givenDown || !givenUp) return `${quote(module)} has only one of its two weights`;
   if (isGrouped(site)) return `${quote(module)} is a grouped convolution, whose adapter has another form here`;
   const rank = givenDown.dims[0] || 1;

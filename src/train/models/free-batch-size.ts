@@ -98,7 +98,8 @@ function compare(name: string, whole: Tensor, part: Tensor, position: number): v
         takeAlong(whole, axis, range(position * length, (position + 1) * length));
   if (!own || !sameShape(own.dims, part.dims))
     fail('SHAPE_MISMATCH', `the output ${quote(name)} does not grow with the batch.`);
-  const [got, wanted] = [own, part].map((x) => Array.from(numbersOf(x)));
+  const got = Array.from(numbersOf(own));
+  const wanted = Array.from(numbersOf(part));
   const largest = wanted.reduce((most, x) => (Number.isFinite(x) ? Math.max(most, Math.abs(x)) : most), 0);
   const allowed = largest * TOLERANCE[isHalf(part.type) ? 'half' : 'wide'];
   if (wanted.some((x, i) => Math.abs(x - got[i]) > allowed)) {
@@ -113,7 +114,8 @@ async function check(
   baked: number,
   options: FreeBatchOptions,
 ): Promise<void> {
-  const [sample, random] = [toBatch(options.sample ?? {}), new Random(0)];
+  const sample = toBatch(options.sample ?? {});
+  const random = new Random(0);
   const probes = original.graph.inputs.map(
     (input) => [input.name, probeFor(input, axes.get(input.name), PARTS * baked, sample[input.name], random)] as const,
   );

@@ -69,7 +69,8 @@ export function dense(
   options: Drawing & Reusable & { units: number; bias?: boolean },
 ): Value {
   return layer(b, name, options, ['units', 'bias', ...DRAWING_KEYS], () => {
-    const [inputs, units] = [sizeAt(x, -1), checkCount('units', options.units)];
+    const inputs = sizeAt(x, -1);
+    const units = checkCount('units', options.units);
     const product = b.matMul(x, drawn(b, 'weight', x, [inputs, units], inputs, options));
     return options.bias === false
       ? product
@@ -98,7 +99,8 @@ export function conv(b: GraphBuilder, name: string, x: Value, options: ConvOptio
     const { channels, stride = 1, dilation = 1, padding = 0, groups = 1 } = options;
     if (x.rank < 3) fail('SHAPE_MISMATCH', `${x} needs axes of batch, channels and space.`);
     const perAxis = (given: PerAxis): number[] => (Array.isArray(given) ? given : repeat(given as number, x.rank - 2));
-    const [kernel, dilations] = [perAxis(options.kernel).map((size) => checkCount('kernel', size)), perAxis(dilation)];
+    const kernel = perAxis(options.kernel).map((size) => checkCount('kernel', size));
+    const dilations = perAxis(dilation);
     const depth = checkCount('the number of input channels in a group', sizeAt(x, 1) / groups);
     const halves = kernel.map((size, axis) => ((size - 1) * dilations[axis]) / 2);
     const pads =
@@ -144,7 +146,8 @@ export function batchNorm(
   options: Reusable & { epsilon?: number; momentum?: number } = {},
 ): Value {
   return layer(b, name, options, ['epsilon', 'momentum'], () => {
-    const [channels, momentum] = [sizeAt(x, 1), 1 - checkNumber('momentum', options.momentum ?? 0.1, 'from 0 to 1')];
+    const channels = sizeAt(x, 1);
+    const momentum = 1 - checkNumber('momentum', options.momentum ?? 0.1, 'from 0 to 1');
     const statistic = (part: string, init: 'zeros' | 'ones') =>
       Object.assign(b.parameter(part, { dims: [channels], init, type: x.dtype }), { isParameter: false });
     const attributes = { epsilon: options.epsilon, momentum, name: `BatchNormalization${TRAINS_SUFFIX}` };
@@ -218,7 +221,8 @@ export function attention(b: GraphBuilder, name: string, x: Value, options: Atte
     const depth = checkCount('the size of a head', units / checkCount('heads', heads));
     const project = (part: string, source: Value, perm: number[]) =>
       b.transpose(b.reshape(dense(b, part, source, { units, init, scale }), [0, 0, heads, depth]), { perm });
-    const [query, key] = [project('query', x, [0, 2, 1, 3]), project('key', context, [0, 2, 3, 1])];
+    const query = project('query', x, [0, 2, 1, 3]);
+    const key = project('key', context, [0, 2, 3, 1]);
     let scores = b.mul(b.matMul(query, key), depth ** -0.5);
     const showOnly = (visible: Value) => b.add(scores, b.where(visible, b.constant(0, x.dtype), HIDDEN_SCORE));
     if (causal)
@@ -246,7 +250,8 @@ export function lstm(
   options: Reusable & { units: number; bidirectional?: boolean; lengths?: Value },
 ): { sequence: Value; last: Value } {
   return layer(b, name, options, ['units', 'bidirectional', 'lengths'], () => {
-    const [units, directions] = [checkCount('units', options.units), options.bidirectional ? 2 : 1];
+    const units = checkCount('units', options.units);
+    const directions = options.bidirectional ? 2 : 1;
     const weight = (part: string, ...dims: number[]) => drawn(b, part, x, [directions, ...dims], units);
     // onnxruntime runs no LSTM with the batch first.
     const [all, last] = b.lstm(

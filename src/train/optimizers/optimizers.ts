@@ -73,7 +73,8 @@ function moments({ betas, epsilon, amsgrad }: Required<LambSettings> & AdamSetti
     /** Both bias corrections are moved into two scalars, which leaves one root and one division for each element. */
     begin(b: GraphBuilder, clock: Clock, factor: Value | number) {
       const root = b.sqrt(clock.correction(second));
-      const [scale, floor] = [b.div(b.mul(root, factor), clock.correction(first)), b.mul(root, epsilon)];
+      const scale = b.div(b.mul(root, factor), clock.correction(first));
+      const floor = b.mul(root, epsilon);
       return (gradient: Value, slots: Record<string, Value>): Value => {
         slots.mean = averaged(b, slots.mean, first, gradient);
         slots.meanSquare = averaged(b, slots.meanSquare, second, b.mul(gradient, gradient));

@@ -16,10 +16,8 @@ export function warmUp(rate: number | Schedule, options: { readonly updates: num
 /** Falls along half a cosine from `rate` to `to`, which is 0 by default, over `updates`. It then stays there. */
 export function cosineDecay(rate: number, options: { readonly updates: number; readonly to?: number }): Schedule {
   checkKeys('cosineDecay', options, ['updates', 'to']);
-  const [length, to] = [
-    checkCount('updates', options.updates),
-    checkNumber('to', options.to ?? 0, 'a number from 0 up'),
-  ];
+  const length = checkCount('updates', options.updates);
+  const to = checkNumber('to', options.to ?? 0, 'a number from 0 up');
   return (updates) => to + ((rate - to) * (1 + Math.cos(Math.PI * Math.min(updates / length, 1)))) / 2;
 }
 

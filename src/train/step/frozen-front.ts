@@ -113,7 +113,8 @@ function hashOf(bytes: Uint8Array): string {
 }
 
 function agree(alone: Tensor, inBatch: Tensor): boolean {
-  const [got, wanted] = [alone, inBatch].map((x) => Array.from(numbersOf(x)));
+  const got = Array.from(numbersOf(alone));
+  const wanted = Array.from(numbersOf(inBatch));
   const scale = wanted.reduce((most, x) => Math.max(most, Math.abs(x)), 0);
   return `${alone.dims}` === `${inBatch.dims}` && got.every((x, i) => Math.abs(x - wanted[i]) <= TOLERANCE * scale);
 }

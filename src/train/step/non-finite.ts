@@ -15,7 +15,9 @@ import { rowOf } from '../batches/rows.js';
 
 export const NO_CAUSE = 'A second run did not show the cause.';
 
-const [FINITE, INFINITE, NOT_A_NUMBER] = [0, 1, 2];
+const FINITE = 0;
+const INFINITE = 1;
+const NOT_A_NUMBER = 2;
 
 /** The same job without its writes. For each of `watched`, it gives the worst that an element is. */
 function watching({ graph, reads }: Job, watched: readonly Value[]): Job {

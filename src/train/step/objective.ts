@@ -94,7 +94,8 @@ export function buildObjective(request: ObjectiveRequest): Objective {
   const statistics = new Map<string, Value>();
   const copyOf = replayWithRanks(model.graph, b, forTraining(request, statistics));
   const outputs = model.graph.outputs.map((value, position) => {
-    const [copy, { shape }] = [copyOf(value), model.outputs[position]];
+    const copy = copyOf(value);
+    const { shape } = model.outputs[position];
     if (shape && copy.type.kind === 'tensor' && !copy.maybeShape)
       copy.type = tensorType(copy.dtype, repeat(null, shape.length));
     return !loss && isHalfValue(value) ? castTo(b, copy, value.dtype) : copy;

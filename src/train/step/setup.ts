@@ -198,7 +198,8 @@ export function setUp(given: AnyModel, options: SetupOptions): Setup {
   );
   const choices = weightsIn(model);
   const groups = optimizer.group(weights, { ...choices, usual: [...new Set([...choices.usual, ...weights])] });
-  const [statistics, held] = [[...running], [...weights, ...running]];
+  const statistics = [...running];
+  const held = [...weights, ...running];
   const setup = {
     model,
     loss,

@@ -33,7 +33,9 @@ export const CONVENTION: Convention = {
   arguments: upTo(0, 7),
 };
 
-const [stackPointer, link, scratch] = [SP, 30, SCRATCH].map((register) => real(INTEGER64, register));
+const stackPointer = real(INTEGER64, SP);
+const link = real(INTEGER64, 30);
+const scratch = real(INTEGER64, SCRATCH);
 const STACK_ALIGNMENT = 16;
 const alignedSteps = (frameBytes: number) => stepsOf(Math.ceil(frameBytes / STACK_ALIGNMENT) * STACK_ALIGNMENT);
 

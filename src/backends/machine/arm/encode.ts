@@ -18,7 +18,8 @@ interface Traits {
 
 /** Where the fields Rd, Rn, Ra and Rm start. */
 const FIELDS: Readonly<Record<string, number>> = { d: 0, n: 5, a: 10, m: 16 };
-const [WIDE_INTEGER, WIDE_FLOAT] = [1 << 31, 1 << 22];
+const WIDE_INTEGER = 1 << 31;
+const WIDE_FLOAT = 1 << 22;
 
 function operandBits(fields: string, operands: readonly MachineOperand[], { immediate }: Traits): number {
   let bits = 0;
@@ -65,15 +66,19 @@ function distanceAt(first: number, bits: number): Patch {
   };
 }
 
-const [NEAR, FAR] = [distanceAt(5, 19), distanceAt(0, 26)];
+const NEAR = distanceAt(5, 19);
+const FAR = distanceAt(0, 26);
 
 export function branch(word: number, flags?: 'reads'): InstructionForm {
   return form({ encode: (out, operands) => out.refer(word, operands[0] as Label, flags ? NEAR : FAR), flags });
 }
 
 const SCALED_OFFSET = 1 << 24;
-const [PLUS_REGISTER, PLUS_SIGNED_WORD, SHIFTED] = [0x0020_6800, 0x0020_c800, 1 << 12];
-const [MOVZ, MOVK_HIGH] = [0x5280_0000, 0x72a0_0000];
+const PLUS_REGISTER = 0x0020_6800;
+const PLUS_SIGNED_WORD = 0x0020_c800;
+const SHIFTED = 1 << 12;
+const MOVZ = 0x5280_0000;
+const MOVK_HIGH = 0x72a0_0000;
 
 function writeAccess(out: Assembler, word: number, bytes: number, { base, index, shift, offset }: Address): void {
   const scaled = word | ((base?.register ?? SP) << 5);

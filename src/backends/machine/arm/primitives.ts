@@ -9,13 +9,17 @@ import { conditionOf } from './scalars.js';
 const FLUSH_DENORMALS_BIT = 24;
 
 export function armPrimitives(): Primitives {
-  const [x0, x1, x2, old] = [0, 1, 2, 3].map((register) => real(INTEGER64, register));
+  const x0 = real(INTEGER64, 0);
+  const x1 = real(INTEGER64, 1);
+  const x2 = real(INTEGER64, 2);
+  const old = real(INTEGER64, 3);
   const status = real(INTEGER32, 4);
   const ret = perform(INTEGER.ret);
   const unlessEqual = CONDITIONAL[conditionOf('ne')].b;
   /** Stores x2 at x0, and starts again if another thread wrote there since `old` was loaded. */
   const update = (decide: (done: Label) => Instruction[]) => {
-    const [again, done] = [new Label(), new Label()];
+    const again = new Label();
+    const done = new Label();
     return [
       perform(LABEL, again),
       instruction(SYSTEM.ldaxr, old, x0),

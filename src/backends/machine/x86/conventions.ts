@@ -17,7 +17,15 @@ import { DOUBLE, INTEGER, PACKED } from './forms.js';
 import { transfers } from './memory.js';
 import { RAX, RDX, XMM } from './scalars.js';
 
-export const [RCX, RBX, RBP, RSI, RDI, R8, R9, R10, R11] = [1, 3, 5, 6, 7, 8, 9, 10, 11];
+export const RCX = 1;
+export const RBX = 3;
+export const RBP = 5;
+export const RSI = 6;
+export const RDI = 7;
+export const R8 = 8;
+export const R9 = 9;
+export const R10 = 10;
+export const R11 = 11;
 
 export const SYSTEM_V = { arguments: [RDI, RSI, RDX, RCX, R8, R9], integers: [RBX, RBP, ...upTo(12, 15)], vectors: [] };
 /** Only the low 128 bits of these vectors are preserved. */

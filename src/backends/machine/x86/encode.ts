@@ -104,7 +104,9 @@ export const RSP = 4;
  * In `rm`, 4 says that a SIB byte follows, and as an index that there is none. A base of 5 without an offset means
  * rip.
  */
-const [SIB, NO_INDEX, RIP] = [4, 4, 5];
+const SIB = 4;
+const NO_INDEX = 4;
+const RIP = 5;
 
 const fitsByte = (value: number) => value >= -128 && value < 128;
 /** A distance counts from the end of the instruction. The word holds how many bytes of it come after the word. */

@@ -51,7 +51,8 @@ export function pack(s: Selector, value: Value): Virtual {
 
 export function lane(s: Selector, vector: Value, position: number): Virtual {
   const whole = inLanes(s, vector);
-  const [number, within] = [Math.floor(position / BLOCK), position % BLOCK];
+  const number = Math.floor(position / BLOCK);
+  const within = position % BLOCK;
   const block = number === 0 ? s.make(MOVE, XMM, whole) : s.make(PACKED.vextractf128, XMM, whole, number);
   if (isReal(vector))
     return within === 0 ? s.make(MOVE, FLOAT32, block) : s.make(PACKED.vshufps, FLOAT32, block, block, within);

@@ -19,7 +19,8 @@ import type { X86Form } from './encode.js';
 import { CONDITIONAL, CONDITIONS, CONVERSIONS, DOUBLE, INTEGER, PACKED, SINGLE } from './forms.js';
 import { addProduct, binary, ROUNDINGS, source } from './operands.js';
 
-export const [RAX, RDX] = [0, 2];
+export const RAX = 0;
+export const RDX = 2;
 export const XMM: Shape = { bank: 'vector', bytes: 16 };
 
 export const conditionOf = (name: (typeof CONDITIONS)[number]): Condition => CONDITIONS.indexOf(name);

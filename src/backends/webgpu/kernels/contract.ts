@@ -82,9 +82,11 @@ export function matMul(s: GpuSchedule, a: View, b: View, epilogue?: Epilogue): V
   const rank = Math.max(a.dims.length, b.dims.length);
   const [aDims, bDims] = [a, b].map(({ dims }) => [...repeat(1, rank - dims.length), ...dims]);
   const batch = aDims.slice(0, -2).map((size, axis) => (size === 1 ? bDims[axis] : size));
-  const [[m, depth], n] = [aDims.slice(-2), bDims[rank - 1]];
+  const [m, depth] = aDims.slice(-2);
+  const n = bDims[rank - 1];
   const destination = allocateDestination(s, a.dtype, [...batch, m, n], undefined, epilogue);
-  const [left, right] = [axesOf(broadcast(a, [...batch, m, depth])), axesOf(broadcast(b, [...batch, depth, n]))];
+  const left = axesOf(broadcast(a, [...batch, m, depth]));
+  const right = axesOf(broadcast(b, [...batch, depth, n]));
   contract(s, {
     name: 'matMul',
     a: withAxes(a, left.toSpliced(-1, 0, repeated(n))),

@@ -71,7 +71,8 @@ function patchesOf(x: View, windows: readonly Window[], groupCount: number, outp
 
 function correlate(s: GpuSchedule, x: View, { windows, weights, destination }: Correlation): void {
   const [group, ...rest] = axesOf(weights);
-  const [patch, outputs] = [rest.slice(0, -1), rest[rest.length - 1]];
+  const patch = rest.slice(0, -1);
+  const outputs = rest[rest.length - 1];
   const pixels = destination.outputs[0].dims.slice(0, -1).map(repeated);
   contract(s, {
     name: 'conv',
@@ -99,7 +100,8 @@ export const convTranspose = convolution(true);
 
 export function convWeightGradient(s: GpuSchedule, x: View, dy: View, geometry: ConvGeometry): View {
   const { group, kernel } = geometry;
-  const [inputs, outputs] = [x.dims[1] / group, dy.dims[1] / group];
+  const inputs = x.dims[1] / group;
+  const outputs = dy.dims[1] / group;
   const patches = patchesOf(x, windowsOf(geometry, dy.dims), group, outputs);
   const slopes = withAxes(dy, [...axesOf(inGroups(asImage(dy), group)), ...[...kernel, inputs].map(repeated)]);
   // The pixels become the depth.

@@ -22,7 +22,8 @@ const MOST_UPDATES = 2 ** 16;
 function resolved(s: GpuSchedule, indices: View, length: number): View {
   const result = s.allocate('int32', indices.dims);
   const loop = new Loop('checkIndices', indices.dims);
-  const [index, bound] = [indices, s.constant(tensorOf(indices.dtype, [length], []))].map((view) => loop.read(view));
+  const index = loop.read(indices);
+  const bound = loop.read(s.constant(tensorOf(indices.dtype, [length], [])));
   loop.failure = index.less(bound.neg()).or(index.greaterOrEqual(bound));
   runLoop(s, loop.write(result, loop.failure.select(0, index.less(0).select(index.add(bound), index)).cast('int32')));
   return result;

@@ -17,7 +17,8 @@ import { Loop, type Reduction } from './loop.js';
 /** About as many workgroups as keep a large GPU busy. With fewer, long sums are cut into parts. */
 export const BUSY_GROUPS = 256;
 /** One thread takes a whole row of up to this many elements, or of more where it gains nothing by coalescing in a team. */
-const [MOST_ALONE, MOST_ALONE_ACROSS] = [32, 128];
+const MOST_ALONE = 32;
+const MOST_ALONE_ACROSS = 128;
 /** The elements that each thread of a team takes at least, to pay for the barriers. */
 const LEAST_IN_TEAM = 16;
 /** What each thread sums before a row is worth cutting into parts, which takes a second launch. */

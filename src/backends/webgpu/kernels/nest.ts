@@ -84,7 +84,8 @@ export function isExtreme(x: Scalar, extreme: Scalar): Scalar {
 export function argExtreme(s: GpuSchedule, x: View, axis: number, { greatest, last }: ExtremeSought): View {
   const y = s.allocate('int64', x.dims.with(axis, 1));
   const loop = new Loop('argExtreme', x.dims, [axis], axisOrderOf(x));
-  const [value, index] = [x, positions(x.dims, repeat(0, x.dims.length).with(axis, 1))].map((view) => loop.read(view));
+  const value = loop.read(x);
+  const index = loop.read(positions(x.dims, repeat(0, x.dims.length).with(axis, 1)));
   const candidate = isExtreme(value, loop.reduce(greatest ? 'max' : 'min', value)).select(index, last ? 0 : PAST_ALL);
   runLoop(s, loop.write(y, loop.reduce(last ? 'max' : 'min', candidate).cast('int64')));
   return y;

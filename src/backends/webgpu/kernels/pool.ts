@@ -68,7 +68,8 @@ export function maxPoolWithIndices(
   dims: Dims,
   columnMajor: boolean,
 ): View[] {
-  const [y, indices] = [x.dtype, 'int64' as const].map((type) => s.allocate(type, dims, axisOrderOf(x)));
+  const y = s.allocate(x.dtype, dims, axisOrderOf(x));
+  const indices = s.allocate('int64' as const, dims, axisOrderOf(x));
   const { loop, greatest, findWinner } = maxima(x, y, geometry);
   const { position, winner } = findWinner();
   const reversed = [...stridesOf(x.dims).slice(0, 2), ...stridesOf(x.dims.slice(2).reverse()).reverse()];
