@@ -7,6 +7,9 @@ export type Storage = TypedArray | string[];
 /** An array of any element type, for code that moves elements without looking at them. */
 export type Slots = { [index: number]: number | bigint | string; readonly length: number };
 
+/** V8 keeps an array this short on its heap, until something asks for its buffer. */
+const FEW_ELEMENTS = 8;
+
 /** Zeros, or empty strings, with one slot for each element even where the type is packed. */
 export function allocateSlots(type: DType, count: number): Storage {
   return type === 'string' ? new Array<string>(count).fill('') : new DTYPES[type].array(count);
@@ -78,10 +81,25 @@ function encoderOf(type: DType, rounding?: Rounding): (x: Element) => number | b
   return (x) => encode(Number(x));
 }
 
+/** Indices and sizes fit the low word, and so need no bigint each, which would be most of the cost. */
+function encodeInt64(values: ArrayLike<Element>): BigInt64Array {
+  const slots = new BigInt64Array(values.length);
+  const words = new Int32Array(slots.buffer);
+  for (let i = 0; i < values.length; i++) {
+    const x = values[i];
+    if (typeof x === 'number' && x === (x | 0)) {
+      words[2 * i] = x;
+      words[2 * i + 1] = x >> 31;
+    } else slots[i] = typeof x === 'bigint' ? x : toBigInt(Number(x));
+  }
+  return slots;
+}
+
 export function encodeElements(type: DType, values: ArrayLike<Element>, rounding?: Rounding): Storage {
   if (type === 'float32' && (values instanceof Float64Array || values instanceof Float32Array)) {
     return new Float32Array(values);
   }
+  if (type === 'int64' && values.length > FEW_ELEMENTS) return encodeInt64(values);
   const slots = allocateSlots(type, values.length);
   const encode = encoderOf(type, rounding);
   for (let i = 0; i < values.length; i++) (slots as Slots)[i] = encode(values[i]);

@@ -9,6 +9,7 @@ import {
   hasVectors,
   indices as indexList,
   type KernelBuilder,
+  type Pointer,
   reads,
   updates,
   writes,
@@ -37,37 +38,33 @@ const slicesCost = (outer: Size, count: Size, inner: Size): Size =>
 
 const SLICES = { count: 'index', length: 'index', inner: 'index' } as const;
 
+/** The elements that one work item of a gather moves, about: several short slices, or a piece of a long one. */
+const GATHER_BLOCK = 1024;
+
 const gatherKernel = (type: DType, indexType: DType, isWide: boolean) =>
   defineKernel(
     'gather',
     `${type} ${indexType} ${isWide}`,
-    { x: reads(type), indices: reads(indexType), y: writes(type), ...SLICES, block: 'index' },
-    (k, { x, indices, y, count, length, inner, block }) => {
+    { x: reads(type), indices: reads(indexType), y: writes(type), ...SLICES, block: 'index', pieces: 'index' },
+    (k, { x, indices, y, count, length, inner, block, pieces }) => {
       const blocks = k.let(count.add(block).sub(1).div(block));
       k.for(k.begin, k.end, (item) => {
-        const [outer, part] = k.unravel(item, [0, blocks]);
-        k.for(part.mul(block), part.add(1).mul(block).min(count), (slice) => {
-          const from = k.let(
-            x.at(
-              outer
-                .mul(length)
-                .add(checked(k, indices.load(slice), length))
-                .mul(inner),
-            ),
+        const [outer, part, piece] = isWide ? k.unravel(item, [0, blocks, pieces]) : k.unravel(item, [0, blocks]);
+        const move = (from: Pointer, to: Pointer) => {
+          if (!isWide) return to.store(0, from.load());
+          const start = piece.mul(GATHER_BLOCK);
+          const lanes = hasVectors(type) ? k.target.lanes : 1;
+          k.forSpans(start, start.add(GATHER_BLOCK).min(inner), lanes, (i, span) =>
+            to.store(i, from.load(i, span), span),
           );
-          const to = k.let(y.at(outer.mul(count).add(slice).mul(inner)));
-          if (isWide)
-            k.forSpans(0, inner, hasVectors(type) ? k.target.lanes : 1, (i, span) =>
-              to.store(i, from.load(i, span), span),
-            );
-          else to.store(0, from.load());
+        };
+        k.for(part.mul(block), part.add(1).mul(block).min(count), (slice) => {
+          const source = outer.mul(length).add(checked(k, indices.load(slice), length));
+          move(k.let(x.at(source.mul(inner))), k.let(y.at(outer.mul(count).add(slice).mul(inner))));
         });
       });
     },
   );
-
-/** The elements that one work item of a gather moves, about. */
-const GATHER_BLOCK = 1024;
 
 /** The result keeps the layout of `x`. */
 export function gather(s: Schedule, x: OpenView, indices: OpenView, axis: number): OpenView {
@@ -79,10 +76,11 @@ export function gather(s: Schedule, x: OpenView, indices: OpenView, axis: number
   );
   const y = s.allocate(x.dtype, x.dims.with(axis, count), order);
   const block = divideUp(GATHER_BLOCK, maxOf(1, inner));
+  const pieces = divideUp(maxOf(1, inner), GATHER_BLOCK);
   s.launch(
     gatherKernel(asBits(x).dtype, indices.dtype, order.at(-1) !== axis),
-    { x: asBits(s.dense(x, order)), indices: s.dense(indices), y: asBits(y), count, length, inner, block },
-    { count: times(outer, divideUp(count, block)), cost: slicesCost(outer, count, inner) },
+    { x: asBits(s.dense(x, order)), indices: s.dense(indices), y: asBits(y), count, length, inner, block, pieces },
+    { count: productOf([outer, divideUp(count, block), pieces]), cost: slicesCost(outer, count, inner) },
   );
   return reshapedView(y, x.dims.toSpliced(axis, 1, ...indices.dims)) as OpenView;
 }
@@ -241,7 +239,7 @@ const storeRowKernel = (type: DType) =>
 export function storeRow(s: Schedule, row: OpenView, stack: OpenView, position: OpenView): void {
   const count = productOf(row.dims);
   const args = { row: asBits(s.dense(row)), position, stack: asBits(stack), stride: stack.strides[0] };
-  s.launch(storeRowKernel(asBits(row).dtype), args, { count, cost: divideUp(count, s.target.lanes) });
+  s.launch(storeRowKernel(asBits(row).dtype), args, { count, cost: slicesCost(1, 1, count) });
 }
 
 /** The integers from 0 up to `count`. */

@@ -40,7 +40,7 @@ interface Pointer extends Open {
   readonly elementBytes: number;
 }
 
-/** In vector instructions, about one frame of a screen. Handing work to another thread can take a millisecond. */
+/** In vector instructions for each thread, about one frame of a screen. Handing work to another thread can take a millisecond. */
 const LONG_WORK = 4e7;
 
 function timesOf({ trips }: Launched, numbers: Float64Array): number {
@@ -136,7 +136,7 @@ export class Replay {
 
   /** Whether a run on the bound sizes would leave the calling thread, if it may. */
   get isLong(): boolean {
-    return this.#parts.some((part) => 'cost' in part && part.cost > LONG_WORK);
+    return this.#parts.some((part) => 'cost' in part && part.cost > LONG_WORK * this.device.threads);
   }
 
   #memoryOf(allocation: Allocation, { dtype, offset, dims }: ReturnType<typeof layoutIn>): Uint8Array {
@@ -164,7 +164,7 @@ export class Replay {
       }
       let failed: number;
       if (timings) failed = timed(part, this.#binding.numbers, timings);
-      else if (mayWait && part.cost > LONG_WORK) failed = yield* settled(part.program.runAsync());
+      else if (mayWait && part.cost > LONG_WORK * this.device.threads) failed = yield* settled(part.program.runAsync());
       else failed = part.program.run();
       if (failed >= 0) failAtIndex(part.launches[failed]?.action as CpuAction, this.#binding.sizes);
     }

@@ -41,6 +41,8 @@ const MOST_PASS_DEPTH = 384;
 /** A block of B, and a block of unfinished sums. They share the second-level cache with the next block. */
 const B_SHARE = 1 / 4;
 const SUMS_SHARE = 3 / 16;
+/** Each thread can keep the whole of a B that takes up to this much. */
+const CACHED_SHARE = 1 / 2;
 /** The sums of one strip should stay in the first-level cache until the epilogue takes them. */
 const MOST_BLOCK_COLUMNS = 384;
 const MOST_VECTOR_COLUMNS = 2048;
@@ -151,19 +153,27 @@ function blockingOf(
     panels: divideUp(tiles.panels, mostPanels),
     strips: passes === 1 ? 1 : divideUp(tiles.strips, mostStrips),
   };
-  const [across, down] = chooseBlocks(machine, tiles, least, parts * batches);
+  // A thread with a band of rows finds in its own cache what it wrote in the kernel before. But it reads all of B.
+  const { threads } = machine;
+  const staysCached = byteLength(type, depth * width * tiles.panels) <= CACHED_SHARE * target.cacheBytes;
+  const keepsRows = (staysCached || rows >= width * tiles.panels) && tiles.strips >= 2 * threads;
+  const bands = parts * batches === 1 && keepsRows ? threads : 1;
+  const inBand = { panels: tiles.panels, strips: Math.floor(tiles.strips / bands) };
+  const leastInBand = { ...least, strips: Math.min(inBand.strips, divideUp(least.strips, bands)) };
+  const [across, down] = chooseBlocks(machine, inBand, leastInBand, parts * batches * bands);
   // One cache line more keeps the lines of a strip from falling into the same cache sets.
   const pitch = divideUp(tiles.panels, across) * width + CACHE_LINE_FLOATS;
   // A single row takes a load for each multiplication.
   const steps = isVector ? 2 * rows : tiles.strips * tile.rows;
   return {
+    bands,
     across,
     down,
     passDepth,
     pitch,
-    threadStride: pitch * tile.rows * (passes === 1 ? 1 : divideUp(tiles.strips, down)),
+    threadStride: pitch * tile.rows * (passes === 1 ? 1 : divideUp(tiles.strips, bands * down)),
     rowStep: passes === 1 ? 0 : pitch,
-    count: parts * batches * across * down,
+    count: parts * batches * bands * across * down,
     cost: batches * tiles.panels * (width / lanes) * (steps * depth + rows * epilogueCost),
   };
 }
@@ -196,7 +206,7 @@ export function contract(s: Schedule, contraction: Contraction): void {
   const panels = divideUp(columns, width);
   const strips = divideUp(rows, target.tile.rows);
   const epilogueCost = epilogue.cost;
-  const { across, down, passDepth, pitch, threadStride, rowStep, count, cost } = workedOut(
+  const { bands, across, down, passDepth, pitch, threadStride, rowStep, count, cost } = workedOut(
     { parts, batches, rows, depth, width, panels, strips },
     (extents) => blockingOf({ target, threads }, type, extents, epilogueCost),
   );
@@ -208,7 +218,7 @@ export function contract(s: Schedule, contraction: Contraction): void {
       a: arrangeA(s, a, batchesIn(aAxes), rowsIn(aAxes), aDepths, panels),
       b: { ...shared.panels, width, stepBytes: bytesIn(type, shared.panels.step) },
       size: { rows, columns, depth },
-      grid: [parts, batches, across, down],
+      grid: [parts, batches, bands, across, down],
       passDepth,
       scratch: { data: s.allocate(type, [threads, threadStride]), threadStride, pitch, rowStep },
       destination: epilogue.args,

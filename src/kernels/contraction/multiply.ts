@@ -26,8 +26,8 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
     a: { data: reads(type), rows: offsets, depthBytes: reads(target.index), hasRuns: 'index' },
     b: { data: reads(type), batches: offsets, width: 'index', panelStride: 'index', stepBytes: 'index' },
     size: { rows: 'index', columns: 'index', depth: 'index' },
-    /** Slices of the depth, batches, blocks of columns, blocks of rows. */
-    grid: indices(4),
+    /** Slices of the depth, batches, bands of rows, blocks of columns, blocks of rows in a band. */
+    grid: indices(5),
     passDepth: 'index',
     /** `rowStep` is 0 if there is one pass: then every strip uses the same lines. */
     scratch: { data: writes(type), threadStride: 'index', pitch: 'index', rowStep: 'index' },
@@ -51,10 +51,10 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
     };
 
     k.for(k.begin, k.end, (item) => {
-      const [slice, batch, columnBlock, rowBlock] = k.unravel(item, grid);
+      const [slice, batch, band, columnBlock, rowBlock] = k.unravel(item, grid);
       const [front, back] = share(size.depth, tile.depth, slice, grid[0]);
-      const [left, right] = share(size.columns, width, columnBlock, grid[2]);
-      const [top, bottom] = share(size.rows, tile.rows, rowBlock, grid[3]);
+      const [left, right] = share(size.columns, width, columnBlock, grid[3]);
+      const [top, bottom] = share(size.rows, tile.rows, band.mul(grid[4]).add(rowBlock), grid[2].mul(grid[4]));
       const count = k.let(right.sub(left));
       const panels = k.let(count.add(width).sub(1).div(width));
       const block = k.let(b.data.at(offsetAt(b.batches, batch).add(left.div(width).mul(b.panelStride))));

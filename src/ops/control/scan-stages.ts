@@ -6,6 +6,7 @@
 import { extract } from '../../ir/extract.js';
 import type { Graph, Value } from '../../ir/graph.js';
 import { isOp } from '../../ir/match.js';
+import { GradOp } from '../core/grad-op.js';
 import { MatMulGradOp } from '../linear/mat-mul.js';
 import type { BodyGradient } from './body-gradient.js';
 import { isUsed, ownInputCount } from './subgraph.js';
@@ -63,7 +64,17 @@ export function scanStages(body: Graph, gradient: BodyGradient, stateCount: numb
   const products = ofCaptures.flatMap(({ capture, factors }) => (factors ? { capture, ...factors } : []));
   const outputs = [...flowing, ...summed.map(({ sum }) => sum), ...products.map(({ dy }) => dy)];
 
-  const costly = graph.ops.flatMap((op) => (isOp(op, ...COSTLY) ? op.outputs.filter(isKeepable) : []));
+  // With the trip's input already in it, the way back need not read that too.
+  const withTermAdded = (product: Value): Value => {
+    const sum = product.uses.find(({ op }) => isOp(op, 'Add'))?.op.outputs[0];
+    const isOnlyAdded = product.uses.every(
+      ({ op }) => op === sum?.producer || op instanceof GradOp || isOp(op, 'Shape'),
+    );
+    return sum && isOnlyAdded && isKeepable(sum) ? sum : product;
+  };
+  const costly = graph.ops.flatMap((op) =>
+    isOp(op, ...COSTLY) ? op.outputs.filter(isKeepable).map(withTermAdded) : [],
+  );
   const cut = extract(graph, { inputs: [...graph.inputs, ...costly], outputs });
   const isRead = (value: Value) => isUsed(cut.copies.get(value) as Value);
   const read = [...graph.inputs.slice(0, stateCount), ...costly].filter(isRead);

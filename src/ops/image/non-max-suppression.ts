@@ -2,6 +2,7 @@ import { attribute } from '../../ir/attributes.js';
 import { define } from '../../ir/definition.js';
 import { FLOAT } from '../../ir/dtype.js';
 import { type Inputs, Op, type Tensors } from '../../ir/graph.js';
+import { range } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { numbersOf, tensorOf } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
@@ -9,6 +10,7 @@ import { declareRank, declareShape } from '../core/shape-tools.js';
 
 /** A box is its least and greatest coordinate along one axis, then along the other, and then its area. */
 const BOX_LENGTH = 5;
+const SIGN_BIT = 1 << 31;
 
 function boxesOf(values: ArrayLike<number>, hasCentres: boolean): Float64Array {
   const boxes = new Float64Array((values.length / 4) * BOX_LENGTH);
@@ -24,14 +26,22 @@ function boxesOf(values: ArrayLike<number>, hasCentres: boolean): Float64Array {
   return boxes;
 }
 
-/** Whether the intersection over union with a kept box passes the threshold. It is rounded as the threshold is. */
-function isSuppressed(boxes: Float64Array, box: number, kept: readonly number[], threshold: number): boolean {
+/** Whether the intersection over union with one of the first `kept` candidates passes the threshold. It is rounded as the threshold is. */
+function isSuppressed(
+  boxes: Float64Array,
+  first: number,
+  candidates: Uint32Array,
+  at: number,
+  kept: number,
+  threshold: number,
+): boolean {
+  const box = (first + candidates[at]) * BOX_LENGTH;
   const left = boxes[box];
   const right = boxes[box + 1];
   const top = boxes[box + 2];
   const bottom = boxes[box + 3];
-  for (let i = 0; i < kept.length; i++) {
-    const other = kept[i];
+  for (let i = 0; i < kept; i++) {
+    const other = (first + candidates[i]) * BOX_LENGTH;
     // Most pairs are apart, and comparisons are the cheapest way to see it.
     if (boxes[other] >= right || boxes[other + 1] <= left || boxes[other + 2] >= bottom || boxes[other + 3] <= top)
       continue;
@@ -40,7 +50,56 @@ function isSuppressed(boxes: Float64Array, box: number, kept: readonly number[],
     const shared = Math.max(0, width) * height;
     if (shared > 0 && Math.fround(shared / (boxes[box + 4] + boxes[other + 4] - shared)) > threshold) return true;
   }
-  return threshold < 0 && kept.length > 0;
+  return threshold < 0 && kept > 0;
+}
+
+/**
+ * The positions of the scores above `least`, from the best down, and equal ones in their order. Each is sorted as one
+ * 64-bit integer under its score's bits, which takes no callback.
+ */
+function ranked(scores: Float32Array, least: number): Uint32Array {
+  const bits = new Int32Array(scores.buffer, scores.byteOffset, scores.length);
+  const words = new Int32Array(2 * scores.length);
+  let count = 0;
+  for (let position = 0; position < scores.length; position++) {
+    if (!(scores[position] > least)) continue;
+    // Floats order as a sign and a magnitude.
+    words[2 * count + 1] = bits[position] < 0 ? bits[position] & ~SIGN_BIT : -bits[position];
+    words[2 * count++] = position;
+  }
+  new BigInt64Array(words.buffer, 0, count).sort();
+  const positions = new Uint32Array(count);
+  for (let i = 0; i < count; i++) positions[i] = words[2 * i];
+  return positions;
+}
+
+/** Keeps each candidate that no better one suppresses, up to `most`. Their boxes start at `first`. */
+function survivors(
+  boxes: Float64Array,
+  first: number,
+  candidates: Uint32Array,
+  most: number,
+  overlap: number,
+): Uint32Array {
+  let count = 0;
+  for (let i = 0; i < candidates.length && count < most; i++) {
+    if (!isSuppressed(boxes, first, candidates, i, count, overlap)) candidates[count++] = candidates[i];
+  }
+  return candidates.subarray(0, count);
+}
+
+/** An image, a class and a box for each that was kept. */
+function triples(rows: readonly Uint32Array[], classes: number): Int32Array {
+  const selected = new Int32Array(3 * rows.reduce((sum, { length }) => sum + length, 0));
+  let next = 0;
+  for (let row = 0; row < rows.length; row++) {
+    for (let i = 0; i < rows[row].length; i++) {
+      selected[next++] = row / classes;
+      selected[next++] = row % classes;
+      selected[next++] = rows[row][i];
+    }
+  }
+  return selected;
 }
 
 export class NonMaxSuppressionOp extends Op<typeof NonMaxSuppressionOp.definition> {
@@ -66,23 +125,13 @@ export class NonMaxSuppressionOp extends Op<typeof NonMaxSuppressionOp.definitio
     const mostOverlap = scalar(inputs.iouThreshold, 0);
     const leastScore = scalar(inputs.scoreThreshold, -Infinity);
     const boxes = boxesOf(numbersOf(inputs.boxes), this.attrs.centerPointBox);
-    const scores = numbersOf(inputs.scores);
+    const scores = new Float32Array(numbersOf(inputs.scores));
     const [, classes, count] = inputs.scores.dims;
-    const selected: number[] = [];
-    for (let row = 0; row * count < scores.length; row++) {
-      const image = Math.floor(row / classes);
-      const first = row * count;
-      const candidates: number[] = [];
-      for (let index = 0; index < count; index++) if (scores[first + index] > leastScore) candidates.push(index);
-      candidates.sort((a, b) => scores[first + b] - scores[first + a] || a - b);
-      const kept: number[] = [];
-      for (let i = 0; i < candidates.length && kept.length < most; i++) {
-        const box = (image * count + candidates[i]) * BOX_LENGTH;
-        if (isSuppressed(boxes, box, kept, mostOverlap)) continue;
-        kept.push(box);
-        selected.push(image, row % classes, candidates[i]);
-      }
-    }
+    const rows = range(0, count > 0 ? scores.length / count : 0).map((row) => {
+      const candidates = ranked(scores.subarray(row * count, (row + 1) * count), leastScore);
+      return survivors(boxes, Math.floor(row / classes) * count, candidates, most, mostOverlap);
+    });
+    const selected = triples(rows, classes);
     return [tensorOf('int64', selected, [selected.length / 3, 3])];
   }
 }

@@ -3,7 +3,7 @@ import { COMPUTABLE } from '../../ir/dtype.js';
 import { type Inputs, Op, type Tensors } from '../../ir/graph.js';
 import { stridesOf } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
-import { elementsOf, fillSlots } from '../../ir/tensor-tools.js';
+import { elementsOf, tensorOf } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 
 export class NonZeroOp extends Op<typeof NonZeroOp.definition> {
@@ -24,12 +24,11 @@ export class NonZeroOp extends Op<typeof NonZeroOp.definition> {
     const values = elementsOf(x);
     const found: number[] = [];
     for (let i = 0; i < values.length; i++) if (values[i] || Number.isNaN(values[i])) found.push(i);
-    const positions = fillSlots('int64', [x.dims.length, found.length], (slots) => {
-      let next = 0;
-      for (const [axis, stride] of stridesOf(x.dims).entries()) {
-        for (const offset of found) slots[next++] = BigInt(Math.floor(offset / stride) % x.dims[axis]);
-      }
-    });
-    return [positions];
+    const positions = new Int32Array(x.dims.length * found.length);
+    let next = 0;
+    for (const [axis, stride] of stridesOf(x.dims).entries()) {
+      for (let i = 0; i < found.length; i++) positions[next++] = Math.floor(found[i] / stride) % x.dims[axis];
+    }
+    return [tensorOf('int64', positions, [x.dims.length, found.length])];
   }
 }

@@ -1,7 +1,9 @@
 /** Works out the shapes of a plan, as symbols, and writes the program that will check them against each run. */
+
 import { OnnxgradError } from '../../ir/errors.js';
 import type { Op, Value } from '../../ir/graph.js';
 import { type Inferred, LARGEST_FOLDED } from '../../ir/inference.js';
+import { isOp } from '../../ir/match.js';
 import { type Dim, type Dims, isStatic, padShape, type Shape, sameShape, sizeOf } from '../../ir/shape.js';
 import { checkDims, type Tensor } from '../../ir/tensor.js';
 import { listOf } from '../../ir/tensor-tools.js';
@@ -41,6 +43,21 @@ function alwaysBroadcast(inputs: Op['inputs'], result: Shape | undefined): boole
   if (!result || !shapes.some((shape) => sameShape(shape, result))) return false;
   return shapes.every((shape) =>
     padShape(shape, result.length).every((dim, axis) => dim === 1 || dim === result[axis]),
+  );
+}
+
+/** Whether a node has the same sizes as its input in every run, at most in another order, or among other axes of 1. */
+function onlyRearranges({ op, inputs: [x, ...others] }: Node, result: Shape | undefined): boolean {
+  if (!x?.maybeShape || !result || result.includes(null)) return false;
+  if (isOp(op, 'Cast', 'Transpose', 'Unsqueeze')) return others.every((input) => !input || input.known);
+  const longAxes = (shape: Shape) => shape.filter((dim) => dim !== 1);
+  const target = others[0]?.entries;
+  return (
+    isOp(op, 'Reshape') &&
+    op.attrs.allowzero &&
+    !!target &&
+    sameShape(target, result) &&
+    sameShape(longAxes(x.shape), longAxes(result))
   );
 }
 
@@ -103,7 +120,8 @@ export class SizeInference {
       return [{ ...first, contents: this.#symbols.tensorOfEntries(dtype, shape as Dims, first.entries) }];
     }
     const isOfSizes = !!op.evaluate && !op.definition.random && inputs.every((x) => !x || x.known || sizeTensorOf(x));
-    if (!isOfSizes && onlyBroadcasts(op) && alwaysBroadcast(inputs, shape)) return symbolic;
+    const needsNoRule = (onlyBroadcasts(op) && alwaysBroadcast(inputs, shape)) || onlyRearranges(node, shape);
+    if (!isOfSizes && needsNoRule) return symbolic;
 
     const types = setUp(node, this.sample);
     if (types.some(({ kind }) => kind !== 'tensor')) return symbolic;
