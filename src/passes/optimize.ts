@@ -7,6 +7,7 @@ import type { KernelSupport } from './dequantized.js';
 import { keepActivationsWide } from './half-floats.js';
 import { multiplyIntegers } from './integer-products.js';
 import { mergeLoops } from './merged-loops.js';
+import { joinMobileBlocks } from './mobile-blocks.js';
 import { keepWeightsNarrow } from './narrow-weights.js';
 import { skipNoOps } from './no-ops.js';
 import { poolActivationGradients } from './pooled-gradients.js';
@@ -27,6 +28,7 @@ const PASSES: Readonly<Record<string, (graph: Graph, b: GraphBuilder, backend: K
   'transposed-products': swapTransposedProducts,
   'integer-products': multiplyIntegers,
   'narrow-weights': keepWeightsNarrow,
+  'mobile-blocks': joinMobileBlocks,
   'pooled-gradients': poolActivationGradients,
   'activation-inputs': keepActivationInputs,
 };

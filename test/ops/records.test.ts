@@ -40,7 +40,7 @@ for (const record of allRecords) {
 
     test('agrees with the reference with every optimization off', async () => {
       const { model, feeds } = await withGradients(instantiate(record));
-      expectClose(await run(model, feeds, { backend: 'native', without: OPTIMIZATIONS }), await run(model, feeds));
+      expectClose(await run(model, feeds, { backend: 'native', disable: OPTIMIZATIONS }), await run(model, feeds));
     });
 
     test('is the same once saved and loaded', async () => {

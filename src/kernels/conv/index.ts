@@ -3,7 +3,7 @@
  * strides. Results are channels-last in memory: a view for each result of the epilogue, or one if there is none.
  */
 import { axesOf, divided, withAxes } from '../axes.js';
-import { allocateDestination, type Epilogue, mapViews } from '../contraction/epilogue.js';
+import { allocateDestination, type Destination, type Epilogue, mapViews } from '../contraction/epilogue.js';
 import type { Schedule, View } from '../schedule.js';
 import { depthwiseCorrelation, depthwiseWeightGradient } from './depthwise.js';
 import { asImage, type ConvGeometry, type Correlation, channelsLast, windowsOf } from './geometry.js';
@@ -39,7 +39,17 @@ function correlate(
   for (const correlation of correlations) implicitCorrelation(s, padded, correlation);
 }
 
-/** `w` is [output channels, input channels / group, ...kernel], and `dims` are those of the result. */
+/** `w` is [output channels, input channels / group, ...kernel]. */
+export function convInto(s: Schedule, x: View, w: View, geometry: ConvGeometry, results: Destination): void {
+  const { dims } = results.outputs[0];
+  const [filters, inputs, ...taps] = axesOf(w);
+  const [group, outputs] = divided(filters, geometry.group);
+  const weights = withAxes(w, [group, ...taps, inputs, outputs]);
+  const whole = { windows: windowsOf(geometry, dims), weights, destination: mapViews(results, asImage) };
+  if (!dims.includes(0)) correlate(s, x, geometry, dims[1], [whole]);
+}
+
+/** `dims` are those of the result. */
 export function conv(
   s: Schedule,
   x: View,
@@ -49,11 +59,7 @@ export function conv(
   epilogue?: Epilogue,
 ): View[] {
   const results = allocateDestination(s, x.dtype, dims, channelsLast(dims.length), epilogue);
-  const [filters, inputs, ...taps] = axesOf(w);
-  const [group, outputs] = divided(filters, geometry.group);
-  const weights = withAxes(w, [group, ...taps, inputs, outputs]);
-  const whole = { windows: windowsOf(geometry, dims), weights, destination: mapViews(results, asImage) };
-  if (!dims.includes(0)) correlate(s, x, geometry, dims[1], [whole]);
+  convInto(s, x, w, geometry, results);
   return [...results.outputs];
 }
 
