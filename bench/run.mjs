@@ -9,6 +9,7 @@ import { estimateScaling, timeRanks } from './mpi.mjs';
 import { measurePeak } from './peak.mjs';
 import { timeStartUp } from './start-up.mjs';
 import { suites } from './suites.mjs';
+import { buildWithGcc } from './with-gcc.mjs';
 import { here, PYTHON } from './workloads.mjs';
 
 const { values, positionals } = parseArgs({
@@ -68,6 +69,7 @@ async function runTable({ us, peer, work }, threads, peak) {
 
 const names = chooseSuites();
 if (!existsSync(here('node_modules'))) execFileSync('npm', ['ci'], { cwd: here('.'), stdio: 'inherit' });
+if (names.includes('gcc')) buildWithGcc();
 const { gigaflops, target } = await measurePeak();
 console.log(
   `${cpus()[0].model.trim()}, ${target}, ${Math.round(gigaflops)} GFLOP/s a core at most. Node ${process.versions.node}.`,

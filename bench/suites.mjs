@@ -1,7 +1,9 @@
 // Who is timed against whom, on what.
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { realSuites } from './real/suites.mjs';
+import { WITH_GCC } from './with-gcc.mjs';
 import { bareProduct, here, inference, PYTHON, product, testCase, training } from './workloads.mjs';
 
 const inNode = (runner, backend, flags = []) => ({
@@ -68,6 +70,11 @@ export function suites({ eager, cases }) {
     ],
     train: [{ us: native, peer: torch('cpu'), work: STEPS }],
     infer: [{ us: native, peer: ORT_NODE, work: RUNS }],
+    gcc: [STEPS, RUNS].map((work) => ({
+      us: native,
+      peer: { ...native, name: 'itself through GCC', module: pathToFileURL(WITH_GCC).href },
+      work,
+    })),
     'infer-wasm': [{ us: wasm, peer: ORT_WEB, work: RUNS }],
     'infer-relaxed': [{ us: relaxed, peer: ORT_WEB, work: RUNS }],
     browser: [

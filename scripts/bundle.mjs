@@ -19,9 +19,15 @@ const BUNDLE_OPTIONS = {
   plugins: [leanProtobuf],
 };
 
-/** The one file for pages. After esbuild, Vite's minifier takes another twentieth off its gzipped size. */
-export async function buildBundle() {
-  const { outputFiles, metafile, warnings } = await build({ ...BUNDLE_OPTIONS, write: false, metafile: true });
+/** The one file for pages, or one with only the exports of `contents`. After esbuild, Vite's minifier takes another twentieth off its gzipped size. */
+export async function buildBundle(contents) {
+  const entry = contents && { entryPoints: undefined, stdin: { contents, resolveDir: BUNDLE_OPTIONS.absWorkingDir } };
+  const { outputFiles, metafile, warnings } = await build({
+    ...BUNDLE_OPTIONS,
+    ...entry,
+    write: false,
+    metafile: true,
+  });
   const [{ text }] = outputFiles;
   const { code, errors } = await minify('bundle.js', text, {
     module: true,

@@ -2,7 +2,7 @@ import { job, median, serve, feeds as whole } from './serve.mjs';
 
 const startedAt = performance.now();
 const { adamw, addLora, crossEntropy, Executor, loadModel, meanSquaredError, Trainer } = await import(
-  '../../dist/node.js'
+  job.module ?? '../../dist/node.js'
 );
 const loaded = await loadModel(job.path);
 const model = job.loraRank ? addLora(loaded, { weights: /query|value/, rank: job.loraRank }) : loaded;

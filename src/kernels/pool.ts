@@ -1,12 +1,14 @@
-/** Pools over up to three spatial axes, and their gradients. Vectors run along the channels, which lie innermost. */
-import { computeType, type DType, integerRange, isFloat } from '../ir/dtype.js';
+/**
+ * Pools over up to three spatial axes, and their gradients. Vectors run along the channels, which lie innermost. The max pool,
+ * which most networks for pictures have, has kernels of its own. The others are those of the GPU.
+ */
+import { type DType, integerRange, isFloat } from '../ir/dtype.js';
 import { Scalar } from '../ir/scalar.js';
 import { type Dims, range, repeat, sizeOf } from '../ir/shape.js';
 import { type ConvGeometry, channelsLast } from './conv/geometry.js';
 import {
   defineKernel,
   hasVectors,
-  indices as indexList,
   type KernelBuilder,
   reads,
   type Span,
@@ -15,8 +17,9 @@ import {
   writes,
 } from './language/index.js';
 import { fillWithZeros } from './loops/index.js';
-import { converted } from './loops/kernel.js';
 import type { Schedule, View } from './schedule.js';
+import { runWindowLoop } from './template/cpu.js';
+import * as template from './template/pools.js';
 
 export const MOST_POOL_AXES = 3;
 
@@ -31,10 +34,9 @@ const AXIS = {
 const WINDOWS = { axes: [AXIS, AXIS, AXIS], channels: 'index' } as const;
 type Windows = Variables<typeof WINDOWS>;
 
-/** One window: its number among all of the batch, its number within its image, and a loop over its taps. */
+/** One window: its number among all of the batch, and a loop over its taps. */
 interface Window {
   readonly number: Scalar;
-  readonly inImage: Scalar;
   /** Gives the offset of each pixel of the input that lies in the window, in row-major order. */
   forTaps(visit: (offset: Scalar) => void): void;
 }
@@ -84,7 +86,6 @@ function forWindows(
         k.for(from.add(first), from.add(end), body, steps[axis]);
       visit({
         number: k.let(line.mul(axes[2].output).add(column)),
-        inImage: depth.mul(axes[1].output).add(row).mul(axes[2].output).add(column),
         forTaps(tap) {
           if (corners) corners.forEach(tap);
           else loop(0, origin, planes, (z) => loop(1, z, rows, (y) => loop(2, y, columns, tap)));
@@ -132,35 +133,6 @@ const maxPoolKernel = (type: DType, unrolled?: Dims) =>
       ),
   );
 
-/** `places` are the strides in which an index counts each spatial axis. */
-const maxIndexKernel = (type: DType) =>
-  defineKernel(
-    'maxPoolIndices',
-    type,
-    { x: reads(type), y: reads(type), indices: writes('int64'), places: indexList(MOST_POOL_AXES), windows: WINDOWS },
-    (k, { x, y, indices, places, windows }) =>
-      forWindows(k, windows, k.begin, k.end, (window) =>
-        k.for(0, windows.channels, (channel) => {
-          const { axes, channels } = windows;
-          const at = k.let(window.number.mul(channels).add(channel));
-          const best = y.load(at);
-          const found = k.local(k.index(-1));
-          window.forTaps((offset) => {
-            const value = x.load(offset.add(channel));
-            k.if(found.value.less(0).and(value.equal(best).or(value.equal(value).not())), () => {
-              const [image, ...position] = k.unravel(k.let(offset.div(channels)), [
-                0,
-                ...axes.map(({ input }) => input),
-              ]);
-              const plane = axes.reduce((start, { input }) => start.mul(input), image.mul(channels).add(channel));
-              found.set(plane.add(k.offset(position, places)));
-            });
-          });
-          indices.store(at, found.value.cast('int64'));
-        }),
-      ),
-  );
-
 /** If windows cover each pixel exactly once, the gradient is written in one pass, and not added to zeros. */
 const maxPoolGradKernel = (type: DType, isTiled: boolean, unrolled?: Dims) =>
   defineKernel(
@@ -190,41 +162,6 @@ const maxPoolGradKernel = (type: DType, isTiled: boolean, unrolled?: Dims) =>
           }),
         unrolled,
       ),
-  );
-
-const averagePoolKernel = (type: DType) =>
-  defineKernel(
-    'averagePool',
-    type,
-    { x: reads(type), divisors: reads(computeType(type)), y: writes(type), windows: WINDOWS },
-    (k, { x, divisors, y, windows }) =>
-      forWindows(k, windows, k.begin, k.end, (window) => {
-        const divisor = divisors.load(window.inImage);
-        k.forSpans(0, windows.channels, lanesOf(k, type), (channel, span) => {
-          const sum = k.local(k.zero(divisor.type), span.lanes);
-          window.forTaps((offset) =>
-            sum.set(sum.value.add(converted(x.load(offset.add(channel), span), divisor.type))),
-          );
-          y.store(window.number.mul(windows.channels).add(channel), converted(sum.value.div(divisor), type), span);
-        });
-      }),
-  );
-
-const averagePoolGradKernel = (type: DType) =>
-  defineKernel(
-    'averagePoolGrad',
-    type,
-    { dy: reads(type), divisors: reads(computeType(type)), dx: updates(type), windows: WINDOWS },
-    (k, { dy, divisors, dx, windows }) =>
-      forWindows(k, windows, linesOf(windows, k.begin), linesOf(windows, k.end), (window) => {
-        const divisor = divisors.load(window.inImage);
-        k.forSpans(0, windows.channels, lanesOf(k, type), (channel, span) => {
-          const slope = dy.load(window.number.mul(windows.channels).add(channel), span);
-          const share = k.let(converted(converted(slope, divisor.type).div(divisor), type));
-          const slopes = k.let(dx.at(channel));
-          window.forTaps((offset) => slopes.store(offset, slopes.load(offset, span).add(share), span));
-        });
-      }),
   );
 
 /** The vector instructions of one tap, about. */
@@ -284,27 +221,6 @@ export function maxPool(s: Schedule, x: View, geometry: ConvGeometry, dims: Dims
   return y;
 }
 
-/** Also gives the offset of each maximum in `x`, were that dense: row-major, or column-major within each channel. */
-export function maxPoolWithIndices(
-  s: Schedule,
-  x: View,
-  geometry: ConvGeometry,
-  dims: Dims,
-  columnMajor: boolean,
-): View[] {
-  const { windows, order, byLine } = describeWindows(s, geometry, x.dims, dims);
-  const y = maxPool(s, x, geometry, dims);
-  const indices = s.allocate('int64', dims, order);
-  const [depth, height, width] = windows.axes.map(({ input }) => input);
-  const places = columnMajor ? ([1, depth, depth * height] as const) : ([height * width, width, 1] as const);
-  s.launch(
-    maxIndexKernel(x.dtype),
-    { x: s.dense(x, order), y, indices, places, windows },
-    { ...byLine, cost: byLine.flops * TAP_COST },
-  );
-  return [y, indices];
-}
-
 export function maxPoolGradient(s: Schedule, x: View, dy: View, geometry: ConvGeometry): View {
   const { windows, order, byImage, isTiled, unrolled } = describeWindows(s, geometry, x.dims, dy.dims);
   const args = { x: s.dense(x, order), dy: s.dense(dy, order), dx: s.allocate(x.dtype, x.dims, order), windows };
@@ -313,18 +229,18 @@ export function maxPoolGradient(s: Schedule, x: View, dy: View, geometry: ConvGe
   return args.dx;
 }
 
-/** `divisors` has what each window of an image is divided by, in the type that sums have. */
-export function averagePool(s: Schedule, x: View, divisors: View, geometry: ConvGeometry, dims: Dims): View {
-  const { windows, order, byLine } = describeWindows(s, geometry, x.dims, dims);
-  const y = s.allocate(x.dtype, dims, order);
-  s.launch(averagePoolKernel(x.dtype), { x: s.dense(x, order), divisors, y, windows }, byLine);
-  return y;
-}
+/** Runs a pool of the shared template. All its images have their channels last. */
+const byTemplate =
+  <Rest extends unknown[], Result>(pool: (s: template.LoopSchedule, x: View, ...rest: Rest) => Result) =>
+  (s: Schedule, x: View, ...rest: Rest): Result => {
+    const allocate = ((type, dims) => s.allocate(type, dims, channelsLast(dims.length))) as Schedule['allocate'];
+    return pool(
+      { allocate, runLoop: (loop) => runWindowLoop(s, loop) },
+      s.dense(x, channelsLast(x.dims.length)),
+      ...rest,
+    );
+  };
 
-export function averagePoolGradient(s: Schedule, dy: View, divisors: View, geometry: ConvGeometry, dims: Dims): View {
-  const { windows, order, byImage } = describeWindows(s, geometry, dims, dy.dims);
-  const args = { dy: s.dense(dy, order), divisors, dx: s.allocate(dy.dtype, dims, order), windows };
-  fillWithZeros(s, args.dx);
-  s.launch(averagePoolGradKernel(dy.dtype), args, byImage);
-  return args.dx;
-}
+export const maxPoolWithIndices = byTemplate(template.maxPoolWithIndices);
+export const averagePool = byTemplate(template.averagePool);
+export const averagePoolGradient = byTemplate(template.averagePoolGradient);

@@ -4,7 +4,6 @@ import { createNativeDevice, type NativeOptions } from '../backends/native/devic
 import { createReferenceBackend } from '../backends/reference/backend.js';
 import { createWasmDevice, type WasmOptions } from '../backends/wasm/device.js';
 import { spawnNodeWorker } from '../backends/wasm/node-workers.js';
-import { createWebGpuBackend } from '../backends/webgpu/backend.js';
 import type { Backend, BackendFactory, BackendName, BackendOptions } from '../runtime/backend.js';
 import { nodeGpu } from './gpu.js';
 
@@ -26,5 +25,9 @@ export const NODE_BACKENDS: Partial<Record<BackendName, BackendFactory>> = {
     );
   },
   wasm,
-  webgpu: async (options) => createWebGpuBackend(await nodeGpu(), options, () => wasm(options)),
+  async webgpu(options) {
+    // Most programs never ask for it, and need not wait for its code.
+    const { createWebGpuBackend } = await import('../backends/webgpu/backend.js');
+    return createWebGpuBackend(await nodeGpu(), options, () => wasm(options));
+  },
 };

@@ -3,6 +3,7 @@ import { Lowering } from '../../kernels/language/lower.js';
 import type { View } from '../../kernels/schedule.js';
 import { pinned } from '../../kernels/sizes/arithmetic.js';
 import type { Size } from '../../kernels/sizes/tape.js';
+import type { Loop } from '../../kernels/template/loop.js';
 import { asBits } from '../../kernels/views.js';
 import { type Buffer, Recorder } from '../compiled/steps.js';
 import type { GpuLowering } from './language/builder.js';
@@ -40,6 +41,8 @@ export abstract class GpuSchedule extends Recorder<ShaderCall> {
   ) {
     super();
   }
+
+  abstract runLoop(loop: Loop): void;
 
   override bytesFor(dtype: DType, count: Size): number {
     return this.storage.byteLength(dtype, pinned(count));

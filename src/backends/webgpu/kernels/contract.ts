@@ -5,10 +5,10 @@ import { axesOf, broadcast, repeated, withAxes } from '../../../kernels/axes.js'
 import { allocateDestination, type Destination, type Epilogue } from '../../../kernels/contraction/epilogue.js';
 import type { View } from '../../../kernels/schedule.js';
 import { divideUp, roundUp } from '../../../kernels/sizes/arithmetic.js';
+import { Loop, over } from '../../../kernels/template/loop.js';
+import { layoutsOf, type Readable } from '../../../kernels/template/readable.js';
 import { axisOrderOf } from '../../../kernels/views.js';
-import { layoutsOf, type Readable } from '../language/operand.js';
 import type { GpuSchedule } from '../schedule.js';
-import { Loop, over } from './loop.js';
 import { BUSY_GROUPS, runLoop } from './loop-kernel.js';
 import { multiplyInTiles, TILE } from './tiles.js';
 

@@ -1,6 +1,7 @@
 /** The three convolutions, as contractions over a view of overlapping windows. Results are channels-last in memory. */
+
 import { type Dims, range } from '../../../ir/shape.js';
-import { type Axis, axesOf, divided, repeated, withAxes } from '../../../kernels/axes.js';
+import { axesOf, divided, repeated, withAxes } from '../../../kernels/axes.js';
 import { allocateDestination, type Epilogue, mapViews } from '../../../kernels/contraction/epilogue.js';
 import {
   asImage,
@@ -13,49 +14,11 @@ import {
 } from '../../../kernels/conv/geometry.js';
 import { phasesOf } from '../../../kernels/conv/phases.js';
 import type { View } from '../../../kernels/schedule.js';
+import { mapOperand, type Readable } from '../../../kernels/template/readable.js';
+import { windowed } from '../../../kernels/template/windows.js';
 import { permuted } from '../../../kernels/views.js';
-import { mapOperand, positions, type Readable } from '../language/operand.js';
 import type { GpuSchedule } from '../schedule.js';
 import { contract } from './contract.js';
-
-/**
- * Every tap of every output in an image: [batch, ...outputs, ...`middle`, ...taps, ...`last`]. Those two split the
- * image's channel, which by default stays whole, in the middle. Padding is what lies out of the operand's bounds.
- */
-export function windowed(
-  image: View,
-  windows: readonly Window[],
-  middle = [imageAxes(image).channel],
-  last: Axis[] = [],
-): Readable {
-  const { batch, space } = imageAxes(image);
-  const unfold = (view: View, spaceStrides: Dims, other: (axis: Axis) => Axis) =>
-    withAxes(
-      view,
-      [
-        other(batch),
-        ...windows.map(({ outputs, stride }, axis) => ({ size: outputs, stride: stride * spaceStrides[axis] })),
-        ...middle.map(other),
-        ...windows.map(({ taps, dilation }, axis) => ({ size: taps, stride: dilation * spaceStrides[axis] })),
-        ...last.map(other),
-      ],
-      windows.reduce((shift, { pad }, axis) => shift - pad * spaceStrides[axis], 0),
-    );
-  const bounds = windows.flatMap(({ outputs, taps, stride, dilation, pad }, axis) => {
-    const { size } = space[axis];
-    if (pad <= 0 && (outputs - 1) * stride + (taps - 1) * dilation - pad < size) return [];
-    const alongAxis = windows.map((_, other) => Number(other === axis));
-    return [{ size, position: unfold(positions([]), alongAxis, (other) => repeated(other.size)) }];
-  });
-  return {
-    ...unfold(
-      image,
-      space.map(({ stride }) => stride),
-      (axis) => axis,
-    ),
-    bounds,
-  };
-}
 
 /** Gives [batch, ...space, group, channel of the group]. */
 function inGroups(image: View, count: number): View {

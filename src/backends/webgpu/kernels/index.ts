@@ -1,10 +1,13 @@
 /** The kernels of `webgpu`. */
+
 import { COMPUTABLE } from '../../../ir/dtype.js';
 import type { Op, Value } from '../../../ir/graph.js';
 import { inputReplacer, type Scalar } from '../../../ir/scalar.js';
 import { Lowering } from '../../../kernels/language/lower.js';
 import { registerType } from '../../../kernels/language/program.js';
 import type { View } from '../../../kernels/schedule.js';
+import type { Loop } from '../../../kernels/template/loop.js';
+import * as pools from '../../../kernels/template/pools.js';
 import { formulaOf, type Pointwise } from '../../../ops/elementwise/template.js';
 import type { Role } from '../../compiled/fusion.js';
 import { kernelTable, type Recipes } from '../../compiled/kernel-table.js';
@@ -18,11 +21,15 @@ import { ATTENTION_KERNELS } from './attention.js';
 import { matMul } from './contract.js';
 import { conv, convTranspose, convWeightGradient } from './conv.js';
 import * as indexing from './indexing.js';
+import { runLoop } from './loop-kernel.js';
 import { NARROW_KERNELS } from './narrow.js';
 import { argExtreme, copy, runNest } from './nest.js';
-import * as pools from './pool.js';
 
 export class KernelSchedule extends GpuSchedule {
+  override runLoop(loop: Loop): void {
+    runLoop(this, loop);
+  }
+
   override copy(from: View, to: View): void {
     copy(this, from, to);
   }

@@ -4,13 +4,13 @@ import { tensorOf, zeros } from '../../../ir/tensor-tools.js';
 import { broadcast } from '../../../kernels/axes.js';
 import type { View } from '../../../kernels/schedule.js';
 import { divideUp } from '../../../kernels/sizes/arithmetic.js';
+import { Loop } from '../../../kernels/template/loop.js';
+import { positions as ownOffsets } from '../../../kernels/template/readable.js';
 import { axisOrderOf, narrowed, reshapedView } from '../../../kernels/views.js';
 import type { Combination } from '../../../ops/reduce/reduce.js';
-import { positions as ownOffsets } from '../language/operand.js';
 import { WORKGROUP_SIZE } from '../language/program.js';
 import { offsetIn } from '../language/shader.js';
 import type { GpuSchedule } from '../schedule.js';
-import { Loop } from './loop.js';
 import { BUSY_GROUPS, runLoop } from './loop-kernel.js';
 
 /** Each band of a scatter reads all indices again, which bounds how many are worth having. */

@@ -3,16 +3,17 @@
 import { type DType, isBigInt } from '../../../ir/dtype.js';
 import { inputReplacer, type Scalar } from '../../../ir/scalar.js';
 import { range, sizeOf } from '../../../ir/shape.js';
-import { combine, neutral } from '../../../kernels/loops/kernel.js';
+import { combine } from '../../../kernels/loops/kernel.js';
 import type { View } from '../../../kernels/schedule.js';
 import { divideUp } from '../../../kernels/sizes/arithmetic.js';
+import { Loop } from '../../../kernels/template/loop.js';
+import { type Walk, writePasses } from '../../../kernels/template/passes.js';
+import { isPositions, layoutsOf, mapOperand } from '../../../kernels/template/readable.js';
 import { stridesIn } from '../../../kernels/views.js';
 import type { OnChipArray } from '../language/builder.js';
-import { isPositions, layoutsOf, mapOperand } from '../language/operand.js';
 import { WORKGROUP_SIZE } from '../language/program.js';
 import { isInlined, type Offsets, offsetIn, type Shader } from '../language/shader.js';
 import type { GpuSchedule } from '../schedule.js';
-import { Loop, type Reduction } from './loop.js';
 
 /** About as many workgroups as keep a large GPU busy. With fewer, long sums are cut into parts. */
 export const BUSY_GROUPS = 256;
@@ -76,24 +77,26 @@ function teamFor(loop: Loop, mayCut: boolean): Team | undefined {
   return { lanes, isAlongRow, parts: mayCut ? Math.max(1, Math.floor(wanted)) : 1 };
 }
 
-/** What the two kinds of shader do differently. */
-interface Walk {
-  readonly row: Offsets;
-  /** Visits the thread's elements of its row. */
-  visit(body: (offsets: Offsets) => void): void;
-  /** Gives the result of all the row's threads, from each one's own. */
-  join(own: Scalar, reduction: Reduction): Scalar;
-  /** Runs in one of the row's threads. `shift` is what the offsets of its part are further on by. */
-  finish(body: (shift: Scalar) => void): void;
-}
+/** How a thread reaches memory. `shift` is what the offsets of its part are further on by. */
+const accessOf = (k: Shader, shift?: Scalar): Pick<Walk<Offsets>, 'lanes' | 'read' | 'write'> => ({
+  lanes: 1,
+  read: (operand, offsets, by) => k.read(operand, offsets, by),
+  write: ({ to, isReduced }, offsets, value) =>
+    k.store(to, isReduced && shift ? offsetIn(offsets, to).add(shift) : offsetIn(offsets, to), value),
+});
 
-function walkAlone(k: Shader, loop: Loop, start: Offsets, index: Scalar): Walk {
+function walkAlone(k: Shader, loop: Loop, start: Offsets, index: Scalar): Walk<Offsets> {
   const { kept, reduced } = extentOf(loop);
   const row = k.advance(start, kept, index);
-  return { row, visit: (body) => k.visit(row, reduced, body), join: (own) => own, finish: (body) => body(k.index(0)) };
+  return {
+    ...accessOf(k),
+    visit: (body) => k.visit(row, reduced, body),
+    join: (own) => own,
+    finish: (body) => body(row),
+  };
 }
 
-function walkInTeam(k: Shader, loop: Loop, start: Offsets, team: Team): Walk {
+function walkInTeam(k: Shader, loop: Loop, start: Offsets, team: Team): Walk<Offsets> {
   const { kept, reduced, ...extent } = extentOf(loop);
   const rows = k.size(extent.rows);
   const lanes = k.size(team.lanes);
@@ -111,7 +114,7 @@ function walkInTeam(k: Shader, loop: Loop, start: Offsets, team: Team): Walk {
   const end = hasRow.select(first.add(partLength).min(k.size(extent.length)), 0);
   const arrays = new Map<DType, OnChipArray>();
   return {
-    row,
+    ...accessOf(k, part.mul(rows)),
     visit: (body) => k.for(first.add(lane), end, (i) => body(k.advance(row, reduced, i)), lanes),
     join(own, { combination }) {
       const totals = arrays.get(own.type) ?? k.array('workgroup', own.type, WORKGROUP_SIZE);
@@ -130,43 +133,8 @@ function walkInTeam(k: Shader, loop: Loop, start: Offsets, team: Team): Walk {
       });
       return totals.load(k.thread.sub(lane.mul(laneStep)));
     },
-    finish: (body) => k.if(lane.equal(0).and(hasRow), () => body(part.mul(rows))),
+    finish: (body) => k.if(lane.equal(0).and(hasRow), () => body(row)),
   };
-}
-
-/** Each pass computes its values from the operands anew: on a GPU that costs less than keeping a row. */
-function writePasses(k: Shader, loop: Loop, walk: Walk): void {
-  const totals = new Map<Scalar, Scalar>();
-  const valuesAt = (offsets: Offsets) => {
-    const at: (formula: Scalar) => Scalar = inputReplacer((_, symbol) => {
-      const operand = loop.reads.get(symbol);
-      return operand ? k.read(operand, offsets, operand.shift && at(operand.shift)) : (totals.get(symbol) as Scalar);
-    });
-    return at;
-  };
-  const lastPass = Math.max(0, ...Array.from(loop.reductions.values(), ({ pass }) => pass + 1));
-  for (let pass = 0; pass <= lastPass; pass++) {
-    const reductions = [...loop.reductions].filter(([, reduction]) => reduction.pass === pass);
-    const writes = loop.writes.filter(({ value, isReduced }) => !isReduced && loop.passesBefore(value) === pass);
-    if (reductions.length + writes.length === 0) continue;
-    const running = reductions.map(([{ type }, { combination }]) => k.local(neutral(combination, type)));
-    walk.visit((offsets) => {
-      const at = valuesAt(offsets);
-      for (const [i, [, { combination, terms }]] of reductions.entries())
-        running[i].set(combine(combination, running[i].value, at(terms)));
-      if (loop.failure) k.failIf(at(loop.failure));
-      // All loads come before the first store, which may be to the same place.
-      const values = writes.map(({ value }) => at(value));
-      for (const [i, { to }] of writes.entries()) k.store(to, offsetIn(offsets, to), values[i]);
-    });
-    for (const [i, [symbol, reduction]] of reductions.entries())
-      totals.set(symbol, walk.join(k.let(running[i].value), reduction));
-  }
-  walk.finish((shift) => {
-    const at = valuesAt(walk.row);
-    for (const { to, value, isReduced } of loop.writes)
-      if (isReduced) k.store(to, offsetIn(walk.row, to).add(shift), at(value));
-  });
 }
 
 function launch(s: GpuSchedule, loop: Loop, team: Team | undefined): void {

@@ -6,10 +6,10 @@ import { allocateDestination, type Epilogue } from '../../../kernels/contraction
 import { shiftRight } from '../../../kernels/math/bits.js';
 import { unguarded } from '../../../kernels/math/marks.js';
 import type { View } from '../../../kernels/schedule.js';
+import { type Decoder, mapOperand, positions, type Readable } from '../../../kernels/template/readable.js';
 import { BlockMatMulOp, BlockMatMulTransposedOp } from '../../../ops/quantize/block-mat-mul.js';
 import { pinnedEntry } from '../../compiled/kernel-table.js';
 import type { KernelEntry } from '../../compiled/registry.js';
-import { type Decoder, mapOperand, positions, type Readable } from '../language/operand.js';
 import type { GpuSchedule } from '../schedule.js';
 import { contract } from './contract.js';
 

@@ -1,5 +1,5 @@
 /** Fused elementwise work and reductions, copies, and the position of an extreme. */
-import { isFloat } from '../../../ir/dtype.js';
+
 import { Scalar, type ScalarFunction, scalarFolder } from '../../../ir/scalar.js';
 import { range, repeat, sizeOf } from '../../../ir/shape.js';
 import type { ExtremeSought } from '../../../kernels/arg-extreme.js';
@@ -7,13 +7,12 @@ import { broadcast } from '../../../kernels/axes.js';
 import { commonOrder } from '../../../kernels/loops/index.js';
 import { converted } from '../../../kernels/loops/kernel.js';
 import { type Nest, usesReductions } from '../../../kernels/loops/nest.js';
-import { isNotANumber } from '../../../kernels/math/bits.js';
 import type { View } from '../../../kernels/schedule.js';
+import { isExtreme, Loop, over, PAST_ALL } from '../../../kernels/template/loop.js';
+import { positions } from '../../../kernels/template/readable.js';
 import { axisOrderOf } from '../../../kernels/views.js';
-import { positions } from '../language/operand.js';
 import { isInlined } from '../language/shader.js';
 import type { GpuSchedule } from '../schedule.js';
-import { Loop, over } from './loop.js';
 import { BUSY_GROUPS, runLoop } from './loop-kernel.js';
 
 /** A fused row has one workgroup. If a few rows are longer than this, it is faster to take the fusion apart. */
@@ -70,15 +69,6 @@ export function runNest(s: GpuSchedule, nest: Nest, given: readonly View[], rowM
 export function copy(s: GpuSchedule, from: View, to: View): void {
   const loop = new Loop('copy', to.dims, [], axisOrderOf(to));
   runLoop(s, loop.write(s.movable(to), loop.read(s.movable(from))));
-}
-
-/** A position that no element has. */
-export const PAST_ALL = 2 ** 31 - 1;
-
-/** NaN is the extreme wherever there is one. */
-export function isExtreme(x: Scalar, extreme: Scalar): Scalar {
-  const wide = converted(x, extreme.type);
-  return isFloat(x.type) ? wide.equal(extreme).or(isNotANumber(wide)) : wide.equal(extreme);
 }
 
 export function argExtreme(s: GpuSchedule, x: View, axis: number, { greatest, last }: ExtremeSought): View {

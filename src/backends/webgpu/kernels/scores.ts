@@ -9,11 +9,11 @@ import { axesOf, repeated, withAxes } from '../../../kernels/axes.js';
 import { allocateDestination } from '../../../kernels/contraction/epilogue.js';
 import type { View } from '../../../kernels/schedule.js';
 import { divideUp } from '../../../kernels/sizes/arithmetic.js';
+import { Loop } from '../../../kernels/template/loop.js';
 import { narrowed, permuted } from '../../../kernels/views.js';
 import { type Offsets, offsetIn, type Shader } from '../language/shader.js';
 import type { GpuSchedule } from '../schedule.js';
 import { contract } from './contract.js';
-import { Loop } from './loop.js';
 import { runLoop } from './loop-kernel.js';
 import { type Axes, BLOCK, type Stretch, TILE, Tile } from './tiles.js';
 

@@ -7,11 +7,11 @@ import { range, sizeOf } from '../../../ir/shape.js';
 import type { Destination } from '../../../kernels/contraction/epilogue.js';
 import { fma, type Index, type Local } from '../../../kernels/language/index.js';
 import { divideUp, roundUp } from '../../../kernels/sizes/arithmetic.js';
+import { over } from '../../../kernels/template/loop.js';
+import { layoutsOf, type Readable } from '../../../kernels/template/readable.js';
 import type { OnChipArray } from '../language/builder.js';
-import { layoutsOf, type Readable } from '../language/operand.js';
 import { type Offsets, offsetIn, type Shader } from '../language/shader.js';
 import type { GpuSchedule } from '../schedule.js';
-import { over } from './loop.js';
 
 /** The threads along each side. A thread's four rows, and its four columns, lie this far apart. */
 const SIDE = 16;

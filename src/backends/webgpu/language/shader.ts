@@ -4,10 +4,10 @@ import type { Scalar } from '../../../ir/scalar.js';
 import { shiftLeft, shiftRight } from '../../../kernels/math/bits.js';
 import { retype, unguarded } from '../../../kernels/math/marks.js';
 import type { View } from '../../../kernels/schedule.js';
+import { isPositions, type Readable } from '../../../kernels/template/readable.js';
 import { type Buffer, bufferOf, type Touch } from '../../compiled/steps.js';
 import { Storage } from '../storage.js';
 import { type GpuLowering, GroupBuilder } from './builder.js';
-import { isPositions, type Readable } from './operand.js';
 import type { Port } from './program.js';
 
 /** The offset of each of some views at one position. */

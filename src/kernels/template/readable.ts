@@ -1,7 +1,7 @@
-/** What a shader reads: a view, which may reach past the edges of an image, or stand for positions and no memory. */
-import type { Scalar } from '../../../ir/scalar.js';
-import { type Dims, stridesOf } from '../../../ir/shape.js';
-import type { View } from '../../../kernels/schedule.js';
+/** What a loop reads: a view, which may reach past the edges of an image, or stand for positions and no memory. */
+import type { Scalar } from '../../ir/scalar.js';
+import { type Dims, stridesOf } from '../../ir/shape.js';
+import type { View } from '../schedule.js';
 
 /** Computes an element from other memory. */
 export interface Decoder {
@@ -12,9 +12,16 @@ export interface Decoder {
   read(load: (view: View, position: readonly Scalar[]) => Scalar, at: readonly Scalar[]): Scalar;
 }
 
+interface Bound {
+  /** Among the image's spatial axes. */
+  readonly axis: number;
+  readonly position: View;
+  readonly size: number;
+}
+
 export interface Readable extends View {
   /** An element exists only where each position is from 0 up to its size. Elsewhere it reads as `fill`, or 0. */
-  readonly bounds?: readonly { readonly position: View; readonly size: number }[];
+  readonly bounds?: readonly Bound[];
   readonly fill?: number | bigint;
   /** An int32 that is added to the offset of each element. */
   readonly shift?: Scalar;
@@ -34,7 +41,7 @@ export const positions = (dims: Dims, strides: Dims = stridesOf(dims), offset = 
 
 export const isPositions = (view: View): boolean => view.buffer === NO_MEMORY;
 
-/** The views whose offsets a shader must follow to read an operand. */
+/** The views whose offsets a kernel must follow to read an operand. */
 export const layoutsOf = (operand: Readable): View[] => [
   operand,
   ...(operand.bounds ?? []).map(({ position }) => position),
@@ -44,6 +51,6 @@ export const layoutsOf = (operand: Readable): View[] => [
 export const mapOperand = (operand: Readable, change: (view: View) => View): Readable => ({
   ...operand,
   ...change(operand),
-  bounds: operand.bounds?.map(({ position, size }) => ({ position: change(position), size })),
+  bounds: operand.bounds?.map((bound) => ({ ...bound, position: change(bound.position) })),
   decoder: operand.decoder && { ...operand.decoder, positions: operand.decoder.positions.map(change) },
 });

@@ -1,16 +1,17 @@
 /**
- * Says what to compute at each position of some dims, as expressions over reads and reductions. Elementwise work,
- * softmax, norms, pools, gathers and narrow products are all loops, and `loop-kernel.ts` makes their shaders.
+ * Says what to compute at each position of some dims, as expressions over reads and reductions. On a GPU, elementwise
+ * work, softmax, norms, pools, gathers and narrow products are all loops. The CPU runs its rarer pools this way.
  */
 
-import { computeType } from '../../../ir/dtype.js';
-import { inputReplacer, Scalar, scalarFolder } from '../../../ir/scalar.js';
-import { type Dims, range } from '../../../ir/shape.js';
-import { broadcast } from '../../../kernels/axes.js';
-import { converted } from '../../../kernels/loops/kernel.js';
-import type { View } from '../../../kernels/schedule.js';
-import type { Combination } from '../../../ops/reduce/reduce.js';
-import { mapOperand, type Readable } from '../language/operand.js';
+import { computeType, isFloat } from '../../ir/dtype.js';
+import { inputReplacer, Scalar, scalarFolder } from '../../ir/scalar.js';
+import { type Dims, range } from '../../ir/shape.js';
+import type { Combination } from '../../ops/reduce/reduce.js';
+import { broadcast } from '../axes.js';
+import { converted } from '../loops/kernel.js';
+import { isNotANumber } from '../math/bits.js';
+import type { View } from '../schedule.js';
+import { mapOperand, type Readable } from './readable.js';
 
 export interface Reduction {
   readonly combination: Combination;
@@ -76,3 +77,12 @@ export class Loop {
 /** Copies an expression with its inputs replaced by those of a list. */
 export const over = (inputs: readonly Scalar[]): ((formula: Scalar) => Scalar) =>
   inputReplacer((position) => inputs[position]);
+
+/** A position that no element has. */
+export const PAST_ALL = 2 ** 31 - 1;
+
+/** NaN is the extreme wherever there is one. */
+export function isExtreme(x: Scalar, extreme: Scalar): Scalar {
+  const wide = converted(x, extreme.type);
+  return isFloat(x.type) ? wide.equal(extreme).or(isNotANumber(wide)) : wide.equal(extreme);
+}

@@ -1,19 +1,21 @@
 /** Pools, as loops that reduce over the taps of windows. Their gradients gather, so no two threads write one element. */
-import type { Scalar } from '../../../ir/scalar.js';
-import { type Dims, range, stridesOf } from '../../../ir/shape.js';
-import { axesOf, broadcast, repeated, withAxes } from '../../../kernels/axes.js';
-import { asImage, type ConvGeometry, type Window, windowsOf } from '../../../kernels/conv/geometry.js';
-import { phasesOf } from '../../../kernels/conv/phases.js';
-import { converted } from '../../../kernels/loops/kernel.js';
-import type { View } from '../../../kernels/schedule.js';
-import { axisOrderOf, reshapedView } from '../../../kernels/views.js';
-import { neutralElement } from '../../../ops/reduce/reduce.js';
-import { positions } from '../language/operand.js';
-import type { GpuSchedule } from '../schedule.js';
-import { windowed } from './conv.js';
-import { Loop } from './loop.js';
-import { runLoop } from './loop-kernel.js';
-import { isExtreme, PAST_ALL } from './nest.js';
+
+import type { Scalar } from '../../ir/scalar.js';
+import { type Dims, range, stridesOf } from '../../ir/shape.js';
+import { neutralElement } from '../../ops/reduce/reduce.js';
+import { axesOf, broadcast, repeated, withAxes } from '../axes.js';
+import { asImage, type ConvGeometry, type Window, windowsOf } from '../conv/geometry.js';
+import { phasesOf } from '../conv/phases.js';
+import { converted } from '../loops/kernel.js';
+import type { Schedule, View } from '../schedule.js';
+import { axisOrderOf, reshapedView } from '../views.js';
+import { isExtreme, Loop, PAST_ALL } from './loop.js';
+import { positions } from './readable.js';
+import { windowed } from './windows.js';
+
+export interface LoopSchedule extends Pick<Schedule, 'allocate'> {
+  runLoop(loop: Loop): void;
+}
 
 /** A loop over the elements of an image, and over a window for each. */
 class WindowLoop extends Loop {
@@ -54,15 +56,16 @@ function maxima(x: View, y: View, geometry: ConvGeometry) {
   return { loop, greatest: converted(greatest, x.dtype), findWinner };
 }
 
-export function maxPool(s: GpuSchedule, x: View, geometry: ConvGeometry, dims: Dims): View {
+export function maxPool(s: LoopSchedule, x: View, geometry: ConvGeometry, dims: Dims): View {
   const y = s.allocate(x.dtype, dims, axisOrderOf(x));
   const { loop, greatest } = maxima(x, y, geometry);
-  runLoop(s, loop.write(asImage(y), greatest));
+  s.runLoop(loop.write(asImage(y), greatest));
   return y;
 }
 
+/** Also gives the offset of each maximum in `x`, were that dense: row-major, or column-major within each channel. */
 export function maxPoolWithIndices(
-  s: GpuSchedule,
+  s: LoopSchedule,
   x: View,
   geometry: ConvGeometry,
   dims: Dims,
@@ -76,21 +79,22 @@ export function maxPoolWithIndices(
   const index = columnMajor
     ? loop.reduce('max', position.equal(winner).select(loop.taps(positions(x.dims, reversed), -1), -1))
     : winner.equal(PAST_ALL).select(-1, winner);
-  runLoop(s, loop.write(asImage(y), greatest).write(asImage(indices), index.cast('int64')));
+  s.runLoop(loop.write(asImage(y), greatest).write(asImage(indices), index.cast('int64')));
   return [y, indices];
 }
 
-export function averagePool(s: GpuSchedule, x: View, divisors: View, geometry: ConvGeometry, dims: Dims): View {
+/** `divisors` has what each window of an image is divided by, in the type that sums have. */
+export function averagePool(s: LoopSchedule, x: View, divisors: View, geometry: ConvGeometry, dims: Dims): View {
   const y = s.allocate(x.dtype, dims, axisOrderOf(x));
   const loop = new WindowLoop('averagePool', asImage(y), windowsOf(geometry, dims));
   const mean = loop.reduce('add', loop.taps(x, 0)).div(loop.own(asImage(spread(divisors, dims))));
-  runLoop(s, loop.write(asImage(y), converted(mean, y.dtype)));
+  s.runLoop(loop.write(asImage(y), converted(mean, y.dtype)));
   return y;
 }
 
 /** Gives each element of `dx` the sum of its shares in the windows that it lies in. */
 function sumShares(
-  s: GpuSchedule,
+  s: LoopSchedule,
   name: string,
   dx: View,
   geometry: ConvGeometry,
@@ -100,28 +104,31 @@ function sumShares(
   const whole = { windows: windowsOf(geometry, dx.dims), weights: positions([1, ...geometry.kernel]), destination };
   for (const { windows, destination: phase } of phasesOf(whole)) {
     const loop = new WindowLoop(name, phase.outputs[0], windows);
-    runLoop(s, loop.write(phase.outputs[0], converted(loop.reduce('add', share(loop, phase.operands[0])), dx.dtype)));
+    s.runLoop(loop.write(phase.outputs[0], converted(loop.reduce('add', share(loop, phase.operands[0])), dx.dtype)));
   }
   return dx;
 }
 
-export function maxPoolGradient(s: GpuSchedule, x: View, dy: View, geometry: ConvGeometry): View {
+export function maxPoolGradient(s: LoopSchedule, x: View, dy: View, geometry: ConvGeometry): View {
   const winners = s.allocate('int32', dy.dims, axisOrderOf(x));
   const forward = maxima(x, winners, geometry);
-  runLoop(s, forward.loop.write(asImage(winners), forward.findWinner().winner));
+  s.runLoop(forward.loop.write(asImage(winners), forward.findWinner().winner));
   return sumShares(s, 'maxPoolGradient', s.allocate(dy.dtype, x.dims, axisOrderOf(x)), geometry, (loop, position) =>
     loop.taps(winners, PAST_ALL).equal(loop.own(position)).select(loop.taps(dy, 0), 0),
   );
 }
 
 export function averagePoolGradient(
-  s: GpuSchedule,
+  s: LoopSchedule,
   dy: View,
   divisors: View,
   geometry: ConvGeometry,
   dims: Dims,
 ): View {
-  return sumShares(s, 'averagePoolGradient', s.allocate(dy.dtype, dims, axisOrderOf(dy)), geometry, (loop) =>
-    converted(loop.taps(dy, 0), divisors.dtype).div(loop.taps(spread(divisors, dy.dims), 1)),
-  );
+  const shares = s.allocate(divisors.dtype, dy.dims, axisOrderOf(dy));
+  const dividing = new WindowLoop('averagePoolGradient', asImage(shares), []);
+  const slope = converted(dividing.own(asImage(dy)), divisors.dtype);
+  s.runLoop(dividing.write(asImage(shares), slope.div(dividing.own(asImage(spread(divisors, dy.dims))))));
+  const dx = s.allocate(dy.dtype, dims, axisOrderOf(dy));
+  return sumShares(s, 'averagePoolGradient', dx, geometry, (loop) => loop.taps(shares, 0));
 }

@@ -1,0 +1,18 @@
+// Builds the library with the tests' C emitter in place of its own machine code.
+import { buildSync } from 'esbuild';
+import { here } from './workloads.mjs';
+
+export const WITH_GCC = here('.models/with-gcc.mjs');
+
+export function buildWithGcc() {
+  const entryPoints = [here('../test/kernels/c/library.ts')];
+  buildSync({
+    entryPoints,
+    outfile: WITH_GCC,
+    bundle: true,
+    packages: 'external',
+    platform: 'node',
+    format: 'esm',
+    target: 'es2023',
+  });
+}
