@@ -120,7 +120,11 @@ function start(library: SharedLibrary): Collectives {
     broadcast(bytes) {
       for (const piece of piecesOf(bytes, LARGEST_MESSAGE)) broadcast(piece, piece.length, byte, 0, world);
     },
-    finalize: declare('Finalize()'),
+    finalize() {
+      // Over TCP, MPICH 4.0 hangs if one rank has closed its connections before another has begun to.
+      declare('Barrier(handle)')(world);
+      declare('Finalize()')();
+    },
   };
 }
 
