@@ -48,7 +48,6 @@ export const jobOf = (graph: Graph, { reads = [], writes = [] }: Partial<Variabl
   byValue: [],
 });
 
-/** Plans and runs graphs on one backend, one call after another. Executors and trainers each have one. */
 /** What one run of a job, or of a subgraph within it, carries from plan to plan. */
 interface Run {
   readonly backend: Backend;
@@ -59,6 +58,7 @@ interface Run {
   readonly constants: Set<Data>;
 }
 
+/** Plans and runs graphs on one backend, one call after another. Executors and trainers each have one. */
 export class Engine {
   readonly fallbacks: Fallback[] = [];
   /** While this is set, runs are profiled into it. */

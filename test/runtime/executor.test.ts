@@ -118,7 +118,8 @@ test('long runs on native leave the event loop free, and may overlap with their 
     const x = b.input('x', 'float32', [size, size]);
     return { y: b.matMul(x, x), same: b.identity(x), places: b.nonZero(b.reduceSum(x)) };
   });
-  const executor = await Executor.create(model, { backend: 'native' });
+  // What counts as long grows with the threads.
+  const executor = await Executor.create(model, { backend: 'native', threads: 1 });
   const x = new Tensor('float32', new Float32Array(size * size), [size, size]);
   const runs = [1, 2, 3].map((value) => {
     x.data.fill(value);

@@ -84,8 +84,9 @@ test.each(['wasm', 'native'])(
     };
     const { file, want, executor } = await start();
     expectClose((await executor.run({ x }, { outputs: ['y'] })).y, want.y);
-    await collectGarbage();
-    expect(file.deref()).toBeUndefined();
+    // While V8 optimizes a function in the background, it holds on to what that function has seen.
+    const isFreed = () => collectGarbage().then(() => file.deref() === undefined);
+    await expect.poll(isFreed, { timeout: 5000 }).toBe(true);
     expectClose(await executor.run({ x }), want);
     executor.dispose();
   },
