@@ -62,7 +62,7 @@ export function compile(body: Block, processor: Processor, addressOf: AddressOf)
   const failure = new Label();
   const selector = select(cleanUp(body), processor, addressOf, failure);
   const virtual = prepare(selector.code);
-  const frame = new Frame();
+  const frame = new Frame(selector.frameBytes);
   spill(virtual, convention, frame);
   const { hot, cold } = layOut(assign(virtual, convention, transfers, frame), processor);
 

@@ -55,9 +55,10 @@ export function stepsOf(frameBytes: number): number[] {
 }
 
 export class Frame {
-  bytes = FIXED.bytes;
   /** For each bank, a bit for each register that the function writes. */
   readonly written: Record<Bank, number> = { integer: 0, vector: 0, mask: 0 };
+
+  constructor(public bytes: number) {}
 
   /** Room for a register, aligned to its size. */
   reserve(shape: Shape): Address {

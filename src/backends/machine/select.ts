@@ -106,6 +106,7 @@ class Walk {
         );
       case 'invoke':
         s.noteStore();
+        if (as.inSlots) return this.#callWithSlots(shape, s.use(operands[0]), operands.slice(1));
         return this.#call(shape, s.use(operands[0]), operands.slice(1));
       case 'lane':
         return processor.lane(s, operands[0], as.lane);
@@ -130,6 +131,19 @@ class Walk {
     for (const [position, operand] of operands.entries()) put(FIXED.argument(position), s.use(operand));
     const floats = operands.filter(isReal).length;
     return s.make(processor.call, shape, operands.length - floats, floats);
+  }
+
+  #callWithSlots(shape: Shape, callee: Virtual, operands: readonly Value[]): Virtual {
+    const { s } = this;
+    const { processor } = s;
+    const { store } = processor.transfers(INTEGER64);
+    const slot = (position: number) => FIXED.bytes + position * SLOT_BYTES;
+    for (const [position, operand] of operands.entries())
+      s.emit(store, new Address(undefined, slot(position)), s.use(operand));
+    s.frameBytes = Math.max(s.frameBytes, slot(operands.length));
+    s.emit(store, FIXED.callee, callee);
+    s.emit(store, FIXED.argument(0), s.make(processor.inFrame, INTEGER64, slot(0)));
+    return s.make(processor.call, shape, 1, 0);
   }
 
   #store(place: Location, source: Value, count: Value | undefined): void {

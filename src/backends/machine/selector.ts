@@ -22,7 +22,7 @@ import {
   Virtual,
 } from './code.js';
 import { ConstantPool } from './constants.js';
-import type { Convention, Transfers } from './frame.js';
+import { type Convention, FIXED, type Transfers } from './frame.js';
 import type { Location, Value, ValueKind } from './values.js';
 
 /** The number by which a processor's instructions name a state of the flags. Its lowest bit negates it. */
@@ -36,6 +36,8 @@ export interface Processor {
   readonly jump: InstructionForm;
   /** Its inputs are the counts of integer and of float arguments, which wait in the frame. */
   readonly call: InstructionForm;
+  /** Gives the address at an offset from the stack pointer. */
+  readonly inFrame: InstructionForm;
   readonly prefetch: InstructionForm;
   jumpIf(condition: Condition): InstructionForm;
   transfers(shape: Shape): Transfers;
@@ -82,6 +84,8 @@ export class Selector {
   readonly code: Instruction[] = [];
   readonly constants = new ConstantPool();
   readonly vectorShape: Shape;
+  /** How much of the frame is taken so far. */
+  frameBytes = FIXED.bytes;
   /** By the id of the value. */
   readonly #virtuals: Virtual[] = [];
   /** Events are counted as they come. These are the counts at which something last happened. */

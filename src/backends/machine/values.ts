@@ -1,10 +1,12 @@
 /** A loop program as a graph: each value knows how it is computed, so that patterns can be matched on it. */
 import type { Definition, MemoryType, Operation, Register, RegisterType } from '../../kernels/language/program.js';
 
-/** Calls the function at the address that is the first operand, with integers. Only the thread pool does this. */
+/** Calls the function at the address that is the first operand, with integers. */
 export interface Invocation {
   readonly kind: 'invoke';
   readonly operands: readonly Register[];
+  /** Whether it takes them as a kernel does, in slots that its first parameter points to. */
+  readonly inSlots?: boolean;
 }
 
 export type Origin = Definition | Invocation;

@@ -1,6 +1,6 @@
 /** This processor under this system, with the code that has been generated for it. All devices share one. */
 import { fail, OnnxgradError } from '../../ir/errors.js';
-import { type Kernel, TARGETS } from '../../kernels/language/index.js';
+import { type Kernel, type Link, type Subroutine, TARGETS } from '../../kernels/language/index.js';
 import type { Block } from '../../kernels/language/program.js';
 import { armPrimitives } from '../machine/arm/primitives.js';
 import { armProcessor } from '../machine/arm/processor.js';
@@ -13,7 +13,7 @@ import { type Callable, functionAt, type Koffi, loadKoffi } from './koffi.js';
 import { linuxSystem } from './linux.js';
 import { macosSystem } from './macos.js';
 import { Pool } from './pool.js';
-import { Routine } from './routine.js';
+import { invoke, Routine } from './routine.js';
 import { runProgram } from './run.js';
 import type { System } from './system.js';
 import { windowsSystem } from './windows.js';
@@ -58,13 +58,22 @@ export class Host {
   }
 
   linkerFor(target: NativeTargetName): Linker {
-    const linker = this.#linkers.get(target) ?? {
-      addresses: new Map(),
-      link: (kernels) =>
-        this.#install(kernels.map((kernel) => this.#compile(kernel.build(TARGETS[target]).body, target))),
-    };
+    const linker = this.#linkers.get(target) ?? this.#newLinker(target);
     this.#linkers.set(target, linker);
     return linker;
+  }
+
+  #newLinker(target: NativeTargetName): Linker {
+    const addresses = new Map<string, number>();
+    const link = (kernels: readonly Subroutine[]) =>
+      this.#install(kernels.map((kernel) => this.#compile(kernel.build(TARGETS[target], call).body, target)));
+    const call: Link = (code, subroutine, args) => {
+      const address = addresses.get(subroutine.key) ?? link([subroutine])[0];
+      addresses.set(subroutine.key, address);
+      const callee = code.define('int64', false, { kind: 'constant', value: BigInt(address) });
+      invoke(code, { kind: 'invoke', operands: [callee, ...args], inSlots: true });
+    };
+    return { addresses, link };
   }
 
   #findTargets(): NativeTargetName[] {

@@ -6,7 +6,12 @@ import { type Index, Pointer } from '../../kernels/language/pointer.js';
 import type { Block, Definition } from '../../kernels/language/program.js';
 import type { Target } from '../../kernels/language/target.js';
 import type { Primitive } from '../machine/primitives.js';
-import type { Origin } from '../machine/values.js';
+import type { Invocation, Origin } from '../machine/values.js';
+
+/** Only the machine's own back end ever sees such a program, so no other emitter needs to know of calls by address. */
+export function invoke(code: Lowering, invocation: Invocation): Scalar {
+  return code.variable(code.define('int64', false, invocation as Origin as Definition));
+}
 
 export class Routine extends KernelBuilder {
   constructor(
@@ -24,7 +29,7 @@ export class Routine extends KernelBuilder {
 
   /** One of the 64-bit words that the function's only parameter points to. */
   argument(slot: number): Scalar {
-    return this.#define({ kind: 'argument', slot });
+    return this.code.variable(this.code.define('int64', false, { kind: 'argument', slot }));
   }
 
   pointer(address: Index, type: 'int64' | 'float64' | 'uint8' = 'int64'): Pointer {
@@ -34,7 +39,7 @@ export class Routine extends KernelBuilder {
   /** Gives all 64 bits of the register of the result. Of a C `int`, the upper ones are junk. */
   call(address: Index, ...args: (Index | Pointer)[]): Scalar {
     const lower = (arg: Index | Pointer) => this.code.lower(arg instanceof Pointer ? arg.address : this.index(arg));
-    return this.#define({ kind: 'invoke', operands: [address, ...args].map(lower) });
+    return invoke(this.code, { kind: 'invoke', operands: [address, ...args].map(lower) });
   }
 
   /** Whether a function that gives a C `int` gave zero. */
@@ -52,10 +57,5 @@ export class Routine extends KernelBuilder {
   repeat(body: () => Scalar): void {
     const again = this.local(Scalar.constant(1, 'bool'));
     this.doWhile(() => again.set(body()), again.value);
-  }
-
-  #define(origin: Origin): Scalar {
-    // Only the machine's own back end ever sees a routine, so no other emitter needs to know of calls by address.
-    return this.code.variable(this.code.define('int64', false, origin as Definition));
   }
 }

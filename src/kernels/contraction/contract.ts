@@ -17,9 +17,10 @@ import {
 } from '../sizes/arithmetic.js';
 import type { Size } from '../sizes/tape.js';
 import { type Destination, planEpilogue } from './epilogue.js';
-import { mostSingleRows, multiplyKernel } from './multiply.js';
+import { multiplyKernel } from './multiply.js';
 import { offsetsOf, offsetTable } from './offsets.js';
 import { CACHE_LINE_FLOATS, lanesFor, type Matrices, packPanels } from './pack.js';
+import { mostSingleRows } from './strip.js';
 
 /** destination[outer, column] = the sum over depth of a[outer, depth] * b[outer, depth, column]. */
 export interface Contraction {
@@ -213,10 +214,10 @@ export function contract(s: Schedule, contraction: Contraction): void {
   const matrices = { data: b, batches: batchesIn(bAxes), depths: bAxes.slice(outer.length, -1), columns: columnAxis };
   shared.panels ??= arrangeB(s, matrices, width, strips);
   s.launch(
-    multiplyKernel(name, target, type, epilogue),
+    multiplyKernel(name, target, type, width, epilogue),
     {
       a: arrangeA(s, a, batchesIn(aAxes), rowsIn(aAxes), aDepths, panels),
-      b: { ...shared.panels, width, stepBytes: bytesIn(type, shared.panels.step) },
+      b: { ...shared.panels, stepBytes: bytesIn(type, shared.panels.step) },
       size: { rows, columns, depth },
       grid: [parts, batches, bands, across, down],
       passDepth,

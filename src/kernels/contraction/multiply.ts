@@ -7,24 +7,21 @@
  */
 import type { DType } from '../../ir/dtype.js';
 import type { Scalar } from '../../ir/scalar.js';
-import { range } from '../../ir/shape.js';
 import { defineKernel, indices, reads, type Target, writes } from '../language/index.js';
 import type { EpiloguePlan } from './epilogue.js';
 import { offsetAt, offsetsParameter } from './offsets.js';
 import { lanesFor } from './pack.js';
-import { accumulate, forCount, movedBy } from './tile.js';
+import { halfHeight, mostSingleRows, openStrip, partialTiles } from './strip.js';
+import { movedBy } from './tile.js';
 
-/** Up to this many rows left over are done one by one, against several panels at once. This is matrix times vector. */
-export const mostSingleRows = ({ tile }: Target) => Math.max(1, Math.floor(tile.rows / 3));
-const singleRowPanels = ({ tile }: Target): number => Math.floor((2 * tile.rows) / 3);
 /** In a shallower product, asking for the epilogue's memory takes more time than it hides. */
 const LEAST_PREFETCHED_DEPTH = 128;
 
-export function multiplyKernel(name: string, target: Target, type: DType, epilogue: EpiloguePlan) {
+export function multiplyKernel(name: string, target: Target, type: DType, width: number, epilogue: EpiloguePlan) {
   const offsets = offsetsParameter(target);
   const signature = {
     a: { data: reads(type), rows: offsets, depthBytes: reads(target.index), hasRuns: 'index' },
-    b: { data: reads(type), batches: offsets, width: 'index', panelStride: 'index', stepBytes: 'index' },
+    b: { data: reads(type), batches: offsets, panelStride: 'index', stepBytes: 'index' },
     size: { rows: 'index', columns: 'index', depth: 'index' },
     /** Slices of the depth, batches, bands of rows, blocks of columns, blocks of rows in a band. */
     grid: indices(5),
@@ -34,14 +31,12 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
     destination: epilogue.signature,
   } as const;
 
-  const kernel = defineKernel('multiply', `${type} ${epilogue.key}`, signature, (k, variables) => {
+  const kernel = defineKernel('multiply', `${type} ${width} ${epilogue.key}`, signature, (k, variables) => {
     const { a, b, size, grid, passDepth, scratch, destination } = variables;
     const { tile } = target;
     const lanes = lanesFor(target, type);
-    const { width } = b;
-    // Half a strip that is left over has code of its own.
-    const half = Math.floor(tile.rows / 2);
-    const hasHalves = half > mostSingleRows(target);
+    const half = halfHeight(target);
+    const sumPartialTiles = partialTiles(target, type);
     /** The `part`th of `parts` nearly equal ranges, which start at multiples of `unit`. */
     const share = (total: Scalar, unit: Scalar | number, part: Scalar, parts: Scalar) => {
       const units = total.add(unit).sub(1).div(unit);
@@ -58,7 +53,7 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
       const count = k.let(right.sub(left));
       const panels = k.let(count.add(width).sub(1).div(width));
       const block = k.let(b.data.at(offsetAt(b.batches, batch).add(left.div(width).mul(b.panelStride))));
-      const rowOfA = (row: Scalar) => k.let(a.data.at(offsetAt(a.rows, batch.mul(size.rows).add(row))));
+      const wholePanels = k.let(count.add(lanes - 1).div(width));
       const strips = bottom.sub(top).add(tile.rows - 1);
       const aheadStep = k.let(b.stepBytes.div(strips.div(tile.rows)));
 
@@ -71,10 +66,9 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
           lastOfRuns: k.let(a.depthBytes.at(start.value.add(end.sub(start.value).and(-tile.depth).mul(a.hasRuns)))),
           bStepBytes: b.stepBytes,
           sumsPitch: scratch.pitch,
-          resumes: k.let(start.value.greater(front)),
+          resumes: k.let(start.value.sub(front)),
         };
         const firstPanel = k.let(movedBy(block, start.value.mul(b.stepBytes)));
-        const panelAt = (panel: Scalar) => firstPanel.at(panel.mul(b.panelStride));
         // Weights come from far away. Each strip asks for its share of the next pass's, or the next block's.
         const nextBlock = block.at(panels.mul(b.panelStride));
         const ahead = k.local(end.less(back).select(movedBy(block, end.mul(b.stepBytes)).address, nextBlock.address));
@@ -87,57 +81,39 @@ export function multiplyKernel(name: string, target: Target, type: DType, epilog
           const line = row.value.sub(top).mul(scratch.rowStep);
           const sums = k.let(scratch.data.at(k.thread.mul(scratch.threadStride).add(line)));
           const firstRow = k.let(slice.mul(grid[1]).add(batch).mul(size.rows).add(row.value));
-          const strip = (tileRows: number) => {
-            const rows = range(0, tileRows).map((within) => rowOfA(row.value.add(height.sub(1).min(within))));
-            k.for(0, panels, (panel) => {
+          const strip = {
+            a: { data: a.data, rows: a.rows, firstRow: k.let(batch.mul(size.rows).add(row.value)), height },
+            b: { data: firstPanel, panelStride: b.panelStride, width: k.index(width), columns: count },
+            sums,
+            ahead: { from: k.let(block.withAddress(ahead.value)), step: aheadStep },
+            pass,
+          };
+          const prefetch = (column: Scalar, columns: Scalar) =>
+            k.if(end.equal(back).and(size.depth.greaterOrEqual(LEAST_PREFETCHED_DEPTH)), () =>
+              k.for(0, height, (within) =>
+                epilogue.prefetchRow(k, destination, {
+                  row: firstRow.add(within),
+                  column: left.add(column),
+                  count: columns,
+                }),
+              ),
+            );
+          const isLow = half ? height.equal(1).or(height.equal(half)) : height.equal(1);
+          const whole = k.let(isLow.select(k.index(0), wholePanels));
+          k.if(whole.greater(0), () => {
+            const sumTile = openStrip(k, strip, tile.rows);
+            k.for(0, whole, (panel) => {
               const column = k.let(panel.mul(width));
-              const columns = k.let(count.sub(column).min(width));
-              k.if(end.equal(back).and(size.depth.greaterOrEqual(LEAST_PREFETCHED_DEPTH)), () =>
-                k.for(0, height, (within) =>
-                  epilogue.prefetchRow(k, destination, {
-                    row: firstRow.add(within),
-                    column: left.add(column),
-                    count: columns,
-                  }),
-                ),
-              );
-              const from = block.withAddress(ahead.value).at(panel.mul(b.panelStride));
-              const place = {
-                rows,
-                panels: [panelAt(panel)],
-                sums: [sums.at(column)],
-                ahead: { from, step: aheadStep },
-              };
-              forCount(k, k.let(columns.add(lanes - 1).div(lanes)), tile.vectors, (vectors) =>
-                accumulate(
-                  k,
-                  { ...place, vectors, unroll: vectors === tile.vectors && tileRows === tile.rows ? tile.depth : 1 },
-                  pass,
-                ),
-              );
+              prefetch(column, k.let(count.sub(column).min(width)));
+              sumTile(panel, width / lanes, tile.depth);
             });
-            ahead.set(ahead.value.add(aheadPerStrip));
-          };
-          const singleRow = () => {
-            const rows = [rowOfA(row.value)];
-            const group = (first: Scalar, size: number, vectors: number) => {
-              const some = range(0, size).map((next) => first.add(next));
-              const places = some.map((panel) => sums.at(panel.mul(width)));
-              accumulate(k, { rows, panels: some.map(panelAt), vectors, sums: places }, pass);
-            };
-            const together = singleRowPanels(target);
-            const grouped = k.let(panels.div(together).mul(together));
-            forCount(k, width.div(lanes), tile.vectors, (vectors) => {
-              if (together > 1) k.for(0, grouped, (first) => group(first, together, vectors), together);
-              k.for(together > 1 ? grouped : 0, panels, (panel) => group(panel, 1, vectors));
-            });
-          };
-          const wholeStrip = () => strip(tile.rows);
-          k.if(
-            height.equal(1),
-            singleRow,
-            hasHalves ? () => k.if(height.equal(half), () => strip(half), wholeStrip) : wholeStrip,
-          );
+          });
+          k.if(whole.less(panels), () => {
+            const column = k.let(whole.mul(width));
+            k.if(height.greater(1), () => prefetch(column, k.let(count.sub(column))));
+            sumPartialTiles(k, { strip, firstPanel: whole });
+          });
+          ahead.set(ahead.value.add(aheadPerStrip));
 
           k.if(end.equal(back), () => {
             k.for(0, height, (within) => {

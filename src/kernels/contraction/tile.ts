@@ -29,7 +29,7 @@ export interface Pass {
   readonly lastOfRuns: Pointer;
   readonly bStepBytes: Scalar;
   readonly sumsPitch: Scalar;
-  /** Whether earlier parts have left sums to add to. */
+  /** Above 0 if earlier parts have left sums to add to. */
   readonly resumes: Scalar;
 }
 
@@ -76,7 +76,9 @@ export function accumulate(
   if (unroll > 1) goUpTo(pass.lastOfRuns, unroll);
   goUpTo(pass.last, 1);
   // Each pass starts from zero: added one by one to a long total, its terms would lose their last digits.
-  k.if(pass.resumes, () => eachTotal((line, index, total) => total.set(total.value.add(line.load(index, span)))));
+  k.if(pass.resumes.greater(0), () =>
+    eachTotal((line, index, total) => total.set(total.value.add(line.load(index, span)))),
+  );
   eachTotal((line, index, total) => line.store(index, total.value, span));
 }
 

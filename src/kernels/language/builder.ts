@@ -2,9 +2,17 @@
 import { Scalar } from '../../ir/scalar.js';
 import type { Lowering } from './lower.js';
 import { type Index, Pointer, type Span } from './pointer.js';
-import type { CpuEffect, CpuSource, Operation } from './program.js';
+import type { CpuEffect, CpuSource, LoopProgram, Operation, Register } from './program.js';
 import { type Local, StatementBuilder } from './statements.js';
 import type { Target } from './target.js';
+
+export interface Subroutine {
+  readonly key: string;
+  build(target: Target, link?: Link): LoopProgram;
+}
+
+/** A device's way to call a subroutine: it adds that call to the program. */
+export type Link = (code: Lowering, subroutine: Subroutine, args: readonly Register[]) => void;
 
 export class KernelBuilder extends StatementBuilder<CpuSource, CpuEffect> {
   readonly target: Target;
@@ -14,10 +22,12 @@ export class KernelBuilder extends StatementBuilder<CpuSource, CpuEffect> {
   /** Below the device's thread count, and different for calls that overlap. It picks scratch memory. */
   readonly thread: Scalar;
   readonly #code: Lowering;
+  readonly #link: Link | undefined;
 
-  constructor(code: Lowering, target: Target) {
+  constructor(code: Lowering, target: Target, link?: Link) {
     super(code);
     this.#code = code;
+    this.#link = link;
     this.target = target;
     [this.begin, this.end, this.thread] = (['begin', 'end', 'thread'] as const).map((which) =>
       code.variable(code.define(code.target.index, false, { kind: 'range', which })),
@@ -28,6 +38,14 @@ export class KernelBuilder extends StatementBuilder<CpuSource, CpuEffect> {
   override let(value: Pointer): Pointer;
   override let(value: Scalar | Pointer): Scalar | Pointer {
     return value instanceof Pointer ? value.withAddress(super.let(value.address)) : super.let(value);
+  }
+
+  /** For `defineSubroutine`. */
+  callOrInline(subroutine: Subroutine, args: readonly (Scalar | Pointer)[], inline: () => void): void {
+    const code = this.#code;
+    const lower = (arg: Scalar | Pointer) => code.lower(arg instanceof Pointer ? arg.address : arg);
+    if (this.#link) this.#link(code, subroutine, args.map(lower));
+    else inline();
   }
 
   /** A mutable pointer. */

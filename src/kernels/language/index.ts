@@ -6,7 +6,7 @@
  *         k.forSpans(k.begin, k.end, k.target.lanes, (i, span) => y.store(i, x.load(i, span).mul(by), span)));
  */
 export { fma } from '../math/marks.js';
-export type { KernelBuilder } from './builder.js';
+export type { KernelBuilder, Link, Subroutine } from './builder.js';
 export * from './kernel.js';
 export { hasVectors, vectorizes } from './lower.js';
 export { type Index, ONE_ELEMENT, type Pointer, type Span } from './pointer.js';

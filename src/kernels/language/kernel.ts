@@ -3,7 +3,7 @@
 import type { DType } from '../../ir/dtype.js';
 import type { Scalar } from '../../ir/scalar.js';
 import type { Size } from '../sizes/tape.js';
-import { KernelBuilder } from './builder.js';
+import { KernelBuilder, type Link } from './builder.js';
 import { Lowering } from './lower.js';
 import { Pointer } from './pointer.js';
 import { type LoopProgram, registerType } from './program.js';
@@ -45,7 +45,8 @@ export interface Kernel<S = unknown> {
   /** Equal for two kernels only if they build the same program for the same target. */
   readonly key: string;
   readonly signature: S;
-  build(target: Target): LoopProgram;
+  /** Without `link`, its subroutines are written out in place. */
+  build(target: Target, link?: Link): LoopProgram;
 }
 
 const isParameter = (signature: unknown): signature is Parameter =>
@@ -91,10 +92,32 @@ export function defineKernel<const S extends { readonly [name: string]: Signatur
   signature: S,
   body: (k: KernelBuilder, variables: Variables<S>) => void,
 ): Kernel<S> {
-  const build = (target: Target) => {
+  const build = (target: Target, link?: Link) => {
     const code = new Lowering(target);
-    const block = code.block(() => body(new KernelBuilder(code, target), declare(code, signature) as Variables<S>));
+    const block = code.block(() =>
+      body(new KernelBuilder(code, target, link), declare(code, signature) as Variables<S>),
+    );
     return { registers: code.registers, body: block };
   };
   return { name, key: `${name}:${variant}`, signature, build };
+}
+
+/** What a subroutine may take. */
+type Words = 'index' | PointerParameter | { readonly [name: string]: Words };
+
+/**
+ * Describes a part that many kernels have in common, so that a device need compile it only once. It has no work items,
+ * and cannot fail.
+ */
+export function defineSubroutine<const S extends { readonly [name: string]: Words }>(
+  name: string,
+  variant: string,
+  signature: S,
+  body: (k: KernelBuilder, variables: Variables<S>) => void,
+): (k: KernelBuilder, variables: Variables<S>) => void {
+  const subroutine = defineKernel(name, variant, signature, body);
+  return (k, variables) => {
+    const args = flattenArguments(subroutine, variables).map(({ value }) => value as Scalar | Pointer);
+    k.callOrInline(subroutine, args, () => body(k, variables));
+  };
 }

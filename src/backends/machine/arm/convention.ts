@@ -53,6 +53,10 @@ export const leave = (frameBytes: number): Instruction[] => [
   perform(INTEGER.ret),
 ];
 
+export const IN_FRAME = form({
+  expand: ({ result, inputs }) => [instruction(INTEGER.addImmediate, result, stackPointer, inputs[0])],
+});
+
 export const CALL = form({
   isCall: true,
   expand({ result, inputs }) {

@@ -2,7 +2,7 @@
 import type { Target } from '../../../kernels/language/target.js';
 import { FLOAT64, INTEGER32, instruction, real } from '../code.js';
 import type { Processor } from '../selector.js';
-import { CALL, CONVENTION, enter, leave } from './convention.js';
+import { CALL, CONVENTION, enter, IN_FRAME, leave } from './convention.js';
 import { align } from './encode.js';
 import { CONDITIONAL, FLOAT, INTEGER, MEMORY } from './forms.js';
 import { load, loadSplat, store, transfers } from './memory.js';
@@ -16,6 +16,7 @@ export function armProcessor(target: Target): Processor {
     maskShape: { bank: 'vector', bytes: 16 },
     jump: INTEGER.b,
     call: CALL,
+    inFrame: IN_FRAME,
     prefetch: MEMORY.prfm,
     jumpIf: (condition) => CONDITIONAL[condition].b,
     canIndex: (bytes, shift, offset) => offset === 0 && (shift === 0 || 2 ** shift === bytes),

@@ -87,6 +87,10 @@ export const leave = (): Instruction[] => [
   perform(INTEGER.ret),
 ];
 
+export const IN_FRAME = form({
+  expand: ({ result, inputs }) => [instruction(INTEGER.lea, result, new Address(undefined, inputs[0] as number))],
+});
+
 export function callOf(convention: Convention): InstructionForm {
   return form({
     isCall: true,

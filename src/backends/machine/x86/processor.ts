@@ -2,7 +2,7 @@
 import type { Target } from '../../../kernels/language/target.js';
 import { INTEGER32, instruction, real } from '../code.js';
 import type { Processor } from '../selector.js';
-import { callOf, conventionOf, enter, leave } from './conventions.js';
+import { callOf, conventionOf, enter, IN_FRAME, leave } from './conventions.js';
 import { align } from './encode.js';
 import { CONDITIONAL, CONVERSIONS, INTEGER, PACKED } from './forms.js';
 import { lane, shuffle } from './lanes.js';
@@ -18,6 +18,7 @@ export function x86Processor(target: Target, isWindows: boolean): Processor {
     maskShape: hasAvx512 ? { bank: 'mask', bytes: 2 } : { bank: 'vector', bytes: 32 },
     jump: INTEGER.jmp,
     call: callOf(convention),
+    inFrame: IN_FRAME,
     prefetch: INTEGER.prefetcht0,
     jumpIf: (condition) => CONDITIONAL[condition].j,
     canIndex: (_, shift) => shift <= 3,
