@@ -4,8 +4,8 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 
-/** Long enough for the other side's threads to stop spinning. */
-const PAUSE_MILLISECONDS = 60;
+/** Long enough for the other side's threads to stop spinning: LLVM's OpenMP, under PyTorch, goes on for 200 ms. */
+const PAUSE_MILLISECONDS = 250;
 const ROUND_MILLISECONDS = 250;
 /** As a share of the largest checked value. */
 const TOLERANCE = 2e-3;
