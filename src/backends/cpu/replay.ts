@@ -30,7 +30,6 @@ interface Stretch {
   readonly program: Executable;
   /** By instruction. A jump has none. */
   readonly launches: readonly (Launched | undefined)[];
-  cost: number;
 }
 
 /** An address that each binding gives anew. */
@@ -94,7 +93,7 @@ export class Replay {
       launches.push(undefined);
     };
     for (const statement of statements) add(statement, []);
-    this.#parts.push({ program: this.device.prepare(instructions), launches, cost: 0 });
+    this.#parts.push({ program: this.device.prepare(instructions), launches });
   }
 
   #argumentFor(allocation: Allocation, view: OpenView): Address | Open {
@@ -125,18 +124,18 @@ export class Replay {
       const { block, byteOffset } = this.placeOf(allocation);
       numbers[index] = block.address + byteOffset + elementBytes * numberIn(numbers, offset);
     }
-    for (const part of this.#parts) {
-      if ('step' in part) continue;
-      part.program.bind(numbers);
-      part.cost = 0;
-      for (const launch of part.launches)
-        if (launch) part.cost += numberIn(numbers, launch.call.cost) * timesOf(launch, numbers);
-    }
+    for (const part of this.#parts) if ('program' in part) part.program.bind(numbers);
   }
 
-  /** Whether a run on the bound sizes would leave the calling thread, if it may. */
-  get isLong(): boolean {
-    return this.#parts.some((part) => 'cost' in part && part.cost > LONG_WORK * this.device.threads);
+  /** Whether a run on these sizes is long enough to leave the calling thread. */
+  isLong({ numbers }: Binding): boolean {
+    let cost = 0;
+    for (const part of this.#parts) {
+      if ('step' in part) continue;
+      for (const launch of part.launches)
+        if (launch) cost += numberIn(numbers, launch.call.cost) * timesOf(launch, numbers);
+    }
+    return cost > LONG_WORK * this.device.threads;
   }
 
   #memoryOf(allocation: Allocation, { dtype, offset, dims }: ReturnType<typeof layoutIn>): Uint8Array {
@@ -156,7 +155,7 @@ export class Replay {
     return tensorOfBytes(sized.dtype, this.#memoryOf(allocation, sized), sized.dims);
   }
 
-  *run(mayWait: boolean, timings?: KernelTiming[]): Task<void> {
+  *run(inBackground: boolean, timings?: KernelTiming[]): Task<void> {
     for (const part of this.#parts) {
       if ('step' in part) {
         this.#fallBack(part, timings);
@@ -164,7 +163,7 @@ export class Replay {
       }
       let failed: number;
       if (timings) failed = timed(part, this.#binding.numbers, timings);
-      else if (mayWait && part.cost > LONG_WORK * this.device.threads) failed = yield* settled(part.program.runAsync());
+      else if (inBackground) failed = yield* settled(part.program.runAsync());
       else failed = part.program.run();
       if (failed >= 0) failAtIndex(part.launches[failed]?.action as CpuAction, this.#binding.sizes);
     }

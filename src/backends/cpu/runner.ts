@@ -48,9 +48,12 @@ export class WorkingMemory {
 export class CpuRunner implements Runner {
   arenaBytes = 0;
   readonly #replay: Replay;
-  /** What the replay is bound to. */
-  #bound: { readonly binding: Binding; readonly block: MemoryBlock } | undefined;
+  /** What the places are for. */
+  #laidOut: { readonly binding: Binding; readonly block: MemoryBlock } | undefined;
   #places: readonly number[] = [];
+  #isLong = false;
+  /** Whether the replay points to those places. */
+  #isBound = false;
   /** Inputs that the run under way reads where the caller has them. */
   readonly #borrowed = new Map<Allocation, Address>();
   readonly #written: ReadonlySet<Allocation>;
@@ -77,18 +80,22 @@ export class CpuRunner implements Runner {
     mayWait: boolean,
     timings?: KernelTiming[],
   ): Tensor[] | Promise<Tensor[]> {
-    if (this.#bound?.binding !== binding || this.#bound.block !== this.working.block) this.#bind(binding);
-    // The caller may write to its feeds as soon as it has a promise, so only a run that ends before that can borrow them.
-    if (!mayWait || !this.#replay.isLong) this.#borrow(binding, inputs);
+    if (this.#laidOut?.binding !== binding || this.#laidOut.block !== this.working.block) this.#layOut(binding);
+    const inBackground = mayWait && this.#isLong;
     try {
-      return finish(this.#run(binding, inputs, mayWait, timings));
+      // The caller may write to its feeds as soon as it has a promise, so only a run that ends before that can borrow them.
+      if (!inBackground) this.#borrow(inputs);
+      const borrows = this.#borrowed.size > 0;
+      if (borrows || !this.#isBound) this.#replay.bind(binding);
+      this.#isBound = !borrows;
+      return finish(this.#run(binding, inputs, inBackground, timings));
     } finally {
       for (const { block } of this.#borrowed.values()) this.device.free(block);
       this.#borrowed.clear();
     }
   }
 
-  #borrow(binding: Binding, inputs: readonly Tensor[]): void {
+  #borrow(inputs: readonly Tensor[]): void {
     let bytes = 0;
     for (const { data } of inputs) bytes += (data as TypedArray).byteLength;
     if (!this.device.borrow || bytes < LEAST_BORROWED_BYTES) return;
@@ -96,21 +103,24 @@ export class CpuRunner implements Runner {
       const block = this.#written.has(allocation) ? undefined : this.device.borrow(bytesOf(inputs[position]));
       if (block) this.#borrowed.set(allocation, { block, byteOffset: 0 });
     }
-    this.#bound = undefined;
-    this.#replay.bind(binding);
   }
 
-  #bind(binding: Binding): void {
-    this.#bound = undefined;
+  #layOut(binding: Binding): void {
+    this.#laidOut = undefined;
+    this.#isBound = false;
     const arena = new Arena();
     this.#places = this.plan.layOut(binding.numbers, BLOCK_ALIGNMENT, arena);
     this.arenaBytes = arena.size;
-    const block = this.working.reserve(arena.size);
-    this.#replay.bind(binding);
-    this.#bound = { binding, block };
+    this.#isLong = this.#replay.isLong(binding);
+    this.#laidOut = { binding, block: this.working.reserve(arena.size) };
   }
 
-  *#run({ sizes }: Binding, inputs: readonly Tensor[], mayWait: boolean, timings?: KernelTiming[]): Task<Tensor[]> {
+  *#run(
+    { sizes }: Binding,
+    inputs: readonly Tensor[],
+    inBackground: boolean,
+    timings?: KernelTiming[],
+  ): Task<Tensor[]> {
     const { trace } = this;
     const replay = this.#replay;
     for (const [position, { allocation, layout }] of trace.inputs.entries())
@@ -119,7 +129,7 @@ export class CpuRunner implements Runner {
       // Most size tensors only give shapes, and no kernel reads them.
       if (region.allocation.index >= 0) replay.write(region.allocation, region.layout, sizes.tensor(tensor));
     }
-    yield* replay.run(mayWait, timings);
+    yield* replay.run(inBackground, timings);
     return trace.outputs.map(({ allocation, layout }) => replay.read(allocation, layout));
   }
 
