@@ -42,9 +42,9 @@ function isSuppressed(
   const bottom = boxes[box + 3];
   for (let i = 0; i < kept; i++) {
     const other = (first + candidates[i]) * BOX_LENGTH;
-    // Most pairs are apart, and comparisons are the cheapest way to see it.
-    if (boxes[other] >= right || boxes[other + 1] <= left || boxes[other + 2] >= bottom || boxes[other + 3] <= top)
-      continue;
+    // Most pairs are apart, but on no side that the processor could foresee. So all four make one branch.
+    const isBeside = +(boxes[other] >= right) | +(boxes[other + 1] <= left);
+    if (isBeside | +(boxes[other + 2] >= bottom) | +(boxes[other + 3] <= top)) continue;
     const width = Math.min(right, boxes[other + 1]) - Math.max(left, boxes[other]);
     const height = Math.min(bottom, boxes[other + 3]) - Math.max(top, boxes[other + 2]);
     const shared = Math.max(0, width) * height;
