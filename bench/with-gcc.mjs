@@ -2,7 +2,8 @@
 import { buildSync } from 'esbuild';
 import { here } from './workloads.mjs';
 
-export const WITH_GCC = here('.models/with-gcc.mjs');
+/** Outside this folder, where it would import the peers' versions of the library's dependencies. */
+export const WITH_GCC = here('../out/with-gcc.mjs');
 
 export function buildWithGcc() {
   const entryPoints = [here('../test/kernels/c/library.ts')];
