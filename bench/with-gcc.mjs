@@ -2,7 +2,7 @@
 import { buildSync } from 'esbuild';
 import { here } from './workloads.mjs';
 
-/** Outside this folder, where it would import the peers' versions of the library's dependencies. */
+/** Not under `bench`: there it would import the peers' versions of the library's dependencies. */
 export const WITH_GCC = here('../out/with-gcc.mjs');
 
 export function buildWithGcc() {
