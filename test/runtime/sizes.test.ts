@@ -146,3 +146,13 @@ test('sizes that do not fit are refused by node and shape, after a run that fitt
   );
   expect((await executor.run(feeds(5, 5))).y.dims).toEqual([2, 3]);
 });
+
+test('a result past the limit is refused, also from a node that fits all sizes', async () => {
+  const b = new GraphBuilder();
+  const table = b.constant(randomTensor(new Random(0), [2, 2 ** 16]));
+  const y = b.reduceMax(b.gather(table, b.input('rows', 'int32', ['n'])));
+  const executor = await Executor.create(b.build({ y }), { backend: 'wasm' });
+  const runOn = (count) => executor.run({ rows: tensor(new Int32Array(count), 'int32') });
+  await runOn(3);
+  await expect(runOn(2 ** 17)).rejects.toThrow(expect.objectContaining({ code: 'LIMIT_EXCEEDED' }));
+});

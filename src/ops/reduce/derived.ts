@@ -2,7 +2,8 @@
 import type { GraphBuilder } from '../../ir/builder.js';
 import { isFloat } from '../../ir/dtype.js';
 import type { OpClass, Value } from '../../ir/graph.js';
-import { castTo, widened } from '../core/shape-tools.js';
+import { isStatic, sizeOf } from '../../ir/shape.js';
+import { castTo, int64s, widened } from '../core/shape-tools.js';
 import { type ReduceInputs, ReduceOp, reduceDefinition } from './reduce.js';
 
 interface Reduction {
@@ -37,8 +38,10 @@ const LOGARITHMS = [1, 11, 13, 18, 28];
 
 // The builder's type derives from this list, so formulas that use the builder must state what they return.
 export const DERIVED_REDUCE_OPS = [
-  derivedOp('ReduceMean', ({ b, x, sum }): Value => {
+  derivedOp('ReduceMean', ({ b, x, op, axes, sum }): Value => {
     const total = sum(x);
+    const reduced = x.maybeShape && op.reducedAxes({ x, axes })?.map((axis) => x.shape[axis]);
+    if (isStatic(reduced)) return b.div(total, castTo(b, int64s(b, sizeOf(reduced)), x.dtype));
     return b.div(total, castTo(b, b.div(b.size(x), b.max([b.size(total), 1])), x.dtype));
   }),
   derivedOp('ReduceL1', ({ b, x, sum }): Value => sum(b.abs(x))),

@@ -3,13 +3,12 @@
 import { OnnxgradError } from '../../ir/errors.js';
 import type { Op, Value } from '../../ir/graph.js';
 import { type Inferred, LARGEST_FOLDED } from '../../ir/inference.js';
-import { isOp } from '../../ir/match.js';
-import { type Dim, type Dims, isStatic, padShape, type Shape, sameShape, sizeOf } from '../../ir/shape.js';
+import { type Dim, type Dims, isStatic, type Shape, sizeOf } from '../../ir/shape.js';
 import { checkDims, type Tensor } from '../../ir/tensor.js';
 import { listOf } from '../../ir/tensor-tools.js';
 import { type TensorType, tensorType, type ValueType } from '../../ir/value-type.js';
-import { onlyBroadcasts } from '../../ops/elementwise/template.js';
 import { contentKey } from '../../ops/keys.js';
+import { fitsAnySizes } from './any-size.js';
 import { evaluateSizes, type Pattern, type Rule, SizeProgram, setUp } from './program.js';
 import { dependsOnSizes, type Sizes, type SizeTensor, sizedKey, sizeTensorOf } from './sizes.js';
 import { Symbols } from './symbols.js';
@@ -35,30 +34,6 @@ const isSmall = (shape: Shape | undefined): boolean => isStatic(shape) && sizeOf
 function likelySizes(inputs: Op['inputs'], fromEnd: number): (Dim | undefined)[] {
   const lists = inputs.flatMap((input) => (input ? [input.entries ?? [], input.maybeShape ?? []] : []));
   return [...lists.map((list) => list.at(fromEnd)), ...lists.flat().filter((dim) => typeof dim === 'string')];
-}
-
-/** Whether elementwise operands fit each other in every run, and give a result no larger than one of them. */
-function alwaysBroadcast(inputs: Op['inputs'], result: Shape | undefined): boolean {
-  const shapes = inputs.flatMap((input) => (input ? [input.shape] : []));
-  if (!result || !shapes.some((shape) => sameShape(shape, result))) return false;
-  return shapes.every((shape) =>
-    padShape(shape, result.length).every((dim, axis) => dim === 1 || dim === result[axis]),
-  );
-}
-
-/** Whether a node has the same sizes as its input in every run, at most in another order, or among other axes of 1. */
-function onlyRearranges({ op, inputs: [x, ...others] }: Node, result: Shape | undefined): boolean {
-  if (!x?.maybeShape || !result || result.includes(null)) return false;
-  if (isOp(op, 'Cast', 'Transpose', 'Unsqueeze')) return others.every((input) => !input || input.known);
-  const longAxes = (shape: Shape) => shape.filter((dim) => dim !== 1);
-  const target = others[0]?.entries;
-  return (
-    isOp(op, 'Reshape') &&
-    op.attrs.allowzero &&
-    !!target &&
-    sameShape(target, result) &&
-    sameShape(longAxes(x.shape), longAxes(result))
-  );
 }
 
 export class SizeInference {
@@ -120,8 +95,11 @@ export class SizeInference {
       return [{ ...first, contents: this.#symbols.tensorOfEntries(dtype, shape as Dims, first.entries) }];
     }
     const isOfSizes = !!op.evaluate && !op.definition.random && inputs.every((x) => !x || x.known || sizeTensorOf(x));
-    const needsNoRule = (onlyBroadcasts(op) && alwaysBroadcast(inputs, shape)) || onlyRearranges(node, shape);
-    if (!isOfSizes && needsNoRule) return symbolic;
+    if (!isOfSizes && fitsAnySizes(op, inputs, shape)) {
+      checkDims(dtype, this.sample.dims(shape as Shape));
+      this.program.limit(dtype, shape as Shape);
+      return symbolic;
+    }
 
     const types = setUp(node, this.sample);
     if (types.some(({ kind }) => kind !== 'tensor')) return symbolic;
@@ -134,7 +112,7 @@ export class SizeInference {
     });
     const contents = isOfSizes && shapes.every(isSmall) ? this.#contentsOf(node, types, probed) : [];
     const outputs = shapes.map((shape, position) => ({ shape, contents: contents[position] }));
-    this.program.steps.push({ ...node, outputs });
+    this.program.add({ ...node, outputs });
     return outputs.map(({ shape, contents }, position) => ({
       type: tensorType(types[position].dtype, shape),
       known: undefined,
@@ -169,9 +147,9 @@ export class SizeInference {
   #sizedByContents(node: Node, types: readonly TensorType[]): Sized[] {
     const results = evaluateSizes(node, types, this.sample).slice(0, types.length);
     const outputs = results.map((data) => ({ shape: data.dims, contents: { dtype: data.type, dims: data.dims } }));
-    this.program.steps.push({ ...node, outputs });
+    this.program.add({ ...node, outputs });
     return results.map((data, position) => {
-      this.program.steps.push({ tensor: outputs[position].contents, contents: contentKey(data) });
+      this.program.add({ tensor: outputs[position].contents, contents: contentKey(data) });
       return { type: tensorType(data.type, data.dims), known: data, entries: undefined };
     });
   }
@@ -179,7 +157,7 @@ export class SizeInference {
   /** Makes the plan hold only for runs in which two sizes are equal. Gives false if the sample is not one of those. */
   assumeEqual(left: Dim, right: Dim): boolean {
     if (this.sample.dim(left) !== this.sample.dim(right)) return false;
-    if (left !== right) this.program.steps.push({ left, right });
+    if (left !== right) this.program.add({ left, right });
     return true;
   }
 
@@ -198,7 +176,7 @@ export class SizeInference {
     if (this.#pinnedTensors.has(tensor)) return;
     this.#pinnedTensors.add(tensor);
     this.#pinAll(tensor.entries ?? []);
-    this.program.steps.push({ tensor, contents: contentKey(this.sample.tensor(tensor)) });
+    this.program.add({ tensor, contents: contentKey(this.sample.tensor(tensor)) });
   }
 
   /** The contents of a size tensor that no run of this plan can change. */

@@ -2,6 +2,7 @@
  * What a plan does with a run's sizes before any kernel runs. Each kind of node is set up once, by its op's own shape
  * rule, on the real numbers. That gives the symbols their values, and checks all that the plan took for granted.
  */
+import type { DType } from '../../ir/dtype.js';
 import { OnnxgradError } from '../../ir/errors.js';
 import { type Op, Value } from '../../ir/graph.js';
 import { NO_SUBGRAPHS } from '../../ir/inference.js';
@@ -10,7 +11,7 @@ import { checkDims, Tensor } from '../../ir/tensor.js';
 import { listOf } from '../../ir/tensor-tools.js';
 import type { TensorType } from '../../ir/value-type.js';
 import { contentKey } from '../../ops/keys.js';
-import { Sizes, type SizeTensor, sizeTensorOf } from './sizes.js';
+import { dependsOnSizes, Sizes, type SizeTensor, sizeTensorOf } from './sizes.js';
 
 /** What a tensor has to look like. A symbol is defined where it first appears, and must agree everywhere after. */
 export interface Pattern {
@@ -45,14 +46,15 @@ export function evaluateSizes(rule: Pick<Rule, 'op' | 'inputs'>, types: readonly
   return op.evaluate?.(op.nameInputs(op.inputs.map((input) => input?.known)), NO_SUBGRAPHS) as Tensor[];
 }
 
-function matchDims(shape: Shape, dims: Dims, { symbols }: Sizes): boolean {
+function matchDim(dim: Dim, size: number, sizes: Sizes): boolean {
+  const expected: number | undefined = sizes.dim(dim);
+  if (expected === undefined) sizes.symbols.set(dim as string, size);
+  return expected === undefined || expected === size;
+}
+
+function matchDims(shape: Shape, dims: Dims, sizes: Sizes): boolean {
   if (shape.length !== dims.length) return false;
-  for (let axis = 0; axis < shape.length; axis++) {
-    const dim = shape[axis] as number | string;
-    const expected = typeof dim === 'number' ? dim : symbols.get(dim);
-    if (expected === undefined) symbols.set(dim as string, dims[axis]);
-    else if (expected !== dims[axis]) return false;
-  }
+  for (let axis = 0; axis < shape.length; axis++) if (!matchDim(shape[axis], dims[axis], sizes)) return false;
   return true;
 }
 
@@ -77,24 +79,46 @@ function follows(rule: Rule, sizes: Sizes): boolean {
   });
 }
 
-/** Whether a rule reads the same in two runs. */
-function readsTheSame({ inputs }: Rule, sizes: Sizes, earlier: Sizes): boolean {
-  const agree = (shape: Shape) => shape.every((dim) => sizes.dim(dim) === earlier.dim(dim));
-  return inputs.every((input) => {
-    if (!input || input.known) return true;
-    const tensor = sizeTensorOf(input);
-    if (!tensor) return agree(input.shape);
-    return tensor.entries ? agree(tensor.entries) : sizes.tensor(tensor) === earlier.tensor(tensor);
-  });
+/** The sizes that a rule reads or gives, as flat lists. Most rules of most runs need no more than a look at these. */
+interface Footprint {
+  readonly symbols: readonly string[];
+  /** Those that their entries do not tell. */
+  readonly tensors: readonly SizeTensor[];
+}
+
+function footprintOf(patterns: readonly Pattern[]): Footprint {
+  const dims = patterns.flatMap(({ shape, contents }) => [...shape, ...(contents?.entries ?? [])]);
+  const isTold = ({ entries }: SizeTensor) =>
+    !!entries?.every((entry) => typeof entry === 'string' || Number.isSafeInteger(entry));
+  return {
+    symbols: [...new Set(dims.filter((dim) => typeof dim === 'string'))],
+    tensors: patterns.flatMap(({ contents }) => (contents && !isTold(contents) ? contents : [])),
+  };
+}
+
+interface RuleStep {
+  readonly rule: Rule;
+  readonly reads: Footprint;
+  readonly gives: Footprint;
+}
+
+function stepOf(rule: Rule): RuleStep {
+  const read = rule.inputs.filter(dependsOnSizes) as Value[];
+  const reads = footprintOf(read.map((input) => ({ shape: input.shape, contents: sizeTensorOf(input) })));
+  return { rule, reads, gives: footprintOf(rule.outputs) };
+}
+
+function agree({ symbols, tensors }: Footprint, sizes: Sizes, earlier: Sizes): boolean {
+  for (const symbol of symbols) if (sizes.dim(symbol) !== earlier.dim(symbol)) return false;
+  for (const tensor of tensors) if (sizes.tensor(tensor) !== earlier.tensor(tensor)) return false;
+  return true;
 }
 
 /** Takes a rule's results over from a run in which it read the same. */
-function repeats({ outputs }: Rule, sizes: Sizes, earlier: Sizes): boolean {
-  return outputs.every((pattern) =>
-    pattern.contents
-      ? matchTensor(pattern, earlier.tensor(pattern.contents), sizes)
-      : matchDims(pattern.shape, earlier.dims(pattern.shape), sizes),
-  );
+function repeats({ symbols, tensors }: Footprint, sizes: Sizes, earlier: Sizes): boolean {
+  for (const tensor of tensors) sizes.tensors.set(tensor, earlier.tensor(tensor));
+  for (const symbol of symbols) if (!matchDim(symbol, earlier.dim(symbol), sizes)) return false;
+  return true;
 }
 
 function holds(guard: Guard, sizes: Sizes): boolean {
@@ -105,9 +129,19 @@ function holds(guard: Guard, sizes: Sizes): boolean {
 export class SizeProgram {
   /** For each input of the job. It has none for an input that is no tensor, or that the plan takes as a constant. */
   readonly inputs: (Pattern | undefined)[] = [];
-  readonly steps: (Rule | Guard)[] = [];
+  readonly #steps: (RuleStep | Guard)[] = [];
+  /** The results of nodes that have no rule. They may still be too large. */
+  readonly #limited = new Map<string, { readonly dtype: DType; readonly shape: Shape }>();
   /** Most sizes are those of the run before. */
   #latest: Sizes | undefined;
+
+  add(step: Rule | Guard): void {
+    this.#steps.push('op' in step ? stepOf(step) : step);
+  }
+
+  limit(dtype: DType, shape: Shape): void {
+    this.#limited.set(`${dtype} ${shape.filter((dim) => dim !== 1).sort()}`, { dtype, shape });
+  }
 
   /** Gives nothing if the plan does not serve these inputs. Planning for them then tells whether they are wrong. */
   solve(inputs: readonly unknown[]): Sizes | undefined {
@@ -120,12 +154,14 @@ export class SizeProgram {
         : matchDims(pattern.shape, given.dims, sizes);
     });
     const earlier = this.#latest;
-    const passes = (step: Rule | Guard) => {
-      if (!('op' in step)) return holds(step, sizes);
-      return earlier && readsTheSame(step, sizes, earlier) ? repeats(step, sizes, earlier) : follows(step, sizes);
+    const passes = (step: RuleStep | Guard) => {
+      if (!('rule' in step)) return holds(step, sizes);
+      const isRepeated = earlier && agree(step.reads, sizes, earlier);
+      return isRepeated ? repeats(step.gives, sizes, earlier) : follows(step.rule, sizes);
     };
     try {
-      if (!fits || !this.steps.every(passes)) return undefined;
+      if (!fits || !this.#steps.every(passes)) return undefined;
+      for (const { dtype, shape } of this.#limited.values()) checkDims(dtype, sizes.dims(shape));
       this.#latest = sizes;
       return sizes;
     } catch (error) {
