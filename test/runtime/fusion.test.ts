@@ -129,3 +129,15 @@ test('softmax, and a product with its bias and activation, are one kernel each',
     ['reduce', ['Softmax_0']],
   ]);
 });
+
+test('the least and the greatest of one value are found in one pass', async () => {
+  const b = new GraphBuilder();
+  const input = b.input('x', 'float32', [7, 33]);
+  const reduced = { least: b.reduceMin(input, [1]), greatest: b.reduceMax(input, [1]), down: b.reduceMax(input, [0]) };
+  const model = b.build(reduced);
+  const executor = await Executor.create(model, { backend: 'wasm' });
+  const x = randomTensor(new Random(0), [7, 33]);
+  expectClose(await executor.run({ x }), await run(model, { x }));
+  const { kernels } = await executor.profile({ x });
+  expect(kernels[0].nodes).toEqual(['ReduceMin_0', 'ReduceMax_0']);
+});

@@ -66,7 +66,16 @@ class Fuser {
       if (this.#mayJoin(op, own, group)) own = this.#join(op, own, group);
       else group.isOpen = false;
     }
-    this.#groups.set(op, own);
+    const sibling = role === 'reduction' && own.ops.length === 1 && this.#siblingOf(inputs[0], own);
+    this.#groups.set(op, sibling ? this.#join(op, own, sibling) : own);
+  }
+
+  /** A kernel that already reduces this value over the same axes, as for its least and then its greatest element. */
+  #siblingOf(input: Value, own: Group): Group | undefined {
+    const groups = input.uses.flatMap(({ op }) => (this.rules.roleOf(op) === 'reduction' && this.groupOf(op)) || []);
+    return groups.find(
+      (group) => this.#hasRoomFor(own, group) && haveOneKernel(own, group) && sameShape(own.shape, group.shape),
+    );
   }
 
   #join(op: Op, own: Group, group: Group): Group {

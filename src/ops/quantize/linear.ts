@@ -165,8 +165,11 @@ export class DynamicQuantizeLinearOp extends Op<typeof DynamicQuantizeLinearOp.d
   /** The range is measured, not learnt, so no gradient flows through it. */
   override expand(b: GraphBuilder, { x }: Inputs<DynamicQuantizeLinearOp>): Value[] {
     const measured = b.stopGradient(x);
-    const least = b.min([b.reduceMin(measured, { keepdims: false }), 0]);
-    const span = b.sub(b.max([b.reduceMax(measured, { keepdims: false }), 0]), least);
+    // Side by side, the two share one pass.
+    const lowest = b.reduceMin(measured, { keepdims: false });
+    const highest = b.reduceMax(measured, { keepdims: false });
+    const least = b.min([lowest, 0]);
+    const span = b.sub(b.max([highest, 0]), least);
     // The spec would divide by zero when all elements are zero. onnxruntime takes a scale of 1.
     const scale = b.where(b.equal(span, 0), 1, b.div(span, GREATEST_BYTE));
     const zeroPoint = b.quantizeLinear(b.neg(least), scale);
