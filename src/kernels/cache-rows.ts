@@ -3,7 +3,7 @@ import type { DType } from '../ir/dtype.js';
 import { Scalar } from '../ir/scalar.js';
 import { defineKernel, hasVectors, indices, type Pointer, reads, updates, writes } from './language/index.js';
 import type { OpenView, Schedule } from './schedule.js';
-import { isEqual, productOf, times } from './sizes/arithmetic.js';
+import { isEqual, productOf } from './sizes/arithmetic.js';
 import { asBits } from './views.js';
 
 /** For each sample, how many rows of the past stay, and the row of its first new token. Both are int64, [batch, 1]. */
@@ -21,14 +21,17 @@ function cacheKernel(type: DType, isInPlace: boolean) {
     cache: { data: isInPlace ? updates(type) : writes(type), strides: STRIDES, rows: 'index' },
     kept: { data: reads('int64'), stride: 'index' },
     firstNew: { data: reads('int64'), stride: 'index' },
-    heads: 'index',
+    /** Samples, heads, parts of the rows. */
+    grid: indices(3),
     size: 'index',
   } as const;
   return defineKernel('writeCache', `${type} ${isInPlace}`, signature, (k, given) =>
     k.for(k.begin, k.end, (item) => {
       const { past, fresh, cache, size } = given;
-      const position = k.unravel(item, [0, given.heads]);
-      const ofSample = ({ data, stride }: typeof given.kept) => k.let(data.load(position[0].mul(stride)));
+      const [sample, head, part] = k.unravel(item, given.grid);
+      const position = [sample, head];
+      const [top, bottom] = [part, part.add(1)].map((edge) => k.let(edge.mul(cache.rows).div(given.grid[2])));
+      const ofSample = ({ data, stride }: typeof given.kept) => k.let(data.load(sample.mul(stride)));
       const start = ofSample(given.firstNew);
       const lastStart = cache.rows.sub(fresh.rows).cast('int64');
       k.failIf(fresh.rows.greater(0).and(start.less(0).or(start.greater(lastStart))));
@@ -41,9 +44,12 @@ function cacheKernel(type: DType, isInPlace: boolean) {
           to.store(i, from ? from.load(i, span) : Scalar.constant(0, type), span),
         );
       };
-      if (!isInPlace) k.for(0, kept, (row) => writeRow(row, rowOf(past, row)));
-      k.for(kept, cache.rows, (row) => writeRow(row));
-      k.for(0, fresh.rows, (row) => writeRow(row.add(k.index(start)), rowOf(fresh, row)));
+      const firstNew = k.let(k.index(start));
+      if (!isInPlace) k.for(top, kept.min(bottom), (row) => writeRow(row, rowOf(past, row)));
+      k.for(kept.max(top), bottom, (row) => writeRow(row));
+      k.for(firstNew.max(top), firstNew.add(fresh.rows).min(bottom), (row) =>
+        writeRow(row, rowOf(fresh, row.sub(firstNew))),
+      );
     }),
   );
 }
@@ -61,7 +67,8 @@ export function writeCache(
     return { data: asBits(view), strides: view.strides.slice(0, 3), rows: view.dims[2] };
   };
   const column = (data: OpenView) => ({ data, stride: isEqual(data.dims[0], 1) ? 0 : data.strides[0] });
-  const count = times(batch, heads);
+  // A few heads would not come out even among the threads.
+  const grid = [batch, heads, s.threads];
   s.launch(
     cacheKernel(asBits(cache).dtype, isInPlace),
     {
@@ -70,9 +77,12 @@ export function writeCache(
       cache: port(cache),
       kept: column(kept),
       firstNew: column(firstNew),
-      heads,
+      grid,
       size,
     },
-    { count, cost: productOf([count, isInPlace ? fresh.dims[2] : rows, size, 2 / s.target.lanes]) },
+    {
+      count: productOf(grid),
+      cost: productOf([batch, heads, isInPlace ? fresh.dims[2] : rows, size, 2 / s.target.lanes]),
+    },
   );
 }

@@ -23,6 +23,8 @@ import {
 
 /** The values that all heads of a group read before the next ones. They fit a first-level cache. */
 const VALUES_AT_ONCE = 32;
+/** How far on in a cache memory is asked for. The processor does not foresee the turns of the heads. */
+const TOKENS_AHEAD = 32;
 /** Sums in flight: enough to hide the latency of an addition. */
 const VECTORS = 4;
 
@@ -47,8 +49,10 @@ function products(k: KernelBuilder, query: Pointer, keys: Lines, first: Scalar, 
     const factor = query.load(at, span);
     const key = k.cursor(lineOf(keys, first).at(at));
     const remaining = k.let(last.sub(first));
+    const ahead = k.let(k.index(keys.pitch).mul(TOKENS_AHEAD));
     totals.forEach((total, lane) => {
       const element = key.value.load(0, span);
+      key.value.at(ahead).prefetch(0);
       total.set(
         span.count ? total.value.add(k.masked(element.mul(factor), span, 0)) : fma(element, factor, total.value),
       );
@@ -136,6 +140,7 @@ export function singleKernel(form: Variant) {
             k.for(start, start.add(VALUES_AT_ONCE).min(to), (key) => {
               const weight = line.loadSplat(key, target);
               partial.forEach((sum, at) => void sum.set(fma(value.value.load(starts[at], target), weight, sum.value)));
+              for (const at of starts) value.value.at(k.index(values.pitch).mul(TOKENS_AHEAD)).prefetch(at);
               value.set(value.value.at(values.pitch));
             });
             const place = k.let(totals.at(left));
