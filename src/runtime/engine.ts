@@ -1,5 +1,6 @@
 import { fail, quote, suggest } from '../ir/errors.js';
 import type { EvaluateContext, Graph, Value } from '../ir/graph.js';
+import { isOp } from '../ir/match.js';
 import { mixKey } from '../ir/random.js';
 import { type Data, isMap, Tensor } from '../ir/tensor.js';
 import { copyOf } from '../ir/tensor-tools.js';
@@ -40,12 +41,15 @@ export interface Recording {
 export const copyData = (data: Data): Data =>
   data instanceof Tensor ? copyOf(data) : isMap(data) ? new Map(data) : (data?.map(copyData) ?? null);
 
+/** With such a flag known from the start, nothing is computed for the branch that it does not take. */
+const picksBranch = ({ uses }: Value): boolean => uses.some(({ op, position }) => isOp(op, 'If') && position === 0);
+
 /** A graph to run, some of whose inputs and outputs may be variables. */
 export const jobOf = (graph: Graph, { reads = [], writes = [] }: Partial<VariablePorts> = {}): Job => ({
   graph,
   reads,
   writes,
-  byValue: [],
+  byValue: graph.inputs.map((input, position) => !reads[position] && picksBranch(input)),
 });
 
 /** What one run of a job, or of a subgraph within it, carries from plan to plan. */
