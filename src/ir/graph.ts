@@ -170,8 +170,9 @@ export abstract class Op<D extends OpDefinition = OpDefinition> {
    * captures from. @internal
    */
   nameInputs<T>(list: readonly (T | undefined)[]): object {
-    const named: Record<string, unknown> = this.subgraphs.length > 0 ? { all: list } : {};
-    const own = list.slice(0, list.length - this.captureCount);
+    const hasSubgraphs = this.subgraphs.length > 0;
+    const named: Record<string, unknown> = hasSubgraphs ? { all: list } : {};
+    const own = hasSubgraphs ? list.slice(0, list.length - this.captureCount) : list;
     this.definition.inputs.forEach((text, position) => {
       const { name, variadic } = parsePort(text);
       named[name] = variadic ? own.slice(position) : own[position];

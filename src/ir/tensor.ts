@@ -16,13 +16,16 @@ type ElementOf<T extends DType> = T extends 'string'
 
 /** Refuses dimensions that no tensor can have. Gives the number of elements. */
 export function checkDims(type: DType, dims: Dims): number {
-  if (!Array.isArray(dims) || !dims.every((dim) => Number.isSafeInteger(dim) && dim >= 0)) {
-    fail('INVALID_TENSOR', `a tensor's dims must be whole numbers from 0 up, not [${dims}].`);
+  const refuse = () => fail('INVALID_TENSOR', `a tensor's dims must be whole numbers from 0 up, not [${dims}].`);
+  if (!Array.isArray(dims)) refuse();
+  // An empty tensor counts by its other dimensions too, because loops over those still run.
+  let extent = 1;
+  for (const dim of dims) {
+    if (!Number.isSafeInteger(dim) || dim < 0) refuse();
+    extent *= dim || 1;
   }
   checkLimit('rank', dims.length, 'the rank of a tensor');
-  // An empty tensor counts by its other dimensions too, because loops over those still run.
-  const extent = dims.reduce((product, dim) => product * (dim || 1), 1);
-  const size = sizeOf(dims);
+  const size = dims.includes(0) ? 0 : extent;
   if (extent > SIZE_WORTH_CHECKING) {
     checkLimit('tensorElements', extent, `the size of ${type}${formatShape(dims)}`);
     checkLimit('tensorBytes', byteLength(type, size), `the size in bytes of ${type}${formatShape(dims)}`);
@@ -35,6 +38,17 @@ const SIZE_WORTH_CHECKING = 2 ** 24;
 
 /** The class name of a typed array, which unlike `instanceof` also holds across realms. */
 const arrayName = (data: unknown): string => Object.prototype.toString.call(data).slice('[object '.length, -1);
+
+/** Whether data has to be converted. It refuses the typed array of another type. */
+function isPlain(type: DType, data: unknown): boolean {
+  if (type !== 'string' && data instanceof DTYPES[type].array) return false;
+  const name = arrayName(data);
+  if (Array.isArray(data) || name === 'Float16Array') return true;
+  const wanted = type === 'string' ? 'Array' : DTYPES[type].array.name;
+  if (name.replace('Clamped', '') !== wanted)
+    fail('INVALID_TENSOR', `${type} data must be a ${wanted} or a plain array, not ${name}.`);
+  return false;
+}
 
 function checkElements(type: DType, values: ArrayLike<unknown>): void {
   const range = isInteger(type) ? integerRange(type) : undefined;
@@ -65,11 +79,7 @@ export class Tensor<T extends DType = DType> {
         `${quote(String(type))} is no element type. ${suggest(String(type), Object.keys(DTYPES))}`,
       );
     }
-    const plain = Array.isArray(data) || arrayName(data) === 'Float16Array';
-    const wanted = type === 'string' ? 'Array' : DTYPES[type].array.name;
-    if (!plain && arrayName(data).replace('Clamped', '') !== wanted) {
-      fail('INVALID_TENSOR', `${type} data must be a ${wanted} or a plain array, not ${arrayName(data)}.`);
-    }
+    const plain = isPlain(type, data);
     const size = checkDims(type, dims);
     const length = !plain && DTYPES[type].bits < 8 ? byteLength(type, size) : size;
     if (data.length !== length) {

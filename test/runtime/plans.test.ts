@@ -170,3 +170,22 @@ test('a large feed is read where it lies, whatever comes after it, and is left a
     expect(same.data.buffer).not.toBe(x.data.buffer);
   }
 });
+
+test("large results are the caller's, to keep or to hand on, also where several are views of one value", async () => {
+  const b = new GraphBuilder();
+  const y = b.neg(b.input('x', 'float32', ['n', 2]));
+  const outputs = { y, flat: b.reshape(y, [-1]), turned: b.transpose(y), head: b.slice(y, [0], [-1], [0]) };
+  const model = b.build(outputs);
+  const executor = await Executor.create(model, { backend: 'native' });
+  const feeds = [2 ** 12, 2 ** 17 + 1, 2 ** 17 + 1, 5, 2 ** 12 + 510].map((n, seed) => ({
+    x: randomTensor(new Random(seed), [n, 2]),
+  }));
+  const results = [];
+  for (const fed of feeds) results.push(await executor.run(fed));
+  for (const [at, result] of results.entries()) {
+    expectClose(result, await run(model, feeds[at]));
+    const buffers = Object.values(result).map(({ data }) => data.buffer);
+    structuredClone(buffers, { transfer: buffers });
+    expect(buffers.map(({ byteLength }) => byteLength)).toEqual([0, 0, 0, 0]);
+  }
+});

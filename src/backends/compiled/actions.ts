@@ -8,7 +8,7 @@ import { numberIn, type Size } from '../../kernels/sizes/tape.js';
 import { stridesIn } from '../../kernels/views.js';
 import { contentKey } from '../../ops/keys.js';
 import type { State, Variable } from '../../runtime/backend.js';
-import { bufferOf, type Step } from './steps.js';
+import { bufferOf, CONSTANT, type Step } from './steps.js';
 
 /** Memory, before it has a place. */
 export class Allocation {
@@ -35,6 +35,11 @@ export class Allocation {
   /** The allocation whose memory this one is. */
   get owner(): Allocation {
     return this.alias ? this.alias.owner : this;
+  }
+
+  /** Whether it gets its place anew for each run. */
+  get isWorking(): boolean {
+    return this.level !== CONSTANT && !this.variable;
   }
 
   /** A constant of one element, which a recipe may write into its launch. */

@@ -1,7 +1,7 @@
 /** Gives each allocation of a trace that is neither a constant nor a variable a place, for as long as it is needed. */
 
 import { checkLimit } from '../../ir/limits.js';
-import { numberIn, sampleOf } from '../../kernels/sizes/tape.js';
+import { numberIn, type Size, sampleOf } from '../../kernels/sizes/tape.js';
 import { type Allocation, type Statement, touchedBy } from './actions.js';
 import { CONSTANT, EVERY_RUN } from './steps.js';
 import type { Trace } from './tracer.js';
@@ -67,6 +67,7 @@ export class Lifetimes {
   readonly allocations: readonly Allocation[];
   /** In order of time: an allocation's index where it starts, and the complement of that where it ends. */
   readonly #events: number[] = [];
+  readonly #bytes: readonly Size[];
 
   /** Takes the allocations that are in use at each moment. */
   constructor(moments: readonly (readonly Allocation[])[]) {
@@ -74,6 +75,7 @@ export class Lifetimes {
     for (const [time, moment] of moments.entries()) for (const allocation of moment) lastUse.set(allocation, time);
     this.allocations = [...lastUse.keys()];
     for (const [index, allocation] of this.allocations.entries()) allocation.index = index;
+    this.#bytes = this.allocations.map(({ bytes }) => bytes);
     let started = 0;
     for (const [time, moment] of moments.entries()) {
       for (const { index } of moment) if (index === started) this.#events.push(started++);
@@ -94,7 +96,7 @@ export class Lifetimes {
         arena.release(places[~event], sizes[~event]);
         continue;
       }
-      sizes[event] = Math.max(1, Math.ceil(numberIn(numbers, this.allocations[event].bytes) / alignment)) * alignment;
+      sizes[event] = Math.max(1, Math.ceil(numberIn(numbers, this.#bytes[event]) / alignment)) * alignment;
       places[event] = arena.take(sizes[event]);
     }
     return places;
@@ -117,8 +119,7 @@ export class MemoryPlan {
     const used = new Set(moments.flat());
     for (const { region } of trace.uploads) if (used.has(region.allocation)) first.push(region.allocation);
 
-    const isWorking = ({ level, variable }: Allocation) => level !== CONSTANT && !variable;
-    this.#working = new Lifetimes(moments.map((moment) => moment.filter(isWorking)));
+    this.#working = new Lifetimes(moments.map((moment) => moment.filter(({ isWorking }) => isWorking)));
     this.constants = [...used].filter(({ level }) => level === CONSTANT);
     this.tableBytes = bytesOf(this.constants.filter(({ isTable }) => isTable));
     this.#computedBytes = bytesOf([...new Set(trace.setUp.flatMap(touchedBy))].filter(({ data }) => !data));

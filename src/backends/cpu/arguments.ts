@@ -1,7 +1,7 @@
 /** The arguments of launches as kernels read them: a slot each, with a float64 or an int64 in it. */
 import { isFloat } from '../../ir/dtype.js';
 import { PointerParameter } from '../../kernels/language/index.js';
-import type { Launch } from './device.js';
+import { addressIn, type Launch } from './device.js';
 
 export const SLOT_BYTES = 8;
 
@@ -39,7 +39,7 @@ export class ArgumentTable {
         if (floats[position]) memory.setFloat64(slot * SLOT_BYTES, Number(arg), true);
         else if (typeof arg === 'bigint') memory.setBigInt64(slot * SLOT_BYTES, arg, true);
         else if (typeof arg === 'number') writeSlot(table, slot, arg);
-        else if ('block' in arg) writeSlot(table, slot, arg.block.address + arg.byteOffset);
+        else if ('block' in arg) writeSlot(table, slot, addressIn(arg));
         else open.push(slot, arg.index);
         slot++;
       });

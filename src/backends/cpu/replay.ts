@@ -12,7 +12,7 @@ import { type Action, type Allocation, allocationOf, layoutIn, type Statement } 
 import { evaluateFallback, failAtIndex, timingOf } from '../compiled/running.js';
 import type { Binding } from '../compiled/segment.js';
 import { CONSTANT, type FallbackCall } from '../compiled/steps.js';
-import type { Address, Device, Executable, Instruction, Open } from './device.js';
+import { type Address, addressIn, type Device, type Executable, type Instruction, type Open } from './device.js';
 import { isView, type KernelCall } from './schedule.js';
 
 type Shaped = Omit<OpenView, 'buffer'>;
@@ -35,6 +35,8 @@ interface Stretch {
 /** An address that each binding gives anew. */
 interface Pointer extends Open {
   readonly allocation: Allocation;
+  /** The allocation's index, if it is working memory, and else -1. */
+  readonly working: number;
   readonly offset: Size;
   readonly elementBytes: number;
 }
@@ -52,6 +54,8 @@ export class Replay {
   readonly #parts: (Stretch | CpuAction)[] = [];
   readonly #pointers: Pointer[] = [];
   readonly #lastPointers = new Map<Allocation, Pointer>();
+  /** The launches, by what they cost. */
+  readonly #alike = new Map<string, { readonly launch: Launched; readonly copies: number }>();
   #binding!: Binding;
 
   /** `placeOf` is asked for constants now, and for other memory at each binding. `tapeLength` counts a binding's numbers. */
@@ -82,7 +86,10 @@ export class Replay {
         if (call.count === 0) return;
         const args = call.args.map((arg) => (isView(arg) ? this.#argumentFor(allocationOf(statement, arg), arg) : arg));
         instructions.push({ kernel: call.kernel, count: call.count, cost: call.cost, args });
-        launches.push({ action: statement, call, trips });
+        const launch = { action: statement, call, trips };
+        launches.push(launch);
+        const key = `${call.cost} ${trips}`;
+        this.#alike.set(key, { launch, copies: (this.#alike.get(key)?.copies ?? 0) + 1 });
         return;
       }
       const exit = { to: -1, unless: this.#pointerTo(statement.going.owner, { dtype: 'bool', offset: 0 }) };
@@ -108,6 +115,7 @@ export class Replay {
     const pointer = {
       index: this.tapeLength + this.#pointers.length,
       allocation,
+      working: allocation.isWorking ? allocation.index : -1,
       offset,
       elementBytes: byteLength(dtype, 1),
     };
@@ -116,13 +124,14 @@ export class Replay {
     return pointer;
   }
 
-  bind(binding: Binding): void {
+  /** `addresses` may give those of working memory, by index, which saves asking for each. */
+  bind(binding: Binding, addresses?: Float64Array): void {
     this.#binding = binding;
     const numbers = new Float64Array(this.tapeLength + this.#pointers.length);
     numbers.set(binding.numbers);
-    for (const { index, allocation, offset, elementBytes } of this.#pointers) {
-      const { block, byteOffset } = this.placeOf(allocation);
-      numbers[index] = block.address + byteOffset + elementBytes * numberIn(numbers, offset);
+    for (const { index, allocation, working, offset, elementBytes } of this.#pointers) {
+      const start = addresses && working >= 0 ? addresses[working] : addressIn(this.placeOf(allocation));
+      numbers[index] = start + elementBytes * numberIn(numbers, offset);
     }
     for (const part of this.#parts) if ('program' in part) part.program.bind(numbers);
   }
@@ -130,11 +139,8 @@ export class Replay {
   /** Whether a run on these sizes is long enough to leave the calling thread. */
   isLong({ numbers }: Binding): boolean {
     let cost = 0;
-    for (const part of this.#parts) {
-      if ('step' in part) continue;
-      for (const launch of part.launches)
-        if (launch) cost += numberIn(numbers, launch.call.cost) * timesOf(launch, numbers);
-    }
+    for (const { launch, copies } of this.#alike.values())
+      cost += copies * numberIn(numbers, launch.call.cost) * timesOf(launch, numbers);
     return cost > LONG_WORK * this.device.threads;
   }
 

@@ -1,5 +1,6 @@
 /** The device that runs kernels as machine code. */
 
+import { Buffer } from 'node:buffer';
 import { fail, OnnxgradError } from '../../ir/errors.js';
 import { SLACK_BYTES, TARGETS, type Target } from '../../kernels/language/index.js';
 import { numberIn } from '../../kernels/sizes/tape.js';
@@ -15,6 +16,7 @@ import {
   type MemoryBlock,
   MOST_THREADS,
   missingKernels,
+  type Open,
 } from '../cpu/device.js';
 import { availableCores } from './cores.js';
 import type { NativeTargetName } from './features.js';
@@ -36,8 +38,18 @@ function memoryOf(block: MemoryBlock): { buffer: ArrayBuffer; start: number } {
   return memories.get(block) ?? fail('DISPOSED', 'This memory has been freed.');
 }
 
+function orOutOfMemory<T>(byteLength: number, allocate: () => T): T {
+  try {
+    return allocate();
+  } catch (cause) {
+    throw new OnnxgradError('OUT_OF_MEMORY', `Cannot allocate ${byteLength} bytes.`, { cause });
+  }
+}
+
 /** The smallest that any system has. */
 const PAGE_BYTES = 4096;
+
+const keyOf = (size: number | Open): string => (typeof size === 'number' ? `${size}` : `n${size.index}`);
 
 interface Encoded {
   readonly table: Int32Array;
@@ -54,12 +66,7 @@ export class NativeDevice implements Device {
   ) {}
 
   allocate(byteLength: number): MemoryBlock {
-    let buffer: ArrayBuffer;
-    try {
-      buffer = new ArrayBuffer(byteLength + BLOCK_ALIGNMENT + SLACK_BYTES);
-    } catch (cause) {
-      throw new OnnxgradError('OUT_OF_MEMORY', `Cannot allocate ${byteLength} bytes.`, { cause });
-    }
+    const buffer = orOutOfMemory(byteLength, () => new ArrayBuffer(byteLength + BLOCK_ALIGNMENT + SLACK_BYTES));
     const first = Number(this.host.koffi.address(new Uint8Array(buffer, 0, 1)));
     const block = { address: Math.ceil(first / BLOCK_ALIGNMENT) * BLOCK_ALIGNMENT, byteLength };
     this.host.system.preferLargePages(block.address, byteLength);
@@ -75,6 +82,13 @@ export class NativeDevice implements Device {
     const block = { address, byteLength };
     memories.set(block, { buffer, start: byteOffset });
     return block;
+  }
+
+  allocateResult(byteLength: number): { block: MemoryBlock; buffer: ArrayBuffer } | undefined {
+    const bytes = orOutOfMemory(byteLength, () => Buffer.allocUnsafeSlow(byteLength));
+    const block = this.borrow(bytes);
+    if (block) this.host.system.preferLargePages(block.address, byteLength);
+    return block && { block, buffer: bytes.buffer as ArrayBuffer };
   }
 
   free(block: MemoryBlock): void {
@@ -140,25 +154,32 @@ export class NativeDevice implements Device {
     writeSlot(table, HEADER.threads, threads);
     const args = new ArgumentTable(launches, table, firstArgument);
     const starts = args.starts.values();
+    // Pairs of a slot and what goes into it.
+    const flags: [number, Open][] = [];
+    const alike = new Map<string, { readonly launch: Launch; readonly records: number[] }>();
     for (const [position, instruction] of instructions.entries()) {
-      if ('to' in instruction) continue;
       const record = recordAt(position);
+      if ('to' in instruction) {
+        writeSlot(table, record + JUMP.to, instruction.to);
+        if (instruction.unless) flags.push([record + JUMP.unless, instruction.unless]);
+        continue;
+      }
       writeSlot(table, record + LAUNCH.kernel, this.linker.addresses.get(instruction.kernel.key) as number);
       writeSlot(table, record + LAUNCH.arguments, block.address + (starts.next().value as number) * SLOT_BYTES);
+      const key = `${keyOf(instruction.count)} ${keyOf(instruction.cost)}`;
+      if (!alike.has(key)) alike.set(key, { launch: instruction, records: [] });
+      alike.get(key)?.records.push(record);
     }
     const bind = (numbers: Float64Array) => {
       args.bind(table, numbers);
-      for (let position = 0; position < instructions.length; position++) {
-        const instruction = instructions[position];
-        const record = recordAt(position);
-        if ('to' in instruction) {
-          writeSlot(table, record + JUMP.unless, numberIn(numbers, instruction.unless ?? 0));
-          writeSlot(table, record + JUMP.to, instruction.to);
-          continue;
+      for (const [slot, flag] of flags) writeSlot(table, slot, numberIn(numbers, flag));
+      for (const { launch, records } of alike.values()) {
+        const count = numberIn(numbers, launch.count);
+        const chunks = chunkCount(count, numberIn(numbers, launch.cost), threads);
+        for (const record of records) {
+          writeSlot(table, record + LAUNCH.count, count);
+          writeSlot(table, record + LAUNCH.chunks, chunks);
         }
-        const count = numberIn(numbers, instruction.count);
-        writeSlot(table, record + LAUNCH.count, count);
-        writeSlot(table, record + LAUNCH.chunks, chunkCount(count, numberIn(numbers, instruction.cost), threads));
       }
     };
     const used = launches.flatMap(({ args }) =>
