@@ -2,6 +2,7 @@
 
 import type { DType } from '../ir/dtype.js';
 import type { Scalar } from '../ir/scalar.js';
+import { range } from '../ir/shape.js';
 import type { Combination } from '../ops/reduce/reduce.js';
 import { offsetTable } from './contraction/offsets.js';
 import {
@@ -11,6 +12,7 @@ import {
   type KernelBuilder,
   type Pointer,
   reads,
+  type Span,
   updates,
   writes,
 } from './language/index.js';
@@ -85,52 +87,50 @@ export function gather(s: Schedule, x: OpenView, indices: OpenView, axis: number
   return reshapedView(y, x.dims.toSpliced(axis, 1, ...indices.dims)) as OpenView;
 }
 
-const scatterAddKernel = (type: DType, indexType: DType) =>
+const scatterAddKernel = (type: DType, indexType: DType, clearsSlices: boolean) =>
   defineKernel(
     'scatterAdd',
-    `${type} ${indexType}`,
+    `${type} ${indexType} ${clearsSlices}`,
     { slices: reads(type), indices: reads(indexType), y: updates(type), ...SLICES },
     (k, { slices, indices, y, count, length, inner }) =>
       k.for(k.begin, k.end, (item) => {
         const [outer, part] = k.unravel(item, [0, inner.add(SCATTER_COLUMNS - 1).div(SCATTER_COLUMNS)]);
         const first = k.let(part.mul(SCATTER_COLUMNS));
-        k.for(0, count, (slice) => {
-          const to = k.let(
-            y.at(
-              outer
-                .mul(length)
-                .add(checked(k, indices.load(slice), length))
-                .mul(inner),
-            ),
-          );
-          const from = k.let(slices.at(outer.mul(count).add(slice).mul(inner)));
-          k.forSpans(first, first.add(SCATTER_COLUMNS).min(inner), hasVectors(type) ? k.target.lanes : 1, (i, span) =>
-            to.store(i, to.load(i, span).add(from.load(i, span)), span),
-          );
-        });
+        const forSlices = (visit: (to: Pointer, from: Pointer, column: Scalar, span: Span) => void) =>
+          k.for(0, count, (slice) => {
+            const row = outer.mul(length).add(checked(k, indices.load(slice), length));
+            const to = k.let(y.at(row.mul(inner)));
+            const from = k.let(slices.at(outer.mul(count).add(slice).mul(inner)));
+            const lanes = hasVectors(type) ? k.target.lanes : 1;
+            k.forSpans(first, first.add(SCATTER_COLUMNS).min(inner), lanes, (i, span) => visit(to, from, i, span));
+          });
+        if (clearsSlices) forSlices((to, _from, i, span) => to.store(i, 0, span));
+        forSlices((to, from, i, span) => to.store(i, to.load(i, span).add(from.load(i, span)), span));
       }),
   );
 
-/** The adjoint of `gather`: zeros of `dims`, with each slice added at its index. */
+/** The adjoint of `gather`: zeros of `dims`, with each slice added at its index. `isSparse` lets the others hold anything. */
 export function scatterAdd(
   s: Schedule,
   slices: OpenView,
   indices: OpenView,
   axis: number,
   dims: readonly Size[],
+  isSparse = false,
 ): OpenView {
   const count = productOf(indices.dims);
   const flatDims = dims.with(axis, count);
   const flat = reshapedView(slices, flatDims) ?? (reshapedView(s.dense(slices), flatDims) as OpenView);
-  const order = axisOrderOf(flat);
+  // A sparse result in another order would have to be copied, whole, to its variable.
+  const order = isSparse ? range(0, dims.length) : axisOrderOf(flat);
   const [outer, length, inner] = sizesAround(
     order.map((at) => dims[at]),
     order.indexOf(axis),
   );
   const y = s.allocate(slices.dtype, dims, order);
   const args = { slices: s.dense(flat, order), indices: s.dense(indices), y, count, length, inner };
-  fillWithZeros(s, y);
-  s.launch(scatterAddKernel(y.dtype, indices.dtype), args, {
+  if (!isSparse) fillWithZeros(s, y);
+  s.launch(scatterAddKernel(y.dtype, indices.dtype, isSparse), args, {
     count: times(outer, divideUp(inner, SCATTER_COLUMNS)),
     cost: slicesCost(outer, count, inner),
     flops: productOf([outer, count, inner]),

@@ -44,6 +44,7 @@ export const OPTIMIZATIONS: readonly string[] = [
   'in-place',
   'winograd',
   'frozen-front',
+  'sparse-gradients',
   'rounded-activations',
 ];
 

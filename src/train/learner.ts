@@ -26,6 +26,7 @@ import {
   type BatchProgram,
   forwardProgram,
   gradientProgram,
+  gradientsJob,
   roundNormJob,
   type ScalarProgram,
   type UpdateMoment,
@@ -320,10 +321,10 @@ export class Learner {
   /** The square of a finite gradient can overflow. Only then are the gradients read, to tell which it was. */
   *#normOf(part: GradientPart, squared: Data | undefined): Task<number> {
     if (numberIn(squared) !== Infinity) return Math.sqrt(numberIn(squared));
-    const gradients = yield* this.store.read(this.setup.weights.map((name) => cellName(name, part)));
+    const gradients = yield* this.engine.run(gradientsJob(this.setup, part, this.store), []);
     let norm = 0;
-    for (const gradient of gradients.values()) {
-      const elements = numbersOf(gradient);
+    for (const gradient of gradients) {
+      const elements = numbersOf(gradient as Tensor);
       for (let i = 0; i < elements.length; i++) norm = Math.hypot(norm, elements[i]);
     }
     return norm;

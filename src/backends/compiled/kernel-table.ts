@@ -26,6 +26,7 @@ import { pinnedView } from '../../kernels/views.js';
 import { ConvGradInputOp, ConvGradWeightOp, ConvOp, ConvTransposeOp, EXACT_TAG } from '../../ops/conv/conv.js';
 import { GatherElementsOp, ScatterElementsOp } from '../../ops/indexing/elements.js';
 import { GatherGradOp, GatherOp } from '../../ops/indexing/gather.js';
+import { RowSumsOp } from '../../ops/indexing/row-sums.js';
 import { MatMulOp } from '../../ops/linear/mat-mul.js';
 import { AveragePoolGradOp, AveragePoolOp, windowDivisors } from '../../ops/pool/average.js';
 import { MaxPoolGradOp, MaxPoolOp } from '../../ops/pool/max.js';
@@ -201,6 +202,13 @@ const indexing = <S extends Recorder<unknown>>(recipes: Recipes<S>): KernelEntry
       const sums = recipes.scatterAdd(s, wide(recipes, s, dy), indices, axisIn(op, { dims }), dims);
       return [converted(recipes, s, sums, dy.dtype)];
     },
+  }),
+  entryOf({
+    opClass: RowSumsOp,
+    types: ['float32', 'float64'],
+    lower: (s, { attrs }, [slices, indices]) => [
+      recipes.scatterAdd(s, slices, indices, 0, [attrs.rows, attrs.width], true),
+    ],
   }),
   entryOf({
     opClass: GatherElementsOp,

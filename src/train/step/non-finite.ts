@@ -8,6 +8,7 @@ import { replay } from '../../ir/rebuild.js';
 import { type Data, Tensor } from '../../ir/tensor.js';
 import { numbersOf } from '../../ir/tensor-tools.js';
 import { castTo } from '../../ops/core/shape-tools.js';
+import { RowSumsOp } from '../../ops/indexing/row-sums.js';
 import { type Engine, jobOf } from '../../runtime/engine.js';
 import type { Job } from '../../runtime/job.js';
 import type { Task } from '../../runtime/task.js';
@@ -24,7 +25,8 @@ function watching({ graph, reads }: Job, watched: readonly Value[]): Job {
   const b = new GraphBuilder();
   const copyOf = replay(graph, b);
   const outputs = watched.map((value) => {
-    const x = Object.assign(copyOf(value), { type: value.type });
+    let x: Value = Object.assign(copyOf(value), { type: value.type });
+    if (value.producer instanceof RowSumsOp) x = b.gather(x, copyOf(value.producer.inputs[1] as Value));
     const faults = b.add(castTo(b, b.isNaN(x), 'float32'), castTo(b, b.not(b.less(b.abs(x), Infinity)), 'float32'));
     return b.reduceMax(faults, { keepdims: false });
   });

@@ -3,11 +3,14 @@ import { appendGradients } from '../../autograd/gradient-pass.js';
 import { GraphBuilder } from '../../ir/builder.js';
 import type { DType } from '../../ir/dtype.js';
 import type { Value } from '../../ir/graph.js';
+import { normalizeAxis } from '../../ir/shape.js';
 import { tensorType } from '../../ir/value-type.js';
 import { castTo } from '../../ops/core/shape-tools.js';
+import { GatherGradOp } from '../../ops/indexing/gather.js';
+import { RowSumsOp, timesRead } from '../../ops/indexing/row-sums.js';
 import type { Clock } from '../optimizers/optimizer.js';
 import type { Objective } from './objective.js';
-import { type Cell, cellName, type Setup } from './setup.js';
+import { type Cell, cellName, readRowsCell, type Setup } from './setup.js';
 
 /** A builder in which the trainer's state is read and written by name. */
 export class StepBuilder extends GraphBuilder {
@@ -30,6 +33,13 @@ export class StepBuilder extends GraphBuilder {
 
   read(name: string): Value {
     return this.writes.get(name) ?? this.initial(name);
+  }
+
+  readGradient(weight: string, part: GradientPart): Value {
+    const cell = cellName(weight, part);
+    const rows = readRowsCell(weight);
+    const isSparse = part === 'gradient' && this.setup.cells.has(rows) && !this.writes.has(cell);
+    return isSparse ? this.where(this.read(rows), this.read(cell), 0) : this.read(cell);
   }
 }
 
@@ -55,14 +65,32 @@ export function appendGradientPhase(b: StepBuilder, objective: Objective): Recor
   return { results, fetched };
 }
 
+/** Leaves out the rows of an embedding's gradient that no index names, unless the loss also uses the table as a whole. */
+export function makeTableGradientsSparse(b: StepBuilder): void {
+  for (const name of b.setup.weights.filter((weight) => b.setup.cells.has(readRowsCell(weight)))) {
+    const cell = cellName(name, 'gradient');
+    const { producer } = b.read(cell);
+    const [rows, width] = b.initial(name).dims;
+    if (producer instanceof GatherGradOp && normalizeAxis(producer.attrs.axis, 2) === 0) {
+      const [slices, indices] = producer.inputs as Value[];
+      b.writes.set(cell, b.append(new RowSumsOp({ rows, width }), [slices, indices])[0]);
+      b.writes.set(readRowsCell(name), b.unsqueeze(b.greater(timesRead(b, indices, rows), 0), [1]));
+    } else b.writes.set(readRowsCell(name), b.expand(b.constant(true), [rows, 1]));
+  }
+}
+
 /** Which of a weight's cells holds a gradient. */
 export type GradientPart = 'gradient' | 'accumulated';
 
 /** The one reduction of each gradient. It is not finite if any element is not, and it gives the norm to clip by. */
 export function appendSquaredNorm(b: StepBuilder, part: GradientPart, least: DType = 'float32'): Value {
-  const gradients = b.setup.weights.map((name) => b.read(cellName(name, part)));
+  const gradients = b.setup.weights.map((name) => b.readGradient(name, part));
   const type = gradients.some(({ dtype }) => dtype === 'float64') ? 'float64' : least;
-  return b.sum(gradients.map((gradient) => b.reduceSumSquare(castTo(b, gradient, type), { keepdims: false })));
+  const squaredNorm = (gradient: Value) =>
+    gradient.producer instanceof RowSumsOp
+      ? gradient.producer.squaredNorm(b, type)
+      : b.reduceSumSquare(castTo(b, gradient, type), { keepdims: false });
+  return b.sum(gradients.map(squaredNorm));
 }
 
 /** The least number that becomes an infinity when a snapshot rounds it to float16. */
@@ -92,7 +120,7 @@ export function commitStatistics(b: StepBuilder): void {
 export function appendAccumulation(b: StepBuilder, isFirst: Value, share: (type: DType) => Value): void {
   for (const name of b.setup.weights) {
     const cell = cellName(name, 'accumulated');
-    const gradient = b.read(cellName(name, 'gradient'));
+    const gradient = b.readGradient(name, 'gradient');
     const newShare = share(gradient.dtype);
     const mean = b.add(b.mul(b.read(cell), b.sub(1, newShare)), b.mul(gradient, newShare));
     b.writes.set(cell, b.where(isFirst, gradient, mean));
@@ -127,7 +155,7 @@ export function appendUpdatePhase(b: StepBuilder, scalars: UpdateScalars): void 
       const names = weights.filter((name) => b.read(name).dtype === type);
       const scale = clipNorm === undefined ? undefined : scalars.scale(type);
       for (const name of names) {
-        const gradient = b.read(cellName(name, accumulate > 1 ? 'accumulated' : 'gradient'));
+        const gradient = b.readGradient(name, accumulate > 1 ? 'accumulated' : 'gradient');
         const slots = Object.fromEntries(Object.keys(rule.slots).map((part) => [part, b.read(cellName(name, part))]));
         b.writes.set(
           name,

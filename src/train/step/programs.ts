@@ -17,6 +17,8 @@ import {
   appendStatisticFaults,
   appendUpdatePhase,
   commitStatistics,
+  type GradientPart,
+  makeTableGradientsSparse,
   StepBuilder,
 } from './phases.js';
 import { cellName, type Setup } from './setup.js';
@@ -57,6 +59,7 @@ export function recognized(setup: Setup, objective: Objective): Objective {
 export function gradientProgram(setup: Setup, objective: Objective, variables: Variables): BatchProgram {
   const b = new StepBuilder(setup);
   const { results, fetched } = appendGradientPhase(b, recognized(setup, objective));
+  makeTableGradientsSparse(b);
   if (setup.statistics.length > 0) results.push(appendStatisticFaults(b));
   const { batch, weighted } = objective;
   return { batch, weighted, job: bind(b, [...results, appendSquaredNorm(b, 'gradient'), ...fetched], variables) };
@@ -116,6 +119,13 @@ export function roundNormJob(setup: Setup, variables: Variables): Job {
   const b = new StepBuilder(setup);
   b.phase = 'update';
   return bind(b, [appendSquaredNorm(b, 'accumulated')], variables);
+}
+
+/** Gives each weight's gradient. */
+export function gradientsJob(setup: Setup, part: GradientPart, variables: Variables): Job {
+  const b = new StepBuilder(setup);
+  const gradients = setup.weights.map((name) => b.readGradient(name, part));
+  return bind(b, gradients, variables);
 }
 
 export interface UpdateMoment {

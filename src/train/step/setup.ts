@@ -4,6 +4,7 @@ import type { DType } from '../../ir/dtype.js';
 import { computeType } from '../../ir/dtype.js';
 import { fail, quote, suggest } from '../../ir/errors.js';
 import type { Op, Value } from '../../ir/graph.js';
+import { isOp } from '../../ir/match.js';
 import { type Dims, sizeOf } from '../../ir/shape.js';
 import { Tensor } from '../../ir/tensor.js';
 import { numbersOf, tensorOf, zeros } from '../../ir/tensor-tools.js';
@@ -88,6 +89,8 @@ export interface Setup {
 
 /** The name of something that is kept for a weight or a statistic. */
 export const cellName = (owner: string, part: string): string => `${owner}:${part}`;
+/** Says which rows of a table's gradient cell count. The others stand for zeros, whatever they hold. */
+export const readRowsCell = (table: string): string => cellName(cellName(table, 'gradient'), 'rows');
 export const ownerOf = (cell: string): string => cell.slice(0, Math.max(0, cell.lastIndexOf(':')));
 
 /** The cell of a constant of the model. */
@@ -159,7 +162,18 @@ function reachedByLoss(model: AnyModel, loss: Loss | string, held: readonly stri
   return reached;
 }
 
-function cellsOf({ model, groups, statistics, accumulate, ema }: Omit<Setup, 'cells' | 'kept'>): Map<string, Cell> {
+/** A smaller table has most of its rows read by every batch. */
+const LEAST_SPARSE_ROWS = 2048;
+
+function isEmbedding({ dims, uses }: Value): boolean {
+  const isLookUp = ({ op, position }: Value['uses'][number]) => isOp(op, 'Gather') && position === 0;
+  return dims.length === 2 && dims[0] >= LEAST_SPARSE_ROWS && uses.length === 1 && isLookUp(uses[0]);
+}
+
+function cellsOf(
+  { model, groups, weights, statistics, accumulate, ema }: Omit<Setup, 'cells' | 'kept'>,
+  hasSparseGradients: boolean,
+): Map<string, Cell> {
   const cells = new Map<string, Cell>();
   const add = (owner: string, kept: Readonly<Record<string, number>>, scratch: string) => {
     const like = cellFor(model.value(owner));
@@ -172,6 +186,9 @@ function cellsOf({ model, groups, statistics, accumulate, ema }: Omit<Setup, 'ce
     for (const name of weights) add(name, { ...rule.slots, ...others }, 'gradient');
   }
   for (const name of statistics) add(name, {}, 'pending');
+  const tables = hasSparseGradients ? weights.map((name) => model.value(name)).filter(isEmbedding) : [];
+  for (const { name, dims } of tables)
+    cells.set(readRowsCell(name), { type: 'bool', dims: [dims[0], 1], initial: 1, isScratch: true });
   return cells;
 }
 
@@ -216,7 +233,7 @@ export function setUp(given: AnyModel, options: SetupOptions): Setup {
     recompute,
     recognizes: !options.disable?.includes('recognize'),
   };
-  const cells = cellsOf(setup);
+  const cells = cellsOf(setup, !options.disable?.includes('sparse-gradients'));
   const kept = [...cells.keys()].filter((name) => !cells.get(name)?.isScratch);
   return { ...setup, cells, kept };
 }
