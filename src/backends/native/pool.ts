@@ -19,7 +19,8 @@ export const LAUNCH = { kernel: 0, arguments: 1, count: 2, chunks: 3 };
 /** A waiting thread spins, then offers its core to others, and after a while a worker sleeps, and then ends. */
 const SPINS = 256;
 const OWNER_SPINS = 16 * SPINS;
-const AWAKE_MILLISECONDS = 0.4;
+/** It outlasts the JavaScript between two calls. */
+const AWAKE_MILLISECONDS = 2;
 const ASLEEP_SECONDS = 2;
 
 /** The words in a cache line. What different threads write lies a line apart. */

@@ -37,6 +37,9 @@ function multipliesRows([x, matrix, ...others]: Op['inputs']): boolean {
   return typeof x?.shape.at(-1) === 'number' && isMatrix && others.every(isFixed);
 }
 
+const multipliesMatrices = ([left, right]: Op['inputs']): boolean =>
+  left?.rank === 2 && right?.rank === 2 && left.shape[1] === right.shape[0];
+
 /** Whether a node accepts all values of its symbols, and its first result then has this shape. */
 export function fitsAnySizes(op: Op, inputs: Op['inputs'], result: Shape | undefined): boolean {
   if (!result || result.includes(null) || inputs.some((input) => input && !input.maybeShape)) return false;
@@ -48,5 +51,6 @@ export function fitsAnySizes(op: Op, inputs: Op['inputs'], result: Shape | undef
   if (isOp(op, 'Reshape')) return onlyRegroups(x as Value, others[0]?.entries, result, op.attrs.allowzero);
   if (isOp(op, 'QuantizeLinear', 'DequantizeLinear')) return op.attrs.blockSize === 0 && others.every(isSingle);
   if (isOp(op, 'MatMulInteger')) return multipliesRows(inputs) && isSingle(inputs[2]);
-  return (isOp(op, 'MatMul') || op instanceof BlockMatMulOp) && multipliesRows(inputs);
+  if (isOp(op, 'MatMul')) return multipliesRows(inputs) || multipliesMatrices(inputs);
+  return op instanceof BlockMatMulOp && multipliesRows(inputs);
 }
