@@ -23,7 +23,7 @@ import type { Size } from './sizes/tape.js';
 import { asBits, axisOrderOf, reshapedView, sizesAround } from './views.js';
 
 /** Counts a negative index from the end, and stops the launch at one that is out of range. */
-function checked(k: KernelBuilder, given: Scalar, length: Scalar): Scalar {
+export function checked(k: KernelBuilder, given: Scalar, length: Scalar): Scalar {
   const index = given.cast('int64');
   const bound = length.cast('int64');
   k.failIf(index.less(bound.neg()).or(index.greaterOrEqual(bound)));
@@ -35,7 +35,7 @@ const INDEX_COST = 8;
 /** Threads share the sums of a scatter by columns, since rows may be hit twice. */
 const SCATTER_COLUMNS = 256;
 
-const slicesCost = (outer: Size, count: Size, inner: Size): Size =>
+export const slicesCost = (outer: Size, count: Size, inner: Size): Size =>
   productOf([outer, count, plus(INDEX_COST, times(inner, 1 / 2))]);
 
 const SLICES = { count: 'index', length: 'index', inner: 'index' } as const;
@@ -220,26 +220,6 @@ export function scatterElements(
   const typed = (view: OpenView) => (reduction === 'none' ? asBits(view) : view);
   launchElements(s, typed(y), typed(values), indices, axis, reduction);
   return y;
-}
-
-const storeRowKernel = (type: DType) =>
-  defineKernel(
-    'storeRow',
-    type,
-    { row: reads(type), position: reads('int64'), stack: writes(type), stride: 'index' },
-    (k, { row, position, stack, stride }) => {
-      const to = k.let(stack.at(k.index(position.load()).mul(stride)));
-      k.forSpans(k.begin, k.end, hasVectors(type) ? k.target.lanes : 1, (i, span) =>
-        to.store(i, row.load(i, span), span),
-      );
-    },
-  );
-
-/** Writes one row of a stack whose rows are dense. The position is not checked: a loop's own counter is in range. */
-export function storeRow(s: Schedule, row: OpenView, stack: OpenView, position: OpenView): void {
-  const count = productOf(row.dims);
-  const args = { row: asBits(s.dense(row)), position, stack: asBits(stack), stride: stack.strides[0] };
-  s.launch(storeRowKernel(asBits(row).dtype), args, { count, cost: slicesCost(1, 1, count) });
 }
 
 /** The integers from 0 up to `count`. */

@@ -18,6 +18,8 @@ export class Allocation {
   variable: Variable | State | undefined = undefined;
   /** Set if it is computed right into other memory. */
   alias: Allocation | undefined = undefined;
+  /** Set if it is a row that each trip of a loop picks anew. That memory holds its address. */
+  addressIn: Allocation | undefined = undefined;
   /** Set if it holds every element of a constant, in another order. */
   packingOf: { readonly source: Allocation; readonly unpack: Unpack } | undefined = undefined;
   /** Set on a constant that follows from sizes alone, and so serves few traces. */
@@ -107,8 +109,12 @@ export type Statement<Call> = Action<Call> | Loop<Call>;
 export const allocationOf = ({ allocations }: Action<unknown>, view: OpenView): Allocation =>
   allocations[bufferOf(view).index].owner;
 
+/** A row has no memory of its own: the step that locates it keeps its stack for the whole loop. */
 export const touchedBy = (action: Action<unknown>): Allocation[] =>
-  action.step.touches.map(({ view }) => allocationOf(action, view));
+  action.step.touches.map(({ view }) => {
+    const allocation = allocationOf(action, view);
+    return allocation.addressIn ?? allocation;
+  });
 
 export const writtenBy = (action: Action<unknown>): Allocation[] =>
   action.step.touches.flatMap(({ view, access }) => (access === 'read' ? [] : allocationOf(action, view)));

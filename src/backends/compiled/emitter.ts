@@ -36,6 +36,10 @@ export class Emitter<Call, S extends Recorder<Call>> {
     return this.statements.length - 1;
   }
 
+  get canLocateRows(): boolean {
+    return !!this.#storage.locateRow;
+  }
+
   /** Dense, row-major memory, of the current level unless another is given. */
   allocate(dtype: DType, dims: readonly Size[], level = this.level, key = `${this.#allocationCount++}`): Region {
     const allocation = new Allocation(this.#storage.bytesFor(dtype, productOf(dims)), level, key);

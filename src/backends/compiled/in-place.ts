@@ -9,8 +9,12 @@ export interface Store {
   readonly to: Region;
 }
 
-const isWhole = (view: Omit<OpenView, 'buffer'>, size: Size): boolean =>
+export const isWhole = (view: Omit<OpenView, 'buffer'>, size: Size): boolean =>
   isEqual(view.offset, 0) && isEqual(productOf(view.dims), size) && isDense(view);
+
+/** Whether memory that is computed at this level may still be given another place. */
+export const isFree = ({ level, variable, alias, addressIn }: Allocation, wanted: number): boolean =>
+  level === wanted && !variable && !alias && !addressIn;
 
 /** Whether a statement reads each element of one allocation before it writes the same element of the other. */
 function mayOverwrite(statement: Statement<unknown>, { from, to }: Store): boolean {
@@ -44,8 +48,8 @@ export function storeInPlace(
     const target = store.to.allocation;
     const written = firstWrite.get(source);
     const read = lastRead.get(target) ?? -1;
-    const isFree = source.level === level && !source.variable && !source.alias;
-    if (written === undefined || !isFree || !isWhole(store.from.layout, productOf(store.to.layout.dims))) return true;
+    if (written === undefined || !isFree(source, level) || !isWhole(store.from.layout, productOf(store.to.layout.dims)))
+      return true;
     if (!isEqual(source.bytes, target.bytes)) return true;
     if (read > written || (read === written && !mayOverwrite(statements[written], store))) return true;
     source.alias = target;

@@ -83,6 +83,9 @@ export abstract class Recorder<Call> {
   /** Writes a row of a stack. `position` is an int64 scalar, which the plan keeps in range. */
   abstract storeRow(row: OpenView, stack: OpenView, position: OpenView): void;
 
+  /** Checks an index, and gives a scalar with the address of that slice. `access` is what other steps do to the slice. */
+  locateRow?(stack: OpenView, axis: number, index: OpenView, access: 'read' | 'write'): OpenView;
+
   addBuffer(bytes: Size): Buffer {
     const buffer = new Buffer(this.buffers.length, bytes);
     this.buffers.push(buffer);

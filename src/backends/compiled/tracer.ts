@@ -1,10 +1,9 @@
 /** Runs the recipes of a segment's tasks on sizes that stay open, and lists what they ask for. */
 
 import type { Op, Value } from '../../ir/graph.js';
-import type { Dim } from '../../ir/shape.js';
-import { along } from '../../kernels/axes.js';
+import { isOp } from '../../ir/match.js';
+import { type Dim, normalizeAxis } from '../../ir/shape.js';
 import type { OpenView } from '../../kernels/schedule.js';
-import { minus } from '../../kernels/sizes/arithmetic.js';
 import { constantKey } from '../../ops/keys.js';
 import { isState, type State, type Variable, type VariablePorts } from '../../runtime/backend.js';
 import { type SizeTensor, sizeTensorOf } from '../../runtime/sizes/sizes.js';
@@ -12,6 +11,7 @@ import { type Action, denseLayout, type Region, type Statement } from './actions
 import type { Emitter } from './emitter.js';
 import { type Store, storeInPlace } from './in-place.js';
 import type { OpenSizes } from './open-sizes.js';
+import { Rows } from './rows.js';
 import { CONSTANT, EVERY_RUN, FROM_SIZES, type Recorder } from './steps.js';
 import type { KernelTask, LoopTask, TaskList } from './tasks.js';
 import { shortened } from './template.js';
@@ -31,6 +31,7 @@ export interface Trace<Call> {
 export type ConstantRegions = Map<Value, Region>;
 
 export class Tracer<Call, S extends Recorder<Call>> {
+  readonly #rows: Rows<Call, S>;
   readonly #regions = new Map<Value, Region>();
   readonly #variables = new Map<Variable | State, Region>();
   readonly #uploads: Trace<Call>['uploads'][number][] = [];
@@ -42,7 +43,9 @@ export class Tracer<Call, S extends Recorder<Call>> {
     private readonly sizes: OpenSizes,
     private readonly constants: ConstantRegions,
     private readonly without: ReadonlySet<string>,
-  ) {}
+  ) {
+    this.#rows = new Rows(emitter, without);
+  }
 
   trace({ graph, tasks }: TaskList<S>, { reads, writes }: VariablePorts): Trace<Call> {
     const { emitter } = this;
@@ -112,8 +115,17 @@ export class Tracer<Call, S extends Recorder<Call>> {
     for (const task of tasks) {
       if ('loop' in task) this.#traceLoop(task);
       else if (task.form.append && this.#appended.has(task.ops[0])) this.#append(task);
-      else this.#traceKernel(task);
+      else if (!this.#viewsRow(task.ops[0])) this.#traceKernel(task);
     }
+  }
+
+  /** Says whether an op needs no kernel, since it only picks the row of a trip. */
+  #viewsRow(op: Op): boolean {
+    if (!isOp(op, 'Gather')) return false;
+    const [stack, index] = op.inputs.map((input) => this.#regionOf(input as Value));
+    const row = this.#rows.read(stack, normalizeAxis(op.attrs.axis, stack.layout.dims.length), index, op);
+    if (row) this.#regions.set(op.outputs[0], row);
+    return !!row;
   }
 
   #traceKernel({ form, ops, operands, outputs }: KernelTask<S>): void {
@@ -163,7 +175,7 @@ export class Tracer<Call, S extends Recorder<Call>> {
       this.#traceAll(body.tasks);
       const counter = this.#regionOf(inputs[1]);
       for (const position of stacked)
-        this.#storeRow(
+        this.#rows.write(
           this.#regionOf(outputs[position]),
           results[position],
           counter,
@@ -183,15 +195,6 @@ export class Tracer<Call, S extends Recorder<Call>> {
       trips: loop.isCounted ? this.sizes.dim(loop.limit as Dim) : undefined,
     });
     for (const [position, output] of loop.outputs.entries()) this.#regions.set(output, results[position]);
-  }
-
-  #storeRow(row: Region, stack: Region, counter: Region, isReversed: boolean, loop: Op): void {
-    const lower = (s: S, [from, to, position]: readonly OpenView[]) => {
-      s.storeRow(from, isReversed ? along(to, 0, minus(to.dims[0], 1), to.dims[0], -1) : to, position);
-      return [];
-    };
-    const { level } = counter;
-    this.emitter.emit({ key: `row ${isReversed}`, level, lower }, [row, { ...stack, level }, counter], [loop]);
   }
 
   /** The regions of results. One that lies in memory which is about to be overwritten is copied out of it first. */

@@ -1,7 +1,7 @@
 /** The arguments of launches as kernels read them: a slot each, with a float64 or an int64 in it. */
 import { isFloat } from '../../ir/dtype.js';
 import { PointerParameter } from '../../kernels/language/index.js';
-import { addressIn, type Launch } from './device.js';
+import { addressIn, type Launch, NEXT_ARGUMENTS } from './device.js';
 
 export const SLOT_BYTES = 8;
 
@@ -25,8 +25,8 @@ export class ArgumentTable {
   /** Pairs of a slot and the index of the number that goes into it. */
   readonly #open: Int32Array;
 
-  /** Writes the arguments that are the same in every run, from the slot `first` on. */
-  constructor(launches: readonly Launch[], table: Int32Array, first: number) {
+  /** Writes the arguments that are the same in every run, from the slot `first` on. `address` is the table's. */
+  constructor(launches: readonly Launch[], table: Int32Array, address: number, first: number) {
     const memory = new DataView(table.buffer, table.byteOffset, table.byteLength);
     const open: number[] = [];
     let slot = first;
@@ -35,10 +35,12 @@ export class ArgumentTable {
       floatSlots.set(kernel.key, floats);
       if (floats.length !== args.length) throw new Error(`${kernel.name} takes ${floats.length} arguments.`);
       this.starts.push(slot);
+      const end = slot + args.length;
       args.forEach((arg, position) => {
         if (floats[position]) memory.setFloat64(slot * SLOT_BYTES, Number(arg), true);
         else if (typeof arg === 'bigint') memory.setBigInt64(slot * SLOT_BYTES, arg, true);
         else if (typeof arg === 'number') writeSlot(table, slot, arg);
+        else if (arg === NEXT_ARGUMENTS) writeSlot(table, slot, address + end * SLOT_BYTES);
         else if ('block' in arg) writeSlot(table, slot, addressIn(arg));
         else open.push(slot, arg.index);
         slot++;

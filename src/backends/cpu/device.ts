@@ -20,10 +20,13 @@ export interface Open {
   readonly index: number;
 }
 
+/** Stands for the address of the next launch's arguments. */
+export const NEXT_ARGUMENTS = Symbol('next arguments');
+
 export interface Launch {
   readonly kernel: Kernel;
   /** In the order of `flattenArguments`. */
-  readonly args: readonly (number | bigint | Address | Open)[];
+  readonly args: readonly (number | bigint | Address | Open | typeof NEXT_ARGUMENTS)[];
   /** As in a schedule's `Work`. */
   readonly count: number | Open;
   readonly cost: number | Open;
@@ -73,8 +76,8 @@ export const MOST_THREADS = 64;
 /** Threads that finish early take over chunks from the others, so each starts with several. */
 const CHUNKS_PER_THREAD = 4;
 export const MOST_CHUNKS = MOST_THREADS * CHUNKS_PER_THREAD;
-/** The least work, in vector instructions, that pays for handing it to another thread: a few microseconds. */
-const LEAST_CHUNK_COST = 12_000;
+/** The least work, in vector instructions, that pays for handing it to another thread: about a microsecond. */
+const LEAST_CHUNK_COST = 3000;
 
 /** Into how many ranges a launch is cut. */
 export function chunkCount(count: number, cost: number, threads: number): number {

@@ -4,6 +4,7 @@ import { byteLength } from '../../ir/dtype.js';
 import { sizeOf } from '../../ir/shape.js';
 import type { Tensor } from '../../ir/tensor.js';
 import { bytesOf, tensorOfBytes } from '../../ir/tensor-tools.js';
+import { pointAtRowsKernel } from '../../kernels/rows.js';
 import type { OpenView } from '../../kernels/schedule.js';
 import { numberIn, type Size } from '../../kernels/sizes/tape.js';
 import type { KernelTiming } from '../../runtime/backend.js';
@@ -12,7 +13,16 @@ import { type Action, type Allocation, allocationOf, layoutIn, type Statement } 
 import { evaluateFallback, failAtIndex, timingOf } from '../compiled/running.js';
 import type { Binding } from '../compiled/segment.js';
 import { CONSTANT, type FallbackCall } from '../compiled/steps.js';
-import { type Address, addressIn, type Device, type Executable, type Instruction, type Open } from './device.js';
+import {
+  type Address,
+  addressIn,
+  type Device,
+  type Executable,
+  type Instruction,
+  type Launch,
+  NEXT_ARGUMENTS,
+  type Open,
+} from './device.js';
 import { isView, type KernelCall } from './schedule.js';
 
 type Shaped = Omit<OpenView, 'buffer'>;
@@ -28,7 +38,7 @@ interface Launched {
 /** Kernels and loops in a row, which run in one call. A fallback comes between two such. */
 interface Stretch {
   readonly program: Executable;
-  /** By instruction. A jump has none. */
+  /** By instruction. A jump has none, and neither has the pointing at rows. */
   readonly launches: readonly (Launched | undefined)[];
 }
 
@@ -84,6 +94,11 @@ export class Replay {
       if (!('body' in statement)) {
         const { call } = statement.step as { call: KernelCall };
         if (call.count === 0) return;
+        const pointing = this.#pointingAtRows(statement, call);
+        if (pointing) {
+          instructions.push(pointing);
+          launches.push(undefined);
+        }
         const args = call.args.map((arg) => (isView(arg) ? this.#argumentFor(allocationOf(statement, arg), arg) : arg));
         instructions.push({ kernel: call.kernel, count: call.count, cost: call.cost, args });
         const launch = { action: statement, call, trips };
@@ -103,7 +118,24 @@ export class Replay {
     this.#parts.push({ program: this.device.prepare(instructions), launches });
   }
 
-  #argumentFor(allocation: Allocation, view: OpenView): Address | Open {
+  /** The launch that goes before one whose arguments move from trip to trip. */
+  #pointingAtRows(action: CpuAction, { args }: KernelCall): Launch | undefined {
+    const pointers = args.flatMap((arg, slot) => {
+      const address = isView(arg) && allocationOf(action, arg).addressIn;
+      if (!address) return [];
+      return [[slot, this.#pointerTo(address, { dtype: 'int64', offset: 0 }), arg.offset, byteLength(arg.dtype, 1)]];
+    });
+    if (pointers.length === 0) return undefined;
+    return {
+      kernel: pointAtRowsKernel(pointers.length),
+      count: 1,
+      cost: 1,
+      args: [NEXT_ARGUMENTS, ...pointers.flat()],
+    };
+  }
+
+  #argumentFor(allocation: Allocation, view: OpenView): Address | Open | 0 {
+    if (allocation.addressIn) return 0;
     if (allocation.level !== CONSTANT || typeof view.offset !== 'number') return this.#pointerTo(allocation, view);
     const { block, byteOffset } = this.placeOf(allocation);
     return { block, byteOffset: byteOffset + byteLength(view.dtype, view.offset) };

@@ -1,4 +1,3 @@
-import { storeRow } from '../../kernels/gather.js';
 import {
   type Arguments,
   flattenArguments,
@@ -7,6 +6,7 @@ import {
   type Target,
 } from '../../kernels/language/index.js';
 import { copy } from '../../kernels/loops/index.js';
+import { locateRow, storeRow } from '../../kernels/rows.js';
 import type { OpenView, Schedule, Work } from '../../kernels/schedule.js';
 import { type Size, Unknown } from '../../kernels/sizes/tape.js';
 import { Recorder } from '../compiled/steps.js';
@@ -35,6 +35,10 @@ export class CpuSchedule extends Recorder<KernelCall> implements Schedule {
 
   override storeRow(row: OpenView, stack: OpenView, position: OpenView): void {
     storeRow(this, row, stack, position);
+  }
+
+  override locateRow(stack: OpenView, axis: number, index: OpenView, access: 'read' | 'write'): OpenView {
+    return locateRow(this, stack, axis, index, access);
   }
 
   override callKey({ kernel, args, count }: KernelCall): string {

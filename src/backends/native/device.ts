@@ -152,7 +152,7 @@ export class NativeDevice implements Device {
     writeSlot(table, HEADER.address, block.address);
     writeSlot(table, HEADER.records, instructions.length);
     writeSlot(table, HEADER.threads, threads);
-    const args = new ArgumentTable(launches, table, firstArgument);
+    const args = new ArgumentTable(launches, table, block.address, firstArgument);
     const starts = args.starts.values();
     // Pairs of a slot and what goes into it.
     const flags: [number, Open][] = [];

@@ -94,7 +94,7 @@ class WasmDevice implements Device {
     const kernels = this.compile(launches);
     const table = heap.allocate(ArgumentTable.slotsOf(launches) * SLOT_BYTES);
     const words = () => wordsOf(heap.bytes(table, 0, table.byteLength));
-    const args = new ArgumentTable(launches, words(), 0);
+    const args = new ArgumentTable(launches, words(), table.address, 0);
     const starts = args.starts.values();
     const jobs = instructions.map((instruction): SharedWork | { to: number; flag: number } => {
       if ('to' in instruction) return { to: instruction.to, flag: 0 };
