@@ -97,6 +97,12 @@ function tiling(
   return { outer, rows, columns, tile: { rows: tileRows ?? divideUp(TILE_ELEMENTS, width), columns: width } };
 }
 
+/** With lower tiles, where there would be fewer than threads. */
+function sharedAmong(threads: number, plan: Tiling): Tiling {
+  const lines = productOf([...plan.outer, plan.rows].map(({ size }) => size));
+  return { ...plan, tile: { ...plan.tile, rows: minOf(plan.tile.rows, maxOf(1, divideUp(lines, threads))) } };
+}
+
 /** An axis of nothing still has one tile if it is reduced, in which the neutral element is written. */
 const tilesAlong = ({ size, isReduced }: LoopAxis, step: Size): Size =>
   isReduced ? maxOf(1, divideUp(size, step)) : divideUp(size, step);
@@ -196,13 +202,8 @@ function map(s: Schedule, nest: Nest<Size>, operands: readonly OpenView[], outpu
     strides.some((stride, port) => isEqual(stride, 1) && isLess(1, magnitudeOf(columns.strides[port]))),
   );
   const rows = across ?? axes.at(-2) ?? unitAxis(views.map(() => 0));
-  launchTiles(
-    s,
-    nest.steps,
-    operands,
-    outputs,
-    tiling(axes, rows, columns, across ? MOST_STRIDED_COLUMNS : TILE_ELEMENTS),
-  );
+  const plan = tiling(axes, rows, columns, across ? MOST_STRIDED_COLUMNS : TILE_ELEMENTS);
+  launchTiles(s, nest.steps, operands, outputs, sharedAmong(s.threads, plan));
 }
 
 /** Each tile reduces its own part, and a second launch combines the parts in a fixed order. */
@@ -288,7 +289,7 @@ export function runNest<U extends Size = number>(
         true,
       );
     const rows = axes.findLast(({ isReduced }) => !isReduced) ?? unitAxis(still);
-    launchTiles(s, steps, operands, outputs, tiling(axes, rows, columns, Infinity));
+    launchTiles(s, steps, operands, outputs, sharedAmong(s.threads, tiling(axes, rows, columns, Infinity)));
     return outputs;
   }
   if (usesReductions(steps, operands.length)) return undefined;
