@@ -29,9 +29,11 @@ import { hasManyRegisters, multiplyInTiles, PREFETCH_BYTES } from './tiles.js';
 
 export const byteCoding = (target: Target): Coding => integerCoding(target, 8);
 
+const isWebAssembly = ({ index }: Target): boolean => index === 'int32';
+
 /** The sums of a tile stay in registers, with room for its weights as they are split into groups. */
 function tileOf(target: Target): { rows: number; vectors: number } {
-  if (!hasManyRegisters(target)) return { rows: target.index === 'int32' ? 3 : 4, vectors: 2 };
+  if (!hasManyRegisters(target)) return { rows: isWebAssembly(target) ? 3 : 4, vectors: 2 };
   return { rows: byteCoding(target).group === 4 ? 6 : 5, vectors: 4 };
 }
 
@@ -165,26 +167,34 @@ export function integerProduct(
         const own = k.let(terms.at(panel.mul(2 * width)));
         const starts = columns.map((column) => k.let(own.load(column, span).mul(zero.neg())));
         const sums = rows.map(() => starts.map((start) => k.local(start)));
-        const cursor = k.cursor(words.at(panel.mul(depthInWords).mul(width)));
-        k.for(0, segments.count, (index) => {
-          const offset = k.local(segments.starts.load(index));
-          const end = k.let(offset.value.add(segments.bytes));
-          const step = () => {
-            const loaded = columns.map((column) => cursor.value.load(column, span));
-            if (rows.length === 1) for (const column of columns) cursor.value.prefetch(PREFETCH_BYTES / 4 + column);
-            for (const group of range(0, groupsInWord(coding))) {
-              const codes = loaded.map((word) => groupOf(word, coding, group));
-              for (const [position, row] of rows.entries()) {
-                const inputs = advanced(row, offset.value).loadSplat(group, span);
-                for (const [vector, sum] of sums[position].entries())
-                  sum.set(addProducts(k, coding, codes[vector], inputs, sum.value));
+        const addGroups = (groups: readonly number[]) => {
+          // A group's codes are bytes, so loading from further on saves a shift.
+          const [first] = groups;
+          const cursor = k.cursor(advanced(words.at(panel.mul(depthInWords).mul(width)), k.index(first)));
+          k.for(0, segments.count, (index) => {
+            const offset = k.local(segments.starts.load(index));
+            const end = k.let(offset.value.add(segments.bytes));
+            const step = () => {
+              const loaded = columns.map((column) => cursor.value.load(column, span));
+              if (rows.length === 1) for (const column of columns) cursor.value.prefetch(PREFETCH_BYTES / 4 + column);
+              for (const group of groups) {
+                const codes = loaded.map((word) => groupOf(word, coding, group - first));
+                for (const [position, row] of rows.entries()) {
+                  const inputs = advanced(row, offset.value).loadSplat(group, span);
+                  for (const [vector, sum] of sums[position].entries())
+                    sum.set(addProducts(k, coding, codes[vector], inputs, sum.value));
+                }
               }
-            }
-            cursor.set(cursor.value.at(width));
-            offset.set(offset.value.add(4 * groupsInWord(coding)));
-          };
-          k.doWhile(step, offset.value.less(end));
-        });
+              cursor.set(cursor.value.at(width));
+              offset.set(offset.value.add(4 * groupsInWord(coding)));
+            };
+            k.doWhile(step, offset.value.less(end));
+          });
+        };
+        const groups = range(0, groupsInWord(coding));
+        // V8 does all the loads of a step first. With two groups in one, it would run out of registers.
+        if (isWebAssembly(target) && rows.length > 1) for (const group of groups) addGroups([group]);
+        else addGroups(groups);
         for (const [vector, column] of columns.entries()) {
           const weightZero = own.load(width + column, span);
           for (const [position, line] of lines.entries())
