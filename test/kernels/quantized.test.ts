@@ -1,5 +1,6 @@
 /** Each kernel for narrow weights against the expansion of its op, which `reference` runs in plain floats. */
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
+import { CpuSchedule } from '../../src/backends/cpu/schedule.js';
 import { tensorOf } from '../../src/ir/tensor-tools.js';
 import { differentiate, Executor, GraphBuilder } from '../../src/node.js';
 import { MatMulNBitsOp } from '../../src/ops/quantize/mat-mul-n-bits.js';
@@ -28,7 +29,7 @@ describe.each(devices)('on %s', (_, options) => {
   /** Gives both results for each set of feeds, and checks that the kernel in question did the work. */
   async function compare(model, kernel, feedSets, plainFeeds = (feeds) => feeds) {
     const fast = await Executor.create(model, { ...options, threads: 2, fallback: false });
-    const plain = await Executor.create(model, { backend: 'reference' });
+    const plain = await Executor.create(model, { backend: 'reference', disable: ['recognize'] });
     const pairs = [];
     for (const feeds of feedSets) {
       const [got, want] = [await fast.run(feeds), await plain.run(plainFeeds(feeds))];
@@ -173,6 +174,49 @@ describe.each(devices)('on %s', (_, options) => {
       for (const [got, want] of await compare(b.build({ y }), 'decodeWeights', feeds))
         expect(relativeError(got, want), `seed ${seed}`).toBeLessThan(1e-5);
     }
+  });
+
+  test('blocks that DequantizeLinear would widen stay packed', async () => {
+    const ranges = { ...RANGES, int4: [-8, 7], uint4: [0, 15], int2: [-2, 1], uint2: [0, 3] };
+    for (let seed = 0; seed < ROUNDS; seed++) {
+      const random = seeded(seed);
+      const [type, [least, most]] = Object.entries(ranges)[seed % 6];
+      const [depth, columns, blockSize] = [random.int(33, 99), random.int(2, 40), random.pick([16, 32])];
+      const axis = random.int(0, 1);
+      const dims = axis === 0 ? [depth, columns] : [columns, depth];
+      const blocks = dims.with(axis, Math.ceil(depth / blockSize));
+      const levels = (shape) => filled(type, shape, () => random.int(least, most));
+      const b = new GraphBuilder();
+      const zeros = random.next() < 0.5 ? levels(blocks) : undefined;
+      const matrix = b.dequantizeLinear(levels(dims), floatsOf(random, blocks), zeros, { axis, blockSize });
+      const y = b.matMul(b.input('x', 'float32', ['rows', depth]), axis === 0 ? matrix : b.transpose(matrix));
+      const feeds = [30, 1].map((rows) => ({ x: floatsOf(random, [rows, depth]) }));
+      for (const [got, want] of await compare(b.build({ y }), 'decodeWeights', feeds))
+        expect(relativeError(got, want), `seed ${seed}`).toBeLessThan(1e-5);
+    }
+  });
+
+  test.each(['float16', 'bfloat16'])('large filters of %s are packed in 16 bits, and come back whole', async (type) => {
+    const random = seeded(type.length);
+    const dims = [random.int(170, 200), random.int(175, 190), 3, 3];
+    const b = new GraphBuilder();
+    const stored = b.constant(floatsOf(random, dims, type));
+    const input = b.input('x', 'float32', [1, dims[1], 'height', 'width']);
+    const weights = b.cast(stored, { to: 'float32' });
+    const model = b.build({ y: b.relu(b.conv(input, weights, floatsOf(random, [dims[0]]), { pads: [1, 1, 1, 1] })) });
+    const narrow = await Executor.create(model, { ...options, threads: 2 });
+    const wide = await Executor.create(model, { ...options, disable: ['narrow-weights', 'winograd'] });
+    const launch = vi.spyOn(CpuSchedule.prototype, 'launch');
+    const feeds = [1, 3, 9].map((side) => ({ x: floatsOf(random, [1, dims[1], side, side]) }));
+    const results = [];
+    for (const fed of feeds) results.push((await narrow.run(fed)).y.data);
+    const packed = launch.mock.calls.flatMap(([, args]) => args.packed?.dtype ?? []);
+    launch.mockRestore();
+    expect(new Set(packed)).toEqual(new Set(['uint16']));
+    for (const [at, fed] of feeds.entries())
+      expect(relativeError([...results[at]], (await wide.run(fed)).y.data)).toBeLessThan(1e-5);
+    const back = await narrow.run(feeds[0], { outputs: [stored.name] });
+    expect(back[stored.name].data.every((bits, i) => bits === stored.constant.data[i])).toBe(true);
   });
 
   test('layers between QuantizeLinear and DequantizeLinear multiply bytes', async () => {

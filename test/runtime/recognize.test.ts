@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { range } from '../../src/ir/shape.js';
 import { verify } from '../../src/ir/verify.js';
 import {
   crossEntropy,
@@ -72,6 +73,20 @@ describe('GELU', () => {
     expect(typesIn(modelOf(reused))).not.toContain('Gelu');
     await expectSameResults(modelOf(exact), { x: fixed(3, 5) }, ['curve', 'curve.grad']);
   });
+});
+
+test('dequantized blocks become MatMulNBits, with the same results and gradients', async () => {
+  const b = new GraphBuilder({ seed: 1 });
+  const hidden = layers.dense(b, 'first', b.input('x', 'float32', [3, 5]), { units: 32 });
+  const levels = tensor(
+    range(0, 32).map((row) => [(row % 16) - 8, 7 - (row % 5), 1]),
+    'int4',
+  );
+  const model = b.build({
+    y: b.matMul(hidden, b.dequantizeLinear(levels, fixed(2, 3), undefined, { axis: 0, blockSize: 16 })),
+  });
+  expect(typesIn(model)).toContain('MatMulNBits');
+  await expectSameResults(model, { x: fixed(3, 5) });
 });
 
 describe('attention', () => {

@@ -3,15 +3,18 @@ import type { DType } from '../../ir/dtype.js';
 import type { Value } from '../../ir/graph.js';
 import { isStatic, sizeOf } from '../../ir/shape.js';
 import { zeros } from '../../ir/tensor-tools.js';
+import { conv } from '../../kernels/conv/index.js';
 import { convInteger, matMulInteger, type Quantized } from '../../kernels/quantized/integers.js';
 import { type NarrowWeights, narrowMatMul, narrowMatMulTransposed } from '../../kernels/quantized/narrow.js';
 import type { OpenView, View } from '../../kernels/schedule.js';
 import { pinnedView } from '../../kernels/views.js';
+import { HalfWeightsConvOp } from '../../ops/conv/half-weights.js';
 import { BlockMatMulOp, BlockMatMulTransposedOp } from '../../ops/quantize/block-mat-mul.js';
 import { ConvIntegerOp } from '../../ops/quantize/conv.js';
 import { BYTES } from '../../ops/quantize/linear.js';
 import { MatMulIntegerOp } from '../../ops/quantize/mat-mul.js';
 import { pinnedEntry } from '../compiled/kernel-table.js';
+import { finishing } from '../compiled/products.js';
 import type { KernelEntry } from '../compiled/registry.js';
 import { entryOf } from '../compiled/view-kernels.js';
 import type { CpuSchedule } from './schedule.js';
@@ -59,6 +62,14 @@ export const QUANTIZED_KERNELS: readonly KernelEntry<CpuSchedule>[] = [
       const weights = quantized(s, pinnedView(w), wZero && pinnedView(wZero));
       return matMulInteger(s, quantized(s, x, xZero), weights, epilogue);
     },
+  }),
+  pinnedEntry<CpuSchedule, HalfWeightsConvOp>({
+    opClass: HalfWeightsConvOp,
+    types: ['float32'],
+    takesEpilogue: true,
+    // Winograd's transformed weights would be float32, and up to four times as many.
+    lower: (s, op, [x, w, bias], epilogue) =>
+      conv(s, x, w, { ...op.geometry, exact: true }, op.outputs[0].dims, finishing(x, bias, epilogue)),
   }),
   pinnedEntry<CpuSchedule, ConvIntegerOp>({
     opClass: ConvIntegerOp,

@@ -1,6 +1,6 @@
 /** Sums of products over any axes of two views: what matrix products and convolutions have in common. */
 
-import { byteLength, type DType } from '../../ir/dtype.js';
+import { byteLength, type DType, isHalf } from '../../ir/dtype.js';
 import { range } from '../../ir/shape.js';
 import { axesOf, merged, type OpenAxis, repeated, volume } from '../axes.js';
 import type { OpenView, Schedule } from '../schedule.js';
@@ -27,6 +27,7 @@ export interface Contraction {
   /** For profiles. */
   readonly name: string;
   readonly a: OpenView;
+  /** With float32 in `a`, it may hold 16-bit floats. */
   readonly b: OpenView;
   /** How many axes the depth has. Those before them are the outer ones. */
   readonly depthRank: number;
@@ -82,7 +83,8 @@ const isNear = (type: DType, stride: Size): boolean => !isLess(NEAR_BYTES, bytes
 
 function arrangeB(s: Schedule, b: Matrices<Size>, width: number, strips: Size) {
   const [depth = repeated(1), ...moreDepths] = merged(b.depths);
-  const isReadable = moreDepths.length === 0 && (isEqual(b.columns.stride, 1) || isEqual(b.columns.size, 1));
+  const isInRows = moreDepths.length === 0 && (isEqual(b.columns.stride, 1) || isEqual(b.columns.size, 1));
+  const isReadable = isInRows && !isHalf(b.data.dtype);
   const staysPut =
     !s.isConstant(b.data) && isReadable && (isNear(b.data.dtype, depth.stride) || !isLess(FEW_STRIPS, strips));
   // Packing nothing still compiles the kernel, so that another batch size will not have to.
@@ -212,12 +214,14 @@ export function contract(s: Schedule, contraction: Contraction): void {
     (extents) => blockingOf({ target, threads }, type, extents, epilogueCost),
   );
   const matrices = { data: b, batches: batchesIn(bAxes), depths: bAxes.slice(outer.length, -1), columns: columnAxis };
+  const blockSize = productOf([divideUp(panels, across), passDepth, width]);
   shared.panels ??= arrangeB(s, matrices, width, strips);
   s.launch(
-    multiplyKernel(name, target, type, width, epilogue),
+    multiplyKernel(name, target, { type, stored: b.dtype, width }, epilogue),
     {
       a: arrangeA(s, a, batchesIn(aAxes), rowsIn(aAxes), aDepths, panels),
-      b: { ...shared.panels, stepBytes: bytesIn(type, shared.panels.step) },
+      b: { ...shared.panels, stepBytes: bytesIn(b.dtype, shared.panels.step) },
+      widened: b.dtype === type ? [] : [{ data: s.allocate(type, [threads, blockSize]), threadStride: blockSize }],
       size: { rows, columns, depth },
       grid: [parts, batches, bands, across, down],
       passDepth,

@@ -5,9 +5,9 @@
  * a strip of a few rows of A stays in the first and meets each panel of that block in turn. The sums of one strip and
  * one panel, a tile, stay in registers.
  */
-import type { DType } from '../../ir/dtype.js';
+import { byteLength, type DType } from '../../ir/dtype.js';
 import type { Scalar } from '../../ir/scalar.js';
-import { defineKernel, indices, reads, type Target, writes } from '../language/index.js';
+import { defineKernel, indices, type Pointer, reads, type Target, writes } from '../language/index.js';
 import type { EpiloguePlan } from './epilogue.js';
 import { offsetAt, offsetsParameter } from './offsets.js';
 import { lanesFor } from './pack.js';
@@ -17,11 +17,19 @@ import { movedBy } from './tile.js';
 /** In a shallower product, asking for the epilogue's memory takes more time than it hides. */
 const LEAST_PREFETCHED_DEPTH = 128;
 
-export function multiplyKernel(name: string, target: Target, type: DType, width: number, epilogue: EpiloguePlan) {
+interface Panels {
+  readonly type: DType;
+  /** Where B is stored in a narrower type, each pass first widens its block. */
+  readonly stored: DType;
+  readonly width: number;
+}
+
+export function multiplyKernel(name: string, target: Target, { type, stored, width }: Panels, epilogue: EpiloguePlan) {
   const offsets = offsetsParameter(target);
   const signature = {
     a: { data: reads(type), rows: offsets, depthBytes: reads(target.index), hasRuns: 'index' },
-    b: { data: reads(type), batches: offsets, panelStride: 'index', stepBytes: 'index' },
+    b: { data: reads(stored), batches: offsets, panelStride: 'index', stepBytes: 'index' },
+    widened: stored === type ? [] : [{ data: writes(type), threadStride: 'index' } as const],
     size: { rows: 'index', columns: 'index', depth: 'index' },
     /** Slices of the depth, batches, bands of rows, blocks of columns, blocks of rows in a band. */
     grid: indices(5),
@@ -31,8 +39,8 @@ export function multiplyKernel(name: string, target: Target, type: DType, width:
     destination: epilogue.signature,
   } as const;
 
-  const kernel = defineKernel('multiply', `${type} ${width} ${epilogue.key}`, signature, (k, variables) => {
-    const { a, b, size, grid, passDepth, scratch, destination } = variables;
+  const kernel = defineKernel('multiply', `${type} ${stored} ${width} ${epilogue.key}`, signature, (k, variables) => {
+    const { a, b, widened, size, grid, passDepth, scratch, destination } = variables;
     const { tile } = target;
     const lanes = lanesFor(target, type);
     const half = halfHeight(target);
@@ -43,6 +51,19 @@ export function multiplyKernel(name: string, target: Target, type: DType, width:
       const each = units.div(parts);
       const extra = units.binary('rem', parts);
       return [part, part.add(1)].map((edge) => k.let(edge.mul(each).add(edge.min(extra)).mul(unit).min(total)));
+    };
+
+    /** The panels of one pass, in the type of the sums. */
+    const readable = (first: Pointer, panels: Scalar, depth: Scalar) => {
+      if (stored === type) return { data: first, panelStride: b.panelStride, stepBytes: b.stepBytes };
+      const data = k.let(widened[0].data.at(k.thread.mul(widened[0].threadStride)));
+      const panelStride = k.let(depth.mul(width));
+      k.for(0, panels, (panel) => {
+        const from = k.let(first.at(panel.mul(b.panelStride)));
+        const to = k.let(data.at(panel.mul(panelStride)));
+        k.for(0, panelStride, (i) => to.store(i, from.load(i, { lanes }).cast(type), { lanes }), lanes);
+      });
+      return { data, panelStride, stepBytes: k.index(byteLength(type, width)) };
     };
 
     k.for(k.begin, k.end, (item) => {
@@ -60,15 +81,15 @@ export function multiplyKernel(name: string, target: Target, type: DType, width:
       const start = k.local(front);
       const doPass = () => {
         const end = k.let(start.value.add(passDepth).min(back));
+        const own = readable(k.let(movedBy(block, start.value.mul(b.stepBytes))), panels, end.sub(start.value));
         const pass = {
           first: k.let(a.depthBytes.at(start.value)),
           last: k.let(a.depthBytes.at(end)),
           lastOfRuns: k.let(a.depthBytes.at(start.value.add(end.sub(start.value).and(-tile.depth).mul(a.hasRuns)))),
-          bStepBytes: b.stepBytes,
+          bStepBytes: own.stepBytes,
           sumsPitch: scratch.pitch,
           resumes: k.let(start.value.sub(front)),
         };
-        const firstPanel = k.let(movedBy(block, start.value.mul(b.stepBytes)));
         // Weights come from far away. Each strip asks for its share of the next pass's, or the next block's.
         const nextBlock = block.at(panels.mul(b.panelStride));
         const ahead = k.local(end.less(back).select(movedBy(block, end.mul(b.stepBytes)).address, nextBlock.address));
@@ -83,9 +104,9 @@ export function multiplyKernel(name: string, target: Target, type: DType, width:
           const firstRow = k.let(slice.mul(grid[1]).add(batch).mul(size.rows).add(row.value));
           const strip = {
             a: { data: a.data, rows: a.rows, firstRow: k.let(batch.mul(size.rows).add(row.value)), height },
-            b: { data: firstPanel, panelStride: b.panelStride, width: k.index(width), columns: count },
+            b: { data: own.data, panelStride: own.panelStride, width: k.index(width), columns: count },
             sums,
-            ahead: { from: k.let(block.withAddress(ahead.value)), step: aheadStep },
+            ahead: { from: k.let(block.withAddress(ahead.value, type)), step: aheadStep },
             pass,
           };
           const prefetch = (column: Scalar, columns: Scalar) =>

@@ -1,6 +1,6 @@
 /** Copies matrices into narrow panels, which a product then reads from end to end. */
 
-import type { DType } from '../../ir/dtype.js';
+import { type DType, isHalf } from '../../ir/dtype.js';
 import type { Scalar } from '../../ir/scalar.js';
 import { range } from '../../ir/shape.js';
 import { type Axis, merged, volume, withAxes } from '../axes.js';
@@ -8,6 +8,7 @@ import { defineKernel, hasVectors, indices, reads, type Target, writes } from '.
 import type { Schedule, Unpack, View } from '../schedule.js';
 import { divideUp, isEqual, productOf, roundUp } from '../sizes/arithmetic.js';
 import type { Size } from '../sizes/tape.js';
+import { asBits } from '../views.js';
 import { offsetAt, offsetsOf, offsetsParameter } from './offsets.js';
 
 export const CACHE_LINE_FLOATS = 16;
@@ -66,6 +67,8 @@ function packKernel(target: Target, type: DType) {
   });
 }
 
+const asMovable = <U extends Size>(view: View<U>): View<U> => (isHalf(view.dtype) ? asBits(view) : view);
+
 export interface Matrices<U extends Size = number> {
   readonly data: View<U>;
   readonly batches: readonly Axis<U>[];
@@ -115,12 +118,17 @@ export function packPanels<U extends Size = number>(s: Schedule, matrices: Matri
   const isAcross = isEqual(columns.stride, 1);
   const block = isAcross ? ACROSS : ALONG;
   const grid = [volume(batches), divideUp(depth, block.depth), divideUp(panels, block.panels)];
-  const source = { data, batches: offsetsOf(s, batches), depths: offsetsOf(s, depths), columnStride: columns.stride };
+  const source = {
+    data: asMovable(data),
+    batches: offsetsOf(s, batches),
+    depths: offsetsOf(s, depths),
+    columnStride: columns.stride,
+  };
   const gathers = !isAcross && !isEqual(merged(depths).at(-1)?.stride ?? 0, 1);
   const vectorCost = COST_PER_VECTOR + (gathers ? 2 * lanes : 0);
   s.launch(
-    packKernel(s.target, data.dtype),
-    { source, packed, size: { depth, columns: columns.size, panels, width, pitch }, block, grid },
+    packKernel(s.target, source.data.dtype),
+    { source, packed: asMovable(packed), size: { depth, columns: columns.size, panels, width, pitch }, block, grid },
     { count: productOf(grid), cost: productOf([grid[0], panels, depth, pitch, vectorCost / lanes]) },
   );
   if (isContiguous(matrices) && typeof width === 'number')

@@ -4,12 +4,13 @@ import { type Extraction, extract } from '../../ir/extract.js';
 import type { Graph, Op, Value } from '../../ir/graph.js';
 import { replay } from '../../ir/rebuild.js';
 import { ATTENTION_RULE } from './attention.js';
+import { BLOCK_WEIGHTS_RULE } from './block-weights.js';
 import { CROSS_ENTROPY_RULE } from './cross-entropy.js';
 import { GELU_RULES } from './gelu.js';
 import type { Match, Rule } from './pattern.js';
 
 /** The first that fits a node takes it. */
-const RULES: readonly Rule[] = [ATTENTION_RULE, CROSS_ENTROPY_RULE, ...GELU_RULES];
+const RULES: readonly Rule[] = [ATTENTION_RULE, BLOCK_WEIGHTS_RULE, CROSS_ENTROPY_RULE, ...GELU_RULES];
 
 const NOTHING_YET: Match = { captures: {}, ops: [] };
 
