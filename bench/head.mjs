@@ -1,10 +1,12 @@
 // A new head on a frozen ResNet-18: how long ten epochs take beside one.
 import { Random } from '../dist/ir/random.js';
 import { crossEntropy, loadModel, Tensor, Trainer } from '../dist/node.js';
+import { median } from './contest.mjs';
 import { exported } from './workloads.mjs';
 
 const ROWS = 128;
 const BATCH_SIZE = 16;
+const ROUNDS = 5;
 const PICTURE = [3, 224, 224];
 
 export async function timeHead(threads) {
@@ -25,10 +27,10 @@ export async function timeHead(threads) {
     trainer.dispose();
     return (performance.now() - start) / 1000;
   }
-  // Ten epochs go first, and so pay for the kernels.
-  const ten = await seconds(10);
-  const one = await seconds(1);
-  console.log(
-    `  threads: ${threads}. Ten epochs take ${ten.toFixed(1)} s, ${(ten / one).toFixed(2)} times as long as one.`,
-  );
+  // Untimed, so that neither side pays for generating the kernels.
+  await seconds(1);
+  const ratios = [];
+  while (ratios.length < ROUNDS) ratios.push((await seconds(10)) / (await seconds(1)));
+  const spread = [Math.min(...ratios), Math.max(...ratios)].map((end) => end.toFixed(2)).join('–');
+  console.log(`  threads: ${threads}. Ten epochs take ${median(ratios).toFixed(2)} (${spread}) times as long as one.`);
 }

@@ -47,13 +47,13 @@ export function sharedSource(world: World, source: Source, inputs: readonly Batc
   return {
     ...source,
     hash: () => hash,
-    async *batches(epoch, skip, key) {
+    async *batches(epoch, skip, key, reading) {
       let position = skip;
       const share: Share = (items) => {
         compare(epoch, ++position, items);
         return shareOf(world, items.length);
       };
-      if (source.layout !== READY_MADE) return yield* source.batches(epoch, skip, key, share);
+      if (source.layout !== READY_MADE) return yield* source.batches(epoch, skip, key, { ...reading, share });
       for await (const feeds of source.batches(epoch, skip, key)) {
         const place = () => `Batch ${position}`;
         position++;

@@ -3,7 +3,7 @@ import { isFloat } from '../../ir/dtype.js';
 import { blaming, fail, quote } from '../../ir/errors.js';
 import type { Feeds } from '../../ir/model.js';
 import { Random } from '../../ir/random.js';
-import { Tensor } from '../../ir/tensor.js';
+import { type Data, Tensor } from '../../ir/tensor.js';
 import { numbersOf } from '../../ir/tensor-tools.js';
 import { Hash } from '../formats/hash.js';
 import { checkCount } from '../settings.js';
@@ -23,6 +23,12 @@ export const READY_MADE = 'ready-made batches';
 /** Gives the range of a batch's rows or examples that this process is to read. */
 export type Share = (items: ArrayLike<unknown>) => readonly [start: number, end: number];
 
+export interface Reading {
+  readonly share?: Share;
+  /** Set if the reader is done with each batch before it asks for the next, which may then take its memory. */
+  readonly isBrief?: boolean;
+}
+
 export interface Source {
   /** How many batches an epoch has, where that is known. */
   readonly length: number | undefined;
@@ -33,7 +39,7 @@ export interface Source {
   /** A hash of the data, where all of it is there to be read. */
   hash(): string | undefined;
   /** Leaves out the first `skip`. Rows are shuffled by `key`, if there is one. Ready-made batches stay whole. */
-  batches(epoch: number, skip: number, key?: number, share?: Share): AsyncIterable<unknown> | Iterable<unknown>;
+  batches(epoch: number, skip: number, key?: number, reading?: Reading): AsyncIterable<unknown> | Iterable<unknown>;
 }
 
 function orderOf(rows: number, key: number | undefined): Uint32Array {
@@ -79,12 +85,16 @@ function fromTensors(given: Batch, batchSize: number, inputs: readonly BatchInpu
     layout: `${rows} rows in batches of ${batchSize}`,
     isSpent: false,
     hash: () => String(new Hash().addNamed(entries)),
-    *batches(_, skip, key, share) {
+    *batches(_, skip, key, { share, isBrief } = {}) {
+      let spent = new Map<string, Data>();
       const order = orderOf(rows, key);
       for (let start = skip * batchSize; start < rows; start += batchSize) {
         const whole = order.subarray(start, start + batchSize);
         const picked = share ? whole.subarray(...share(whole)) : whole;
-        yield Object.fromEntries(entries.map(([name, x]) => [name, hasRows(x) ? takeRows(x, picked) : x]));
+        const rowsOf = (name: string, x: Tensor) => takeRows(x, picked, spent.get(name) as Tensor | undefined);
+        const batch = entries.map(([name, x]) => [name, hasRows(x) ? rowsOf(name, x) : x] as const);
+        if (isBrief) spent = new Map(batch);
+        yield Object.fromEntries(batch);
       }
     },
   };
@@ -106,7 +116,7 @@ function hashOfList(batches: readonly unknown[]): string {
 interface Seekable {
   readonly length: number;
   readonly layout: string;
-  read: Source['batches'];
+  read(epoch: number, skip: number, key?: number, share?: Share): AsyncIterable<unknown>;
 }
 
 const isSeekable = (data: object): data is Seekable =>
@@ -122,7 +132,13 @@ export function sourceOf(data: Dataset, batchSize: number | undefined, inputs: r
   }
   if (isSeekable(data)) {
     const { length, layout } = data;
-    return { length, layout, isSpent: false, hash: () => undefined, batches: (...where) => data.read(...where) };
+    return {
+      length,
+      layout,
+      isSpent: false,
+      hash: () => undefined,
+      batches: (epoch, skip, key, reading) => data.read(epoch, skip, key, reading?.share),
+    };
   }
   return {
     length: Array.isArray(data) ? data.length : undefined,

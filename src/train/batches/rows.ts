@@ -8,11 +8,14 @@ import { takeAlong } from '../../ops/indexing/gather.js';
 /** Below this many elements, a loop copies a row faster than a view and a block copy do. */
 const SHORT_ROW = 16;
 
-export function takeRows(x: Tensor, rows: ArrayLike<number>): Tensor {
+/** It may write over `spent`, an earlier result for the same `x`. */
+export function takeRows(x: Tensor, rows: ArrayLike<number>, spent?: Tensor): Tensor {
   const width = sizeOf(x.dims.slice(1));
   if (x.type === 'string' || DTYPES[x.type].bits < 8 || width < SHORT_ROW) return takeAlong(x, 0, Array.from(rows));
   const from = x.data as Uint8Array;
-  const to = new DTYPES[x.type].array(rows.length * width) as TypedArray;
+  const to = (
+    spent?.dims[0] === rows.length ? spent.data : new DTYPES[x.type].array(rows.length * width)
+  ) as TypedArray;
   for (let i = 0; i < rows.length; i++)
     (to as Uint8Array).set(from.subarray(rows[i] * width, (rows[i] + 1) * width), i * width);
   return new Tensor(x.type, to, x.dims.with(0, rows.length));

@@ -220,7 +220,7 @@ export class Fit {
     // By the step that the epoch started at, so that a second `fit` does not repeat the orders of the first.
     if (shuffle && position.batch === 0) position.key = mixKey(learner.seed, learner.counters.steps);
     const place = () => `Epoch ${epoch}, batch ${position.batch + 1}`;
-    for await (const feeds of this.#source.batches(epoch, position.batch, position.key)) {
+    for await (const feeds of this.#source.batches(epoch, position.batch, position.key, { isBrief: true })) {
       await this.#pace();
       const { values, rows } = await blamingLater(place, () =>
         learner.enqueue(feeds, function* (batch) {
