@@ -3,8 +3,8 @@ import { define } from '../../ir/definition.js';
 import { FLOAT } from '../../ir/dtype.js';
 import { type Inputs, Op, type Tensors } from '../../ir/graph.js';
 import { range } from '../../ir/shape.js';
-import type { Tensor } from '../../ir/tensor.js';
-import { numbersOf, tensorOf } from '../../ir/tensor-tools.js';
+import { Tensor } from '../../ir/tensor.js';
+import { numbersOf } from '../../ir/tensor-tools.js';
 import { tensorType, type ValueType } from '../../ir/value-type.js';
 import { declareRank, declareShape } from '../core/shape-tools.js';
 
@@ -26,31 +26,25 @@ function boxesOf(values: ArrayLike<number>, hasCentres: boolean): Float64Array {
   return boxes;
 }
 
-/** Whether the intersection over union with one of the first `kept` candidates passes the threshold. It is rounded as the threshold is. */
-function isSuppressed(
-  boxes: Float64Array,
-  first: number,
-  candidates: Uint32Array,
-  at: number,
-  kept: number,
-  threshold: number,
-): boolean {
-  const box = (first + candidates[at]) * BOX_LENGTH;
-  const left = boxes[box];
-  const right = boxes[box + 1];
-  const top = boxes[box + 2];
-  const bottom = boxes[box + 3];
-  for (let i = 0; i < kept; i++) {
-    const other = (first + candidates[i]) * BOX_LENGTH;
+/**
+ * Whether the intersection over union of the box at `at` with one before it passes the threshold. It is rounded as the
+ * threshold is.
+ */
+function isSuppressed(boxes: Float64Array, at: number, threshold: number): boolean {
+  const left = boxes[at];
+  const right = boxes[at + 1];
+  const top = boxes[at + 2];
+  const bottom = boxes[at + 3];
+  for (let other = 0; other < at; other += BOX_LENGTH) {
     // Most pairs are apart, but on no side that the processor could foresee. So all four make one branch.
     const isBeside = +(boxes[other] >= right) | +(boxes[other + 1] <= left);
     if (isBeside | +(boxes[other + 2] >= bottom) | +(boxes[other + 3] <= top)) continue;
     const width = Math.min(right, boxes[other + 1]) - Math.max(left, boxes[other]);
     const height = Math.min(bottom, boxes[other + 3]) - Math.max(top, boxes[other + 2]);
     const shared = Math.max(0, width) * height;
-    if (shared > 0 && Math.fround(shared / (boxes[box + 4] + boxes[other + 4] - shared)) > threshold) return true;
+    if (shared > 0 && Math.fround(shared / (boxes[at + 4] + boxes[other + 4] - shared)) > threshold) return true;
   }
-  return threshold < 0 && kept > 0;
+  return threshold < 0 && at > 0;
 }
 
 /**
@@ -81,25 +75,32 @@ function survivors(
   most: number,
   overlap: number,
 ): Uint32Array {
+  // Side by side, the kept boxes are read in one sweep.
+  const kept = new Float64Array(Math.max(0, Math.min(candidates.length, most)) * BOX_LENGTH);
   let count = 0;
   for (let i = 0; i < candidates.length && count < most; i++) {
-    if (!isSuppressed(boxes, first, candidates, i, count, overlap)) candidates[count++] = candidates[i];
+    const from = (first + candidates[i]) * BOX_LENGTH;
+    for (let field = 0; field < BOX_LENGTH; field++) kept[count * BOX_LENGTH + field] = boxes[from + field];
+    if (!isSuppressed(kept, count * BOX_LENGTH, overlap)) candidates[count++] = candidates[i];
   }
   return candidates.subarray(0, count);
 }
 
 /** An image, a class and a box for each that was kept. */
-function triples(rows: readonly Uint32Array[], classes: number): Int32Array {
-  const selected = new Int32Array(3 * rows.reduce((sum, { length }) => sum + length, 0));
+function triples(rows: readonly Uint32Array[], classes: number): Tensor {
+  const count = rows.reduce((sum, { length }) => sum + length, 0);
+  const selected = new BigInt64Array(3 * count);
+  // Low words are enough, and take no bigint each.
+  const words = new Uint32Array(selected.buffer);
   let next = 0;
-  for (let row = 0; row < rows.length; row++) {
-    for (let i = 0; i < rows[row].length; i++) {
-      selected[next++] = row / classes;
-      selected[next++] = row % classes;
-      selected[next++] = rows[row][i];
+  rows.forEach((boxes, row) => {
+    for (let i = 0; i < boxes.length; i++, next += 6) {
+      words[next] = row / classes;
+      words[next + 2] = row % classes;
+      words[next + 4] = boxes[i];
     }
-  }
-  return selected;
+  });
+  return new Tensor('int64', selected, [count, 3]);
 }
 
 export class NonMaxSuppressionOp extends Op<typeof NonMaxSuppressionOp.definition> {
@@ -131,7 +132,6 @@ export class NonMaxSuppressionOp extends Op<typeof NonMaxSuppressionOp.definitio
       const candidates = ranked(scores.subarray(row * count, (row + 1) * count), leastScore);
       return survivors(boxes, Math.floor(row / classes) * count, candidates, most, mostOverlap);
     });
-    const selected = triples(rows, classes);
-    return [tensorOf('int64', selected, [selected.length / 3, 3])];
+    return [triples(rows, classes)];
   }
 }
