@@ -260,6 +260,19 @@ export class Graph {
     this.outputs = this.outputs.map((value) => standIns.get(value) ?? value);
   }
 
+  /**
+   * Empties the graph, so that a value or an op that is still held does not keep all others alive.
+   * A value keeps only a producer without inputs.
+   */
+  dismantle(): void {
+    for (const value of this.values()) {
+      value.uses.length = 0;
+      if (value.producer?.inputs.length) value.producer = undefined;
+    }
+    for (const list of [this.inputs, this.constants, this.ops]) list.length = 0;
+    this.outputs = [];
+  }
+
   *values(): Generator<Value> {
     yield* this.inputs;
     yield* this.constants;

@@ -107,6 +107,9 @@ function draft(job: Job, given: readonly Given[], context: PlanContext, open: bo
 
   const usedLater = [...new Set([...hostOps.flatMap((op) => op.inputs), ...handedOn])].filter((value) => !!value);
   const foldedBytes = b.folded.flat().map((data) => byteLength((data as Tensor).type, (data as Tensor).size) || 0);
+  const heldBytes = foldedBytes.reduce((sum, bytes) => sum + bytes, BYTES_OF_A_NODE * (b.graph.ops.length + 1));
+  // Large results cause a full collection every few runs, which takes as long as the heap is large.
+  b.graph.dismantle();
   return {
     program: sizes.program,
     inputs: inputs.filter((value) => !variables.has(value)),
@@ -121,7 +124,7 @@ function draft(job: Job, given: readonly Given[], context: PlanContext, open: bo
     results: handedOn,
     usedLater,
     folded: b.folded,
-    heldBytes: foldedBytes.reduce((sum, bytes) => sum + bytes, BYTES_OF_A_NODE * (b.graph.ops.length + 1)),
+    heldBytes,
   };
 }
 

@@ -62,8 +62,8 @@ export interface Device {
   allocate(byteLength: number): MemoryBlock;
   /** The caller's own memory as a block to read from, where the device can. It is not aligned, and `free` gives it back. */
   borrow?(bytes: Uint8Array): MemoryBlock | undefined;
-  /** Memory for a result that the caller will keep, where the device can write to that. It is not zeroed. */
-  allocateResult?(byteLength: number): { readonly block: MemoryBlock; readonly buffer: ArrayBuffer } | undefined;
+  /** Memory for a result that the caller will keep, with a block if kernels can write to it. It is not zeroed. */
+  allocateResult?(byteLength: number): { readonly buffer: ArrayBuffer; readonly block: MemoryBlock | undefined };
   free(block: MemoryBlock): void;
   /** The block's memory itself. The view holds until the next `allocate` or `prepare` of any device. */
   bytes(block: MemoryBlock, byteOffset?: number, byteLength?: number): Uint8Array;

@@ -188,9 +188,11 @@ export class Replay {
     this.#memoryOf(allocation, layoutIn(this.#binding.numbers, layout)).set(bytesOf(data));
   }
 
-  read(allocation: Allocation, layout: Shaped): Tensor {
+  read(allocation: Allocation, layout: Shaped, into?: Tensor): Tensor {
     const sized = layoutIn(this.#binding.numbers, layout);
-    return tensorOfBytes(sized.dtype, this.#memoryOf(allocation, sized), sized.dims);
+    const bytes = this.#memoryOf(allocation, sized);
+    if (into) bytesOf(into).set(bytes);
+    return into ?? tensorOfBytes(sized.dtype, bytes, sized.dims);
   }
 
   *run(inBackground: boolean, timings?: KernelTiming[]): Task<void> {

@@ -122,7 +122,10 @@ export class CpuRunner implements Runner {
         if (region.allocation.index >= 0) replay.write(region.allocation, region.layout, binding.sizes.tensor(tensor));
       }
       yield* replay.run(inBackground, timings);
-      return trace.outputs.map(({ allocation, layout }, at) => results[at] ?? replay.read(allocation, layout));
+      return trace.outputs.map(({ allocation, layout }, position) => {
+        const result = results[position];
+        return result?.isDirect ? result.tensor : replay.read(allocation, layout, result?.tensor);
+      });
     } finally {
       for (const block of this.#outside.values()) this.device.free(block);
       this.#outside.clear();
@@ -141,16 +144,18 @@ export class CpuRunner implements Runner {
     }
   }
 
-  /** The results that kernels can write right where the caller will have them. */
-  #allocateResults({ numbers }: Binding): (Tensor | undefined)[] {
+  /** The large results. Kernels write the direct ones right where the caller will have them. */
+  #allocateResults({ numbers }: Binding): ({ tensor: Tensor; isDirect: boolean } | undefined)[] {
     return this.trace.outputs.map(({ allocation, layout }, position) => {
       const bytes = numberIn(numbers, allocation.bytes);
       if (!this.#mayBeWrittenOutside[position] || !this.#paysToMove(bytes) || this.#outside.has(allocation))
         return undefined;
       const { dtype, dims } = layoutIn(numbers, layout);
       const memory = byteLength(dtype, sizeOf(dims)) === bytes ? this.device.allocateResult?.(bytes) : undefined;
-      if (memory) this.#outside.set(allocation, memory.block);
-      return memory && new Tensor(dtype, new DTYPES[dtype].array(memory.buffer), dims);
+      if (memory?.block) this.#outside.set(allocation, memory.block);
+      return (
+        memory && { tensor: new Tensor(dtype, new DTYPES[dtype].array(memory.buffer), dims), isDirect: !!memory.block }
+      );
     });
   }
 

@@ -84,11 +84,11 @@ export class NativeDevice implements Device {
     return block;
   }
 
-  allocateResult(byteLength: number): { block: MemoryBlock; buffer: ArrayBuffer } | undefined {
+  allocateResult(byteLength: number): { buffer: ArrayBuffer; block: MemoryBlock | undefined } {
     const bytes = orOutOfMemory(byteLength, () => Buffer.allocUnsafeSlow(byteLength));
     const block = this.borrow(bytes);
     if (block) this.host.system.preferLargePages(block.address, byteLength);
-    return block && { block, buffer: bytes.buffer as ArrayBuffer };
+    return { buffer: bytes.buffer as ArrayBuffer, block };
   }
 
   free(block: MemoryBlock): void {
