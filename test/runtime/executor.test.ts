@@ -113,7 +113,7 @@ describe.each(['reference', 'wasm', 'native'])('on %s', (backend) => {
 });
 
 test('long runs on native leave the event loop free, and may overlap with their feeds reused', async () => {
-  const size = 1408;
+  const size = 1152;
   const model = modelOf((b) => {
     const x = b.input('x', 'float32', [size, size]);
     return { y: b.matMul(x, x), same: b.identity(x), places: b.nonZero(b.reduceSum(x)) };

@@ -19,10 +19,10 @@ function modelOf(feeds, build) {
 }
 
 /** Token ids and labels are int64. */
-function classifier() {
+function classifier(words = 20) {
   const [b, random] = [new GraphBuilder(), new Random(1)];
   const [table, w] = [
-    [20, 40],
+    [words, 40],
     [40, 5],
   ].map((dims, i) => b.parameter(`w${i}`, randomTensor(random, dims)));
   const model = b.build({ logits: b.matMul(b.relu(b.gather(table, b.input('ids', 'int64', ['batch']))), w) });
@@ -31,8 +31,8 @@ function classifier() {
   return { batch, train: (options) => Trainer.create(model, { ...settings, ...options }) };
 }
 
-async function expectSameTraining() {
-  const { batch, train } = classifier();
+async function expectSameTraining(words?) {
+  const { batch, train } = classifier(words);
   const [gpu, cpu] = [await train(ON_GPU), await train({ backend: 'reference' })];
   for (let step = 0; step < 4; step++)
     expect((await gpu.step(batch)).loss).toBeCloseTo((await cpu.step(batch)).loss, 4);
@@ -53,7 +53,7 @@ describe.skipIf(!hasAdapter)('the webgpu backend', () => {
   const x = tensor([-1, 2]);
   const abs = modelOf({ x }, (b, x) => b.abs(x));
 
-  test('trains as the reference does', expectSameTraining);
+  test.each([20, 2100])('trains a table of %i rows as the reference does', (words) => expectSameTraining(words));
 
   test('takes one submission for a step, makes nothing new, and reads back three words', async () => {
     const seen = watchGpu();

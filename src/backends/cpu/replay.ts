@@ -51,8 +51,8 @@ interface Pointer extends Open {
   readonly elementBytes: number;
 }
 
-/** In vector instructions for each thread: 20 to 50 ms. Handing work to another thread can take a millisecond. */
-const LONG_WORK = 1.5e8;
+/** In vector instructions for each thread, about one frame of a screen. Handing work to another thread can take a millisecond. */
+const LONG_WORK = 8e7;
 
 function timesOf({ trips }: Launched, numbers: Float64Array): number {
   let times = 1;
