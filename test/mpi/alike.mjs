@@ -46,6 +46,14 @@ function inFloat64() {
   return b.build({ logits: layers.dense(b, 'head', hidden, { units: 3 }) });
 }
 
+/** Large enough for one process to take its gradient by rows. Ranks read other rows, and sum the whole table. */
+function withTable() {
+  const b = new GraphBuilder({ seed: 4 });
+  const table = b.parameter('table', floats([2100, 2], Math.sin));
+  const x = b.gather(table, b.input('ids', 'int64', ['batch']));
+  return b.build({ logits: layers.dense(b, 'head', x, { units: 3 }) });
+}
+
 const collate = (some) => ({
   x: floats([some.length, 4], (i) => Math.cos(some[i >> 2] * (1 + (i % 4)))),
   label: integers(some.length, (i) => some[i] % 3),
@@ -71,6 +79,11 @@ export default {
     clipNorm: 0.1,
   }),
   'Adam and an average': fitting({ optimizer: adam({ learningRate: 0.01 }), ema: 0.5 }),
+  'a large embedding': fitting({
+    model: withTable(),
+    data: { ids: integers(25, (i) => (i % 9) * 251), label: rows().label },
+    fit: { epochs: 1 },
+  }),
   'a sum with a penalty on the weights': ofOutputs((b, y, values) =>
     b.add(b.mul(total(b, squares(b, y)), 0.1), total(b, squares(b, values['head/weight']))),
   ),

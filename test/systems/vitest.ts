@@ -5,6 +5,8 @@
 import { format, parseArgs } from 'node:util';
 import { expect as strictly } from 'vitest';
 
+export { vi } from 'vitest';
+
 /** A soft assertion needs vitest's own runner, so here it is a plain one. */
 export const expect = Object.assign(strictly, { soft: (...args: Parameters<typeof strictly>) => strictly(...args) });
 
