@@ -45,12 +45,14 @@ export function multiplyKernel(name: string, target: Target, { type, stored, wid
     const lanes = lanesFor(target, type);
     const half = halfHeight(target);
     const sumPartialTiles = partialTiles(target, type);
-    /** The `part`th of `parts` nearly equal ranges, which start at multiples of `unit`. */
+    /**
+     * The `part`th of `parts` nearly equal ranges, which start at multiples of `unit`. The longer ones are spread out, so
+     * that each thread's run of them is as long as the others', and it meets the same weights at every call.
+     */
     const share = (total: Scalar, unit: Scalar | number, part: Scalar, parts: Scalar) => {
-      const units = total.add(unit).sub(1).div(unit);
-      const each = units.div(parts);
-      const extra = units.binary('rem', parts);
-      return [part, part.add(1)].map((edge) => k.let(edge.mul(each).add(edge.min(extra)).mul(unit).min(total)));
+      const units = total.add(unit).sub(1).div(unit).cast('int64');
+      const unitsBefore = (edge: Scalar) => units.mul(edge.cast('int64')).div(parts.cast('int64')).cast(target.index);
+      return [part, part.add(1)].map((edge) => k.let(unitsBefore(edge).mul(unit).min(total)));
     };
 
     /** The panels of one pass, in the type of the sums. */
@@ -98,7 +100,9 @@ export function multiplyKernel(name: string, target: Target, { type, stored, wid
         const row = k.local(top);
         k.while(row.value.less(bottom), () => {
           const remaining = k.let(bottom.sub(row.value));
-          const height = k.let(remaining.greater(mostSingleRows(target)).select(remaining.min(tile.rows), 1));
+          // Rows that are left over find B in cache, where half a strip reads it once and not once for each.
+          const goesByRows = (half ? size.rows : remaining).lessOrEqual(mostSingleRows(target));
+          const height = k.let(goesByRows.select(k.index(1), remaining.min(tile.rows)));
           const line = row.value.sub(top).mul(scratch.rowStep);
           const sums = k.let(scratch.data.at(k.thread.mul(scratch.threadStride).add(line)));
           const firstRow = k.let(slice.mul(grid[1]).add(batch).mul(size.rows).add(row.value));
@@ -119,7 +123,7 @@ export function multiplyKernel(name: string, target: Target, { type, stored, wid
                 }),
               ),
             );
-          const isLow = half ? height.equal(1).or(height.equal(half)) : height.equal(1);
+          const isLow = height.lessOrEqual(half ?? 1);
           const whole = k.let(isLow.select(k.index(0), wholePanels));
           k.if(whole.greater(0), () => {
             const sumTile = openStrip(k, strip, tile.rows);

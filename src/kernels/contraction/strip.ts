@@ -7,10 +7,10 @@ import { offsetAt, offsetsParameter } from './offsets.js';
 import { lanesFor } from './pack.js';
 import { accumulate, forCount } from './tile.js';
 
-/** Up to this many rows left over are done one by one, against several panels at once. This is matrix times vector. */
+/** A product of up to this many rows does them one by one, against several panels at once. This is matrix times vector. */
 export const mostSingleRows = ({ tile }: Target): number => Math.max(1, Math.floor(tile.rows / 3));
 const singleRowPanels = ({ tile }: Target): number => Math.floor((2 * tile.rows) / 3);
-/** Half a strip that is left over has code of its own, unless it would go row by row. */
+/** Up to half a strip that is left over has code of its own, unless so few rows go one by one. */
 export function halfHeight(target: Target): number | undefined {
   const half = Math.floor(target.tile.rows / 2);
   return half > mostSingleRows(target) ? half : undefined;
@@ -89,7 +89,7 @@ export function partialTiles(target: Target, type: DType) {
     k.if(
       a.height.equal(1),
       singleRow,
-      half ? () => k.if(a.height.equal(half), tilesOf(half, tile.vectors), narrow) : narrow,
+      half ? () => k.if(a.height.lessOrEqual(half), tilesOf(half, tile.vectors), narrow) : narrow,
     );
   });
 }
