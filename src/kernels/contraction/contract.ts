@@ -57,6 +57,9 @@ const FEW_PANELS = 2;
 
 type Machine = Pick<Schedule, 'target' | 'threads'>;
 
+/** The next count of blocks that makes the largest one smaller. Four panels in three blocks are no better than in two. */
+const finer = (blocks: number, tiles: number): number => divideUp(tiles, divideUp(tiles, blocks) - 1);
+
 /** How many blocks to cut the columns and the rows into. */
 function chooseBlocks(s: Machine, tiles: Record<'panels' | 'strips', number>, least: typeof tiles, others: number) {
   let { panels: across, strips: down } = least;
@@ -66,8 +69,8 @@ function chooseBlocks(s: Machine, tiles: Record<'panels' | 'strips', number>, le
   while (isUneven(others * across * down) && (across < tiles.panels || down < tiles.strips)) {
     // Squarish blocks read the least. A panel is about twice as wide as a strip is high.
     const isWide = (2 * tiles.panels) / across > tiles.strips / down;
-    if (down === tiles.strips || (isWide && across < tiles.panels)) across++;
-    else down++;
+    if (down === tiles.strips || (isWide && across < tiles.panels)) across = finer(across, tiles.panels);
+    else down = finer(down, tiles.strips);
   }
   return [across, down];
 }
