@@ -262,7 +262,7 @@ export class Graph {
 
   /**
    * Empties the graph, so that a value or an op that is still held does not keep all others alive.
-   * A value keeps only a producer without inputs.
+   * A value keeps only a producer without inputs. @internal
    */
   dismantle(): void {
     for (const value of this.values()) {

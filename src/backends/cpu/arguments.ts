@@ -1,7 +1,7 @@
 /** The arguments of launches as kernels read them: a slot each, with a float64 or an int64 in it. */
 import { isFloat } from '../../ir/dtype.js';
 import { PointerParameter } from '../../kernels/language/index.js';
-import { addressIn, type Launch, NEXT_ARGUMENTS } from './device.js';
+import { absoluteAddress, type Launch, NEXT_ARGUMENTS } from './device.js';
 
 export const SLOT_BYTES = 8;
 
@@ -41,7 +41,7 @@ export class ArgumentTable {
         else if (typeof arg === 'bigint') memory.setBigInt64(slot * SLOT_BYTES, arg, true);
         else if (typeof arg === 'number') writeSlot(table, slot, arg);
         else if (arg === NEXT_ARGUMENTS) writeSlot(table, slot, address + end * SLOT_BYTES);
-        else if ('block' in arg) writeSlot(table, slot, addressIn(arg));
+        else if ('block' in arg) writeSlot(table, slot, absoluteAddress(arg));
         else open.push(slot, arg.index);
         slot++;
       });

@@ -13,7 +13,7 @@ export interface Address {
   readonly byteOffset: number;
 }
 
-export const addressIn = ({ block, byteOffset }: Address): number => block.address + byteOffset;
+export const absoluteAddress = ({ block, byteOffset }: Address): number => block.address + byteOffset;
 
 /** Stands for one of the numbers that a program is bound to: a size, or an address. */
 export interface Open {

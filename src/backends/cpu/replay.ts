@@ -15,7 +15,7 @@ import type { Binding } from '../compiled/segment.js';
 import { CONSTANT, type FallbackCall } from '../compiled/steps.js';
 import {
   type Address,
-  addressIn,
+  absoluteAddress,
   type Device,
   type Executable,
   type Instruction,
@@ -162,7 +162,7 @@ export class Replay {
     const numbers = new Float64Array(this.tapeLength + this.#pointers.length);
     numbers.set(binding.numbers);
     for (const { index, allocation, working, offset, elementBytes } of this.#pointers) {
-      const start = addresses && working >= 0 ? addresses[working] : addressIn(this.placeOf(allocation));
+      const start = addresses && working >= 0 ? addresses[working] : absoluteAddress(this.placeOf(allocation));
       numbers[index] = start + elementBytes * numberIn(numbers, offset);
     }
     for (const part of this.#parts) if ('program' in part) part.program.bind(numbers);

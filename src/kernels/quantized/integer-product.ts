@@ -25,11 +25,9 @@ import {
 } from './coding.js';
 import { type NarrowMatrices, packWords } from './pack.js';
 import { asSigned } from './stage.js';
-import { hasManyRegisters, multiplyInTiles, PREFETCH_BYTES } from './tiles.js';
+import { hasManyRegisters, isWebAssembly, multiplyInTiles, PREFETCH_BYTES } from './tiles.js';
 
 export const byteCoding = (target: Target): Coding => integerCoding(target, 8);
-
-const isWebAssembly = ({ index }: Target): boolean => index === 'int32';
 
 /** The sums of a tile stay in registers, with room for its weights as they are split into groups. */
 function tileOf(target: Target): { rows: number; vectors: number } {

@@ -12,14 +12,14 @@ import { divideUp, productOf } from '../sizes/arithmetic.js';
 import type { Size } from '../sizes/tape.js';
 import { BLOCKS_SIGNATURE, eachBlock, PANEL_VECTORS, type PackedBlocks } from './blocks.js';
 import { activationType, addProducts, type Coding, codesInWord, groupOf, groupsInWord } from './coding.js';
-import { hasManyRegisters, multiplyInTiles } from './tiles.js';
+import { hasManyRegisters, isWebAssembly, multiplyInTiles } from './tiles.js';
 
 const GREATEST_LEVEL = 127;
 /** Blocks are whole vectors on every target, and short enough to be rounded in registers. */
 export const canRound = (blockSize: number): boolean => blockSize % 16 === 0 && blockSize <= 256;
 const COST_PER_BLOCK = 40;
 
-const heightOf = (target: Target): number => (hasManyRegisters(target) ? 8 : target.index === 'int32' ? 3 : 4);
+const heightOf = (target: Target): number => (hasManyRegisters(target) ? 8 : isWebAssembly(target) ? 3 : 4);
 
 /** Where a row's first block lies among all, which are in the order [strip, block, row]. A tile then reads one stream. */
 function firstBlockOf(k: KernelBuilder, row: Scalar, blocks: Scalar): Scalar {

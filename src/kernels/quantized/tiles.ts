@@ -63,6 +63,8 @@ export const PREFETCH_BYTES = 2048;
 
 export const hasManyRegisters = ({ tile }: Target): boolean => tile.rows * tile.vectors >= 16;
 
+export const isWebAssembly = ({ index }: Target): boolean => index === 'int32';
+
 /** Cuts the rows before the columns, since each block of columns reads all its rows anew. */
 function blocksOf(threads: number, words: View, strips: number): { across: number; down: number } {
   const [matrices, panels, depth, width] = words.dims;

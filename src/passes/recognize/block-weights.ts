@@ -1,9 +1,10 @@
 /** A product with weights that DequantizeLinear makes from blocks, as MatMulNBits, which keeps them packed. */
-import { DTYPES, type DType } from '../../ir/dtype.js';
+import { byteLength, DTYPES, type DType } from '../../ir/dtype.js';
+import { pack } from '../../ir/elements.js';
 import type { Value } from '../../ir/graph.js';
 import { sameShape } from '../../ir/shape.js';
 import { Tensor } from '../../ir/tensor.js';
-import { zeros } from '../../ir/tensor-tools.js';
+import { slotsOf, zeros } from '../../ir/tensor-tools.js';
 import type { DequantizeLinearOp } from '../../ops/quantize/linear.js';
 import { MatMulNBitsOp } from '../../ops/quantize/mat-mul-n-bits.js';
 import type { TransposeOp } from '../../ops/shape/transpose.js';
@@ -13,22 +14,18 @@ const LEVELS: readonly DType[] = ['uint2', 'int2', 'uint4', 'int4', 'uint8', 'in
 const WORD_BITS = 32;
 
 /** Each line along `axis` of a matrix as a row of `length` unsigned codes, padded to whole bytes. */
-function inRows({ type, data, dims }: Tensor, axis: number, length: number): Tensor {
-  const { bits, kind } = DTYPES[type];
-  const bytes = data as Uint8Array;
-  const rowBytes = Math.ceil((length * bits) / 8);
-  const rows = new Uint8Array(dims[1 - axis] * rowBytes);
-  const mask = 2 ** bits - 1;
+function inRows(x: Tensor, axis: number, length: number): Tensor {
+  const { bits, kind } = DTYPES[x.type];
+  const levels = slotsOf(x) as Uint8Array;
+  const lines = x.dims[1 - axis];
+  const rowBytes = byteLength(x.type, length);
+  const pitch = (rowBytes * 8) / bits;
+  const [down, across] = axis === 0 ? [1, pitch] : [pitch, 1];
   const sign = kind === 'int' ? 2 ** (bits - 1) : 0;
-  const inByte = 8 / bits;
-  for (let i = 0, from = 0; i < dims[0]; i++) {
-    for (let j = 0; j < dims[1]; j++, from++) {
-      const code = ((bytes[Math.floor(from / inByte)] >> ((from % inByte) * bits)) & mask) ^ sign;
-      const to = axis === 0 ? j * rowBytes * inByte + i : i * rowBytes * inByte + j;
-      rows[Math.floor(to / inByte)] |= code << ((to % inByte) * bits);
-    }
-  }
-  return new Tensor('uint8', rows, [dims[1 - axis], rowBytes]);
+  const codes = new Uint8Array(lines * pitch);
+  for (let i = 0, from = 0; i < x.dims[0]; i++)
+    for (let j = 0; j < x.dims[1]; j++) codes[i * down + j * across] = levels[from++] ^ sign;
+  return new Tensor('uint8', pack(x.type, codes) as Uint8Array, [lines, rowBytes]);
 }
 
 function layoutOf({ floats, levels, turned }: Captures) {
@@ -64,7 +61,7 @@ export const BLOCK_WEIGHTS_RULE: Rule = {
     const blocks = scale.dims[depthAxis];
     const rowsOf = (value: Value, length: number) => b.adopt(inRows(value.known as Tensor, depthAxis, length));
     // Without zero points, MatMulNBits takes the middle of the range.
-    const plainZeros = () => b.adopt(zeros('uint8', [outputs, Math.ceil((blocks * bits) / 8)]));
+    const plainZeros = () => b.adopt(zeros('uint8', [outputs, byteLength(levels.dtype, blocks)]));
     return b.append(new MatMulNBitsOp({ K: levels.dims[depthAxis], N: outputs, blockSize, bits }), [
       x,
       rowsOf(levels, blocks * blockSize),

@@ -1,4 +1,6 @@
 /** Weights as integer levels: each is (level − zero) · scale, with the zero and the scale of its group. */
+import type { DType } from '../../ir/dtype.js';
+import { pack, unpack } from '../../ir/elements.js';
 import { type Dims, sizeOf } from '../../ir/shape.js';
 import { aroundAxis } from '../../ir/tensor-tools.js';
 
@@ -48,18 +50,11 @@ export function levelsOn(grid: Grid, weights: ArrayLike<number>, offset = () => 
 
 /** Levels several to a byte, lowest first, as MatMulNBits has them. */
 export function packLevels(levels: ArrayLike<number>, bits: number): Uint8Array {
-  const bytes = new Uint8Array((levels.length * bits) / 8);
-  const perByte = 8 / bits;
-  for (let i = 0; i < levels.length; i++) bytes[Math.floor(i / perByte)] |= levels[i] << ((i % perByte) * bits);
-  return bytes;
+  return pack(`uint${bits}` as DType, new Uint8Array(levels)) as Uint8Array;
 }
 
 export function unpackLevels(bytes: ArrayLike<number>, bits: number): Uint8Array {
-  const perByte = 8 / bits;
-  const levels = new Uint8Array(bytes.length * perByte);
-  const mask = 2 ** bits - 1;
-  for (let i = 0; i < levels.length; i++) levels[i] = (bytes[Math.floor(i / perByte)] >> ((i % perByte) * bits)) & mask;
-  return levels;
+  return unpack(`uint${bits}` as DType, new Uint8Array(bytes), (bytes.length * 8) / bits) as Uint8Array;
 }
 
 /** The weight of each group that is furthest from zero. */
